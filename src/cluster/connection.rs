@@ -1,0 +1,181 @@
+//! kube's client, with the timeouts, throttle and reconnection that it lacks.
+
+use std::{
+    num::NonZeroU32,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
+use http_body_util::BodyExt;
+use jiff::Timestamp;
+use kube::{Client, Config, client::Body, core::Status};
+use serde::de::DeserializeOwned;
+
+use super::{AccessError, ApiError, Clock, throttle::Throttle};
+
+/// A link that says nothing for this long is taken to be frozen.
+const SILENCE: Duration = Duration::from_secs(12);
+/// For a reply that keeps trickling.
+pub const LONGEST_READ: Duration = Duration::from_secs(90);
+
+#[derive(Clone)]
+pub struct Connection {
+    shared: Arc<Shared>,
+    background: bool,
+}
+
+struct Shared {
+    config: Config,
+    client: Mutex<Client>,
+    reconnecting: AtomicBool,
+    throttle: Option<Throttle>,
+    clock: Clock,
+}
+
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Connection {
+    /// Sends nothing yet, so it works while the API server is away.
+    pub async fn new(mut config: Config, qps: Option<NonZeroU32>, clock: Clock) -> Result<Self, AccessError> {
+        // Otherwise kube repeats a refused eviction for minutes, long after the facts have changed.
+        config.default_retry = false;
+        let agent = HeaderValue::from_static(concat!("pod-reaper/", env!("CARGO_PKG_VERSION")));
+        config.headers.push((header::USER_AGENT, agent));
+        let client = Mutex::new(build(config.clone()).await?);
+        let shared =
+            Shared { config, client, reconnecting: AtomicBool::new(false), throttle: qps.map(Throttle::new), clock };
+        Ok(Self { shared: Arc::new(shared), background: false })
+    }
+
+    /// The same connection, for requests that can wait.
+    pub fn in_background(&self) -> Self {
+        Self { shared: self.shared.clone(), background: true }
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.shared.clock
+    }
+
+    /// Callers wait here before each request.
+    pub async fn throttle(&self) {
+        if let Some(throttle) = &self.shared.throttle {
+            throttle.pass(self.background).await;
+        }
+    }
+
+    /// Reads the whole reply, whatever its status.
+    pub async fn exchange(&self, request: Request<Body>, patience: Duration) -> Result<Reply, ApiError> {
+        self.within(patience, async { self.finish(self.begin(request).await?).await }).await?
+    }
+
+    pub async fn finish(&self, response: Response<Body>) -> Result<Reply, ApiError> {
+        let (head, mut stream) = response.into_parts();
+        let mut body = Vec::new();
+        while let Some(frame) = self.within(SILENCE, stream.frame()).await? {
+            body.extend_from_slice(&frame?.into_data().unwrap_or_default());
+        }
+        Ok(Reply { status: head.status, headers: head.headers, body })
+    }
+
+    /// Waits only for the head of the reply.
+    pub async fn begin(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
+        let client = self.shared.client.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if client.valid_until().is_some_and(|expiry| expiry <= Timestamp::now()) {
+            self.reconnect();
+        }
+        let sent = Instant::now();
+        // A write may take as long as its caller allows.
+        let patience = if request.method() == Method::GET { SILENCE } else { Duration::from_secs(3_600) };
+        let response = self.within(patience, client.send(request)).await??;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.reconnect();
+        }
+        // An error may come from a proxy with a clock of its own.
+        if let Some(date) = date_of(response.headers()).filter(|_| response.status().is_success()) {
+            self.shared.clock.heard(date, sent);
+        }
+        Ok(response)
+    }
+
+    /// The deadline is checked first, so that a process that wakes from a pause does not go on with the request.
+    async fn within<T>(&self, patience: Duration, work: impl Future<Output = T>) -> Result<T, ApiError> {
+        let deadline = tokio::time::Instant::now() + patience;
+        let mut work = std::pin::pin!(work);
+        let in_time = std::future::poll_fn(|context| match tokio::time::Instant::now() < deadline {
+            true => work.as_mut().poll(context).map(Some),
+            false => std::task::Poll::Ready(None),
+        });
+        tokio::time::timeout_at(deadline, in_time).await.ok().flatten().ok_or_else(|| {
+            self.reconnect();
+            ApiError::Timeout
+        })
+    }
+
+    /// A new client drops pooled connections, which may all be frozen, and reads the credentials again.
+    fn reconnect(&self) {
+        let shared = self.shared.clone();
+        if !shared.reconnecting.swap(true, Ordering::Relaxed) {
+            tokio::spawn(async move {
+                match build(shared.config.clone()).await {
+                    Ok(client) => *shared.client.lock().unwrap_or_else(PoisonError::into_inner) = client,
+                    Err(error) => tracing::warn!(%error, "keeping the old credentials"),
+                }
+                shared.reconnecting.store(false, Ordering::Relaxed);
+            });
+        }
+    }
+}
+
+/// Off the main thread, because it runs a kubeconfig's exec plugin and waits for it.
+async fn build(config: Config) -> Result<Client, AccessError> {
+    let unusable =
+        |error: &dyn std::fmt::Display| AccessError::Kubeconfig(crate::text::printable(&error.to_string(), 500));
+    let built = tokio::task::spawn_blocking(|| Client::try_from(config)).await;
+    built.map_err(|error| unusable(&error))?.map_err(|error| unusable(&error))
+}
+
+fn date_of(headers: &HeaderMap) -> Option<Timestamp> {
+    httpdate::parse_http_date(headers.get(header::DATE)?.to_str().ok()?).ok()?.try_into().ok()
+}
+
+pub fn request(method: Method, url: &str, body: Option<&serde_json::Value>) -> Result<Request<Body>, ApiError> {
+    let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+    let body = body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into());
+    let builder = Request::builder().method(method).uri(url).header(header::CONTENT_TYPE, content_type);
+    builder.body(body).map_err(|error| ApiError::Transport(error.to_string()))
+}
+
+impl Reply {
+    pub fn success(self) -> Result<Self, ApiError> {
+        if self.status.is_success() { Ok(self) } else { Err(self.into_error()) }
+    }
+
+    pub fn into_error(self) -> ApiError {
+        let mut status: Status = serde_json::from_slice(&self.body).unwrap_or_default();
+        status.code = self.status.as_u16();
+        if status.message.is_empty() {
+            status.message = self.status.canonical_reason().unwrap_or_default().to_owned();
+        }
+        ApiError::Status(Box::new(status))
+    }
+
+    pub fn decode<T: DeserializeOwned>(self) -> Result<T, ApiError> {
+        serde_json::from_slice(&self.success()?.body).map_err(|_| ApiError::Undecodable)
+    }
+
+    /// None if the API server says that there is no such object. A proxy's 404 does not say that.
+    pub fn decode_if_found<T: DeserializeOwned>(self) -> Result<Option<T>, ApiError> {
+        match self.decode() {
+            Err(ApiError::Status(status)) if status.code == 404 && status.reason == "NotFound" => Ok(None),
+            result => result.map(Some),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The command line.
+
+use std::{ffi::OsString, path::Path};
+
+use clap::{Arg, ArgAction, Command, value_parser};
+
+use crate::settings::{self, values};
+
+const EXIT_CODES: &str = "Each setting is also a variable (POD_REAPER_MAX_PER_RUN) and a key of the --config file \
+    (maxPerRun).\n\nExit codes: 0 fine; 1 findings, or a failed action under --once; 2 bad usage, settings or input, \
+    or no cluster.";
+
+pub fn command() -> Command {
+    let duration = |name: &'static str| Arg::new(name).long(name).value_name("DURATION").value_parser(values::span);
+    let output = Arg::new("output")
+        .short('o')
+        .long("output")
+        .value_parser(["table", "json"])
+        .default_value("table")
+        .help("The report's format");
+    let report = |name| {
+        let namespace =
+            Arg::new("namespace").short('n').long("namespace").value_name("NAME").value_parser(values::namespace_list);
+        let all = Arg::new("all-namespaces")
+            .short('A')
+            .long("all-namespaces")
+            .action(ArgAction::SetTrue)
+            .conflicts_with("namespace");
+        Command::new(name).args([
+            namespace.help("Only this namespace"),
+            all.help("Every namespace, whatever --namespaces says"),
+            output.clone(),
+        ])
+    };
+    let plan = report("plan")
+        .about("Show each pod's deadline, its action and what holds it back")
+        .arg(duration("within").help("Only pods that are due within this time, such as 7d"));
+    let audit = report("audit").about("Fail if a pod is overdue, wrongly annotated or too old").args([
+        duration("max-age").help("Also fail on any pod older than this, annotated or not"),
+        duration("grace").default_value("0s").help("Let pods be overdue by this much, for a rollout's length"),
+    ]);
+    let lint = Command::new("lint").about("Check manifests, without a cluster").args([
+        Arg::new("files")
+            .value_name("FILE")
+            .required(true)
+            .num_args(1..)
+            .value_parser(value_parser!(std::path::PathBuf))
+            .help("Files or folders of YAML or JSON; - is standard input"),
+        duration("cert-ttl").help("Warn of lifetimes that leave no time before a certificate of this validity expires"),
+    ]);
+    let doctor = Command::new("doctor").about("Find out why the controller is not working").args([
+        Arg::new("as")
+            .long("as")
+            .value_name("USER")
+            .help("Check this user's permissions, as in system:serviceaccount:NAMESPACE:NAME"),
+        Arg::new("expect-holder")
+            .long("expect-holder")
+            .value_name("NAME")
+            .help("Fail unless the Lease is held by this pod, or a pod of this ReplicaSet"),
+        output,
+    ]);
+    let shell = Arg::new("shell").required(true).value_parser(value_parser!(clap_complete::Shell));
+    Command::new("pod-reaper")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("Gives Kubernetes pods a maximum lifetime, and replaces them without downtime")
+        .after_help(EXIT_CODES)
+        .args_override_self(true)
+        .args(settings::flags())
+        .subcommand(Command::new("run").about("Run the controller (also with no command)"))
+        .subcommands([plan, audit, lint, doctor])
+        .subcommand(Command::new("completions").about("Print a shell's completion script").arg(shell))
+}
+
+pub fn parse() -> clap::ArgMatches {
+    let arguments: Vec<_> = std::env::args_os().map(with_two_dashes).collect();
+    let program = arguments.first().and_then(|path| Path::new(path).file_stem());
+    if program.is_some_and(|name| name == "kubectl-reaper") {
+        // Somebody who tries out a plugin must not start a controller with their own credentials.
+        let plugin = command().bin_name("kubectl reaper").mut_subcommand("run", |run| run.about("Run the controller"));
+        return plugin.subcommand_required(true).arg_required_else_help(true).get_matches_from(arguments);
+    }
+    command().get_matches_from(arguments)
+}
+
+/// ptagr/pod-reaper takes Go's `-kubeconfig`.
+fn with_two_dashes(argument: OsString) -> OsString {
+    match argument.to_str() {
+        Some(text) if text == "-kubeconfig" || text.starts_with("-kubeconfig=") => format!("-{text}").into(),
+        _ => argument,
+    }
+}

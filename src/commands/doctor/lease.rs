@@ -1,0 +1,182 @@
+//! The checks of the Lease and of what it depends on.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ResourceQuota;
+
+use super::Check;
+use crate::{
+    cluster::{ApiError, Connection, Filter, Resource, lease::LeaseApi},
+    election::Record,
+    limits::Ledger,
+    objects::Object,
+    settings::Settings,
+    text::quote,
+    time::{Moment, brief},
+};
+
+/// What Kubernetes' own controllers use.
+const SHORTEST_USUAL: Duration = Duration::from_secs(15);
+
+/// `patient` has the controller's identity. All else is read with the caller's.
+pub async fn check(
+    lease: &LeaseApi,
+    patient: &Connection,
+    settings: &Settings,
+    expected: Option<&str>,
+) -> Result<Vec<Check>, ApiError> {
+    let now = lease.connection.clock().now();
+    let record = match lease.read(Duration::from_secs(10)).await {
+        Err(error) if error.code() == Some(403) => {
+            let fix = "grant get on it, or name its namespace with --leader-elect-resource-namespace".to_owned();
+            return Ok(vec![Check::fail("lease", format!("cannot read the Lease {lease}: {error}"), fix)]);
+        }
+        result => result?,
+    };
+    let mut checks = vec![holder(lease, record.as_ref(), settings.once, now)];
+    checks.extend(expected.map(|expected| expected_holder(lease, record.as_ref(), expected, now)));
+    if let Some(record) = &record {
+        checks.extend(duration(record, settings));
+        checks.extend(record.ledger().map(|text| match Ledger::decode(text, settings.limits, now) {
+            Ok(ledger) => Check::ok("ledger", format!("{} bytes, {} in flight", text.len(), ledger.in_flight())),
+            Err(error) => Check::warn(
+                "ledger",
+                format!("it cannot be used: {error}"),
+                "none; the next leader waits out the limits and writes it anew".to_owned(),
+            ),
+        }));
+    }
+    checks.push(namesakes(lease).await?);
+    checks.push(quota(lease, record.is_some()).await?);
+    checks.push(priority(lease, patient).await?);
+    Ok(checks)
+}
+
+fn age(record: &Record, now: Timestamp) -> Option<Duration> {
+    record.spec.renew_time.as_ref()?.parse().ok().map(|renewed| now.after(renewed))
+}
+
+fn live_holder(record: &Record, now: Timestamp) -> Option<&str> {
+    record.holder().filter(|_| age(record, now).zip(record.duration()).is_some_and(|(age, duration)| age <= duration))
+}
+
+fn read_logs(lease: &LeaseApi) -> String {
+    format!("kubectl -n {} logs -l app.kubernetes.io/name=pod-reaper shows why no replica takes it", lease.namespace)
+}
+
+fn holder(lease: &LeaseApi, record: Option<&Record>, once: bool, now: Timestamp) -> Check {
+    let Some((record, holder)) = record.and_then(|record| Some((record, record.holder()?))) else {
+        let detail = format!("the Lease {lease} {}", if record.is_some() { "has no holder" } else { "does not exist" });
+        return if once {
+            Check::ok("lease", detail + ", as is usual between runs")
+        } else {
+            Check::fail("lease", detail, read_logs(lease))
+        };
+    };
+    let renewed = age(record, now).map_or("never renewed".to_owned(), |age| format!("renewed {} ago", brief(age)));
+    match live_holder(record, now) {
+        Some(_) => Check::ok("lease", format!("the Lease {lease} is held by {}, {renewed}", quote(holder))),
+        None => Check::fail(
+            "lease",
+            format!("the Lease {lease} has the stale holder {}, {renewed}", quote(holder)),
+            read_logs(lease),
+        ),
+    }
+}
+
+fn expected_holder(lease: &LeaseApi, record: Option<&Record>, expected: &str, now: Timestamp) -> Check {
+    let holder = record.and_then(|record| live_holder(record, now));
+    let rest = holder.and_then(|holder| holder.strip_prefix(expected));
+    if rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['_', '-'])) {
+        return Check::ok("holder", format!("it is {}, as expected", quote(expected)));
+    }
+    let detail = format!("expected {}, found {}", quote(expected), holder.map_or("no live holder".to_owned(), quote));
+    Check::fail(
+        "holder",
+        detail,
+        format!("kubectl -n {} get pods shows whether the old replicas have stopped", lease.namespace),
+    )
+}
+
+fn duration(record: &Record, settings: &Settings) -> Option<Check> {
+    let duration = record.duration().filter(|_| record.holder().is_some())?;
+    let (shown, deadline) = (brief(duration), settings.election.timings.renew_deadline);
+    let fix = "run every replica with --leader-elect-lease-duration=30s --leader-elect-renew-deadline=20s".to_owned();
+    Some(if duration <= deadline {
+        Check::fail("duration", format!("{shown} is too short for a renew deadline of {}", brief(deadline)), fix)
+    } else if duration < SHORTEST_USUAL {
+        Check::warn("duration", format!("{shown} is too short to ride out a restart of the API server"), fix)
+    } else {
+        Check::ok("duration", format!("a leader that crashes is replaced within {shown}"))
+    })
+}
+
+async fn namesakes(lease: &LeaseApi) -> Result<Check, ApiError> {
+    if !lease.connection.may("list", Resource::LEASES, None, &lease.name).await? {
+        return Ok(Check::ok("namesakes", "not checked: you may not list Leases in other namespaces".to_owned()));
+    }
+    let all: Vec<Object> = lease.connection.collect(Resource::LEASES, None, &Filter::name(&lease.name)).await?;
+    let others: Vec<_> = all.iter().map(Object::namespace).filter(|namespace| *namespace != lease.namespace).collect();
+    Ok(match others.first() {
+        None => Check::ok("namesakes", format!("no other namespace has a Lease named {}", lease.name)),
+        Some(first) => Check::warn(
+            "namesakes",
+            format!(
+                "a Lease named {} is also in {}; two installations do not share their limits",
+                lease.name,
+                others.join(", ")
+            ),
+            format!(
+                "if that is the one in use, give --leader-elect-resource-namespace {first}; if it is left over, kubectl -n {first} delete lease {}",
+                lease.name
+            ),
+        ),
+    })
+}
+
+async fn quota(lease: &LeaseApi, exists: bool) -> Result<Check, ApiError> {
+    const KEY: &str = "count/leases.coordination.k8s.io";
+    let place = Some(lease.namespace.as_str());
+    if !lease.connection.may("list", Resource::QUOTAS, place, "").await? {
+        return Ok(Check::ok("quota", "not checked: you may not list ResourceQuotas".to_owned()));
+    }
+    let quotas: Vec<ResourceQuota> = lease.connection.collect(Resource::QUOTAS, place, &Filter::default()).await?;
+    let exhausted = quotas.iter().find_map(|quota| {
+        let status = quota.status.as_ref()?;
+        let [hard, used] = [&status.hard, &status.used].map(|counts| counts.as_ref()?.get(KEY)?.0.parse::<u64>().ok());
+        let needed = used? + u64::from(!exists);
+        (needed > hard?).then_some((quota.metadata.name.as_deref()?, hard?, needed))
+    });
+    let Some((name, hard, needed)) = exhausted else {
+        return Ok(Check::ok("quota", "no quota keeps the Lease from being created".to_owned()));
+    };
+    let detail = format!("the ResourceQuota {name} allows {hard} Leases, and {needed} are needed to create this one");
+    let fix = format!(
+        r#"kubectl -n {} patch resourcequota {name} -p '{{"spec":{{"hard":{{"{KEY}":"{needed}"}}}}}}'"#,
+        lease.namespace
+    );
+    Ok(if exists { Check::warn("quota", detail, fix) } else { Check::fail("quota", detail, fix) })
+}
+
+async fn priority(lease: &LeaseApi, patient: &Connection) -> Result<Check, ApiError> {
+    let reply = patient.fetch(&lease.url()).await?;
+    let uid = reply.headers.get("X-Kubernetes-PF-PriorityLevel-UID").and_then(|uid| uid.to_str().ok());
+    let levels: Vec<Object> = match lease.connection.may("list", Resource::PRIORITY_LEVELS, None, "").await? {
+        true => lease.connection.collect(Resource::PRIORITY_LEVELS, None, &Filter::default()).await.unwrap_or_default(),
+        false => Vec::new(),
+    };
+    Ok(match levels.iter().find(|level| Some(level.uid()) == uid).map(Object::name) {
+        Some(level @ ("leader-election" | "exempt")) => {
+            Check::ok("priority", format!("Lease calls get the priority level {level}"))
+        }
+        Some(level) => Check::warn(
+            "priority",
+            format!("Lease calls get the priority level {level}, where they queue with lists of pods"),
+            "helm upgrade with --set flowSchema.enabled=true, and check with --as for the ServiceAccount".to_owned(),
+        ),
+        None => {
+            Check::ok("priority", "not checked: you may not list priority levels, or the server has none".to_owned())
+        }
+    })
+}

@@ -1,0 +1,118 @@
+//! `pod-reaper doctor`.
+
+mod lease;
+mod permissions;
+
+use anyhow::{Context, Result};
+use clap::ArgMatches;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{
+    Cluster, Conclusion,
+    output::{self, BAD, DOUBTFUL, GOOD},
+};
+use crate::{
+    cluster::{Connection, TOLERATED_SKEW},
+    settings::Settings,
+    text::printable,
+    time::brief,
+};
+
+/// The oldest release that has the `v1` of every API that the controller and the chart use.
+const OLDEST_MINOR: u32 = 29;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    Warn,
+    Fail,
+}
+
+#[derive(Serialize)]
+struct Check {
+    check: &'static str,
+    status: Status,
+    detail: String,
+    fix: Option<String>,
+}
+
+impl Check {
+    fn ok(check: &'static str, detail: String) -> Self {
+        Self { check, status: Status::Ok, detail, fix: None }
+    }
+
+    fn warn(check: &'static str, detail: String, fix: String) -> Self {
+        Self { check, status: Status::Warn, detail, fix: Some(fix) }
+    }
+
+    fn fail(check: &'static str, detail: String, fix: String) -> Self {
+        Self { check, status: Status::Fail, detail, fix: Some(fix) }
+    }
+}
+
+pub async fn doctor(mut settings: Settings, arguments: &ArgMatches) -> Result<Conclusion> {
+    let cluster = Cluster::find(&settings).await?;
+    let mut checks = vec![api(&cluster.address(), &cluster.version().await?), clock(&cluster.connection)];
+
+    let user = arguments.get_one::<String>("as").map(String::as_str);
+    let mut config = cluster.config.clone();
+    if let Some(user) = user {
+        config.auth_info.impersonate = Some(user.to_owned());
+        let home = permissions::service_account(user).map(|(namespace, _)| namespace.to_owned());
+        settings.election.lease_namespace = settings.election.lease_namespace.or(home);
+    }
+    let patient = Connection::new(config, Some(settings.api_qps), cluster.connection.clock().clone()).await?;
+    let lease = cluster.lease(&settings);
+    let advice = "cannot ask about permissions (--as needs the right to impersonate)";
+    checks.extend(permissions::check(&patient, &settings, &lease, user).await.context(advice)?);
+    for namespace in &settings.rules.scope.namespaces {
+        if cluster.connection.is_missing_namespace(namespace).await? {
+            let fix = format!("kubectl create namespace {namespace}, or correct --namespaces");
+            checks.push(Check::fail("namespace", format!("namespace {namespace} does not exist"), fix));
+        }
+    }
+    let expected_holder = arguments.get_one::<String>("expect-holder").map(String::as_str);
+    if settings.uses_lease() || expected_holder.is_some() {
+        checks.extend(lease::check(&lease, &patient, &settings, expected_holder).await?);
+    }
+
+    if output::wants_json(arguments) {
+        output::print_json(&json!({"items": checks}))?;
+    } else {
+        output::print(&checks.iter().map(line).collect::<String>())?;
+    }
+    Ok(Conclusion::findings_if(checks.iter().any(|check| check.status == Status::Fail)))
+}
+
+fn line(Check { check, status, detail, fix }: &Check) -> String {
+    let status = match status {
+        Status::Ok => output::paint("ok  ", GOOD),
+        Status::Warn => output::paint("warn", DOUBTFUL),
+        Status::Fail => output::paint("FAIL", BAD),
+    };
+    let fix = fix.as_ref().map(|fix| format!(". Fix: {fix}")).unwrap_or_default();
+    format!("{status}  {check:<10}  {}\n", printable(&format!("{detail}{fix}"), 2_000))
+}
+
+fn api(address: &str, version: &str) -> Check {
+    let detail = format!("{address} runs Kubernetes {version}");
+    match version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok()) {
+        Some(minor) if minor < OLDEST_MINOR => {
+            Check::fail("api", detail, format!("upgrade the cluster to 1.{OLDEST_MINOR} or later"))
+        }
+        _ => Check::ok("api", detail),
+    }
+}
+
+fn clock(connection: &Connection) -> Check {
+    let skew = connection.clock().skew();
+    if skew.unsigned_abs() <= TOLERATED_SKEW {
+        return Check::ok("clock", format!("this host is within {} of the API server", brief(TOLERATED_SKEW)));
+    }
+    let direction = if skew.is_positive() { "ahead of" } else { "behind" };
+    let detail =
+        format!("this host is {} {direction} the API server, whose time is followed", brief(skew.unsigned_abs()));
+    Check::fail("clock", detail, "timedatectl set-ntp true, on whichever host is wrong".to_owned())
+}

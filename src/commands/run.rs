@@ -1,0 +1,66 @@
+//! `pod-reaper run`.
+
+use anyhow::{Context, Result};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+};
+
+use super::{Cluster, Conclusion};
+use crate::{
+    cluster::{Connection, lease::LeaseApi},
+    controller::{self, Ending},
+    settings::Settings,
+    telemetry::{Telemetry, serve},
+};
+
+pub async fn run(settings: Settings) -> Result<Conclusion> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut stop = std::pin::pin!(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+    });
+    let (cluster, lease) = tokio::select! {
+        connected = connect(&settings) => connected?,
+        () = &mut stop => return Ok(Conclusion::Fine),
+    };
+    let telemetry = Telemetry::new()?;
+    let mut tasks = JoinSet::new();
+    if !settings.once {
+        let advice = || format!("cannot listen on {} (choose another --http-addr)", settings.http_addr);
+        let listener = TcpListener::bind(settings.http_addr).await.with_context(advice)?;
+        tracing::info!(address = %listener.local_addr()?, "serving /healthz, /readyz and /metrics");
+        tasks.spawn(serve(listener, telemetry.clone()));
+    }
+    let (version, identity) = (env!("CARGO_PKG_VERSION"), &settings.election.identity);
+    tracing::info!(version, cluster = cluster.address(), identity, dry_run = settings.dry_run, "starting");
+    if settings.rules.may_force() && !settings.dry_run {
+        tracing::warn!("force is on: overdue pods that stay blocked are deleted, even against a PodDisruptionBudget");
+    }
+    Ok(match controller::run(settings, cluster.connection, lease, telemetry, tasks, stop).await? {
+        Ending::Signalled => Conclusion::Fine,
+        Ending::Ran { failed } => Conclusion::findings_if(failed),
+        Ending::Yielded(holder) => {
+            tracing::info!(holder, "another replica holds the Lease and renews it, so there is nothing to do");
+            Conclusion::Fine
+        }
+    })
+}
+
+async fn connect(settings: &Settings) -> Result<(Cluster, Option<LeaseApi>)> {
+    let cluster = Cluster::find(settings).await?;
+    if settings.once {
+        cluster.version().await?;
+    }
+    if !settings.uses_lease() {
+        return Ok((cluster, None));
+    }
+    // The Lease has connections of its own and no throttle, so that no backlog can delay a renewal.
+    let connection = Connection::new(cluster.config.clone(), None, cluster.connection.clock().clone()).await?;
+    let lease = LeaseApi { connection, ..cluster.lease(settings) };
+    Ok((cluster, Some(lease)))
+}

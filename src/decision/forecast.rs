@@ -1,0 +1,40 @@
+//! What an action would lead to, for the commands that send none.
+
+use super::{Action, Obstacle, Pod, Reason, Refusal, Situation, Verdict, Workload, decide};
+use crate::objects::Kind;
+
+/// The decision, with the Eviction API's answer worked out from the budgets.
+pub fn forecast<'a>(situation: Situation<'a, '_>) -> Vec<Verdict<'a>> {
+    static BY_BUDGET: Refusal = Refusal { reason: Reason::DisruptionBudget, firm: true, message: String::new() };
+    static BY_SEVERAL: Refusal = Refusal { reason: Reason::MultipleBudgets, firm: true, message: String::new() };
+    let answer = |pod: &Pod| match &pod.budgets[..] {
+        _ if pod.finished || pod.pending => None,
+        [] => None,
+        [budget] => (!budget.allows_eviction(pod.ready)).then_some(&BY_BUDGET),
+        _ => Some(&BY_SEVERAL),
+    };
+    let verdicts = decide(situation);
+    let mut evictions = verdicts.iter().filter(|verdict| verdict.is_order() && verdict.action == Some(Action::Evict));
+    match evictions.find_map(|verdict| answer(verdict.pod)) {
+        Some(refusal) => decide(Situation { refusal: Some(refusal), ..situation }),
+        None => verdicts,
+    }
+}
+
+/// Why no pod would be serving for a while, if that is so.
+pub fn gap_in_service(workload: &Workload, verdict: &Verdict) -> Option<&'static str> {
+    let action = verdict.action.filter(|_| verdict.obstacle != Some(Obstacle::Finished))?;
+    let Some(controller) = workload.controller() else {
+        return match verdict.obstacle {
+            Some(Obstacle::NoWorkload) if workload.reference.kind == Kind::Job.to_string() => None,
+            Some(Obstacle::NoWorkload) => Some("nothing replaces the pod"),
+            _ => (workload.pods.len() == 1).then_some("its only pod stops first"),
+        };
+    };
+    let stopped = if action == Action::Restart { controller.max_unavailable() } else { 1 };
+    match controller.wanted {
+        1 if stopped > 0 => Some("its only pod stops first"),
+        wanted @ 2.. if stopped >= wanted => Some("all its pods stop at once"),
+        _ => None,
+    }
+}

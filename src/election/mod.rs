@@ -1,0 +1,240 @@
+//! The rules of the Lease as a state machine. It is told what was seen and when, and says what to send next.
+//!
+//! `now` is always monotonic time since some start. Wall time is only written into the record, never compared.
+
+mod record;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+pub use record::Record;
+
+/// Written in place of a ledger that we saw and that is gone, so that even a successor who never saw it knows.
+const LOST_LEDGER: &str = "lost";
+
+#[derive(Debug, Clone, Copy)]
+pub struct Timings {
+    pub lease_duration: Duration,
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+}
+
+/// One unbroken spell of leading.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Tenure {
+    pub term: u64,
+    /// No action may be sent from here on.
+    pub deadline: Duration,
+    /// The ledger as the last leader left it. None on a first installation.
+    pub inherited: Option<std::sync::Arc<str>>,
+    /// The latest draft of this term that is on the Lease.
+    pub stored: u64,
+}
+
+/// A ledger for the leader to store.
+#[derive(Debug, Clone, Default)]
+pub struct Draft {
+    pub term: u64,
+    pub number: u64,
+    pub text: String,
+}
+
+#[derive(Debug)]
+pub enum Next {
+    Read,
+    Write(Box<Write>),
+    WaitUntil(Duration),
+}
+
+#[derive(Debug, Clone)]
+pub struct Write {
+    pub record: Record,
+    sent: Duration,
+    /// The term that it renews and the draft that it stores. None for a claim.
+    renews: Option<(u64, u64)>,
+}
+
+pub struct Elector {
+    identity: String,
+    timings: Timings,
+    random: fastrand::Rng,
+    /// The default record if there is no Lease.
+    record: Record,
+    /// When `record` is next read afresh, unless the watch speaks first.
+    read_at: Duration,
+    changed_at: Duration,
+    retry_at: Duration,
+    renew_at: Duration,
+    conflicts: u32,
+    /// The acquire time of our latest claim, which tells our record from that of a twin with our name.
+    claim: Option<String>,
+    saw_ledger: bool,
+    terms: u64,
+    tenure: Option<Tenure>,
+}
+
+impl Elector {
+    pub fn new(identity: String, timings: Timings, seed: u64) -> Self {
+        Self {
+            identity,
+            timings,
+            random: fastrand::Rng::with_seed(seed),
+            record: Record::default(),
+            read_at: Duration::ZERO,
+            changed_at: Duration::ZERO,
+            retry_at: Duration::ZERO,
+            renew_at: Duration::ZERO,
+            conflicts: 0,
+            claim: None,
+            saw_ledger: false,
+            terms: 0,
+            tenure: None,
+        }
+    }
+
+    pub fn tenure(&self, now: Duration) -> Option<&Tenure> {
+        self.tenure.as_ref().filter(|tenure| now < tenure.deadline)
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// How long to wait for a reply: short enough to try again before the deadline, and never past it.
+    pub fn patience(&self, now: Duration) -> Duration {
+        let half = self.timings.renew_deadline / 2;
+        self.tenure(now).map_or(half, |tenure| half.min(tenure.deadline - now))
+    }
+
+    /// A replica that is not `eligible` only watches.
+    pub fn next(&mut self, now: Duration, wall: Timestamp, eligible: bool, draft: &Draft) -> Next {
+        if self.tenure.take_if(|tenure| tenure.deadline <= now).is_some() {
+            self.read_at = now;
+        }
+        let write_at = match &self.tenure {
+            Some(tenure) if draft.term == tenure.term && draft.number > tenure.stored => now,
+            Some(_) => self.renew_at,
+            None if eligible => self.free_at(),
+            None => Duration::MAX,
+        };
+        let wake = write_at.min(self.read_at).max(self.retry_at);
+        if now < wake {
+            return Next::WaitUntil(self.tenure.as_ref().map_or(wake, |tenure| wake.min(tenure.deadline)));
+        }
+        if self.read_at <= now { Next::Read } else { Next::Write(Box::new(self.prepare(now, wall, draft))) }
+    }
+
+    fn free_at(&self) -> Duration {
+        if self.record.holder().is_none() || self.is_ours(&self.record) {
+            return Duration::ZERO;
+        }
+        self.changed_at + self.record.duration().unwrap_or(self.timings.lease_duration)
+    }
+
+    fn prepare(&mut self, now: Duration, wall: Timestamp, draft: &Draft) -> Write {
+        let mut record = self.record.clone();
+        if !self.is_ours(&record) {
+            record.take_over(&self.identity, wall);
+            self.claim.clone_from(&record.spec.acquire_time);
+        }
+        record.renew(self.timings.lease_duration, wall);
+        let stored = self.store(draft, &mut record);
+        Write { record, sent: now, renews: self.tenure.as_ref().map(|tenure| (tenure.term, stored)) }
+    }
+
+    fn store(&self, draft: &Draft, record: &mut Record) -> u64 {
+        if self.tenure.as_ref().is_some_and(|tenure| tenure.term == draft.term) {
+            record.set_ledger(&draft.text);
+            return draft.number;
+        }
+        if self.saw_ledger && record.ledger().is_none() {
+            record.set_ledger(LOST_LEDGER);
+        }
+        0
+    }
+
+    /// The write that frees the Lease, if it is ours as far as we know.
+    pub fn release(&self, wall: Timestamp, draft: &Draft) -> Option<Record> {
+        let mut record = Some(self.record.clone()).filter(|record| self.is_ours(record))?;
+        self.store(draft, &mut record);
+        record.release(wall);
+        Some(record)
+    }
+
+    /// Whether a claim of ours could have landed without our seeing it.
+    pub fn has_open_claim(&self) -> bool {
+        self.claim.is_some() && self.tenure.is_none()
+    }
+
+    /// The reply to a read. None if there is no Lease.
+    pub fn read(&mut self, record: Option<Record>, now: Duration) {
+        let record = record.unwrap_or_default();
+        if record.spec != self.record.spec || record.metadata.uid != self.record.metadata.uid {
+            self.changed_at = now;
+        }
+        if !self.is_ours(&record) {
+            self.tenure = None;
+        }
+        self.saw_ledger |= record.ledger().is_some();
+        self.record = record;
+        self.read_at = if self.tenure.is_some() { Duration::MAX } else { now + self.jittered(1.0, 1.2) };
+    }
+
+    /// An event of the watch, which may be older than the reply to our own last write.
+    pub fn watched(&mut self, record: Option<Record>, now: Duration) {
+        if self.tenure.is_none() {
+            self.read(record, now);
+        } else if !record.is_some_and(|record| self.is_ours(&record)) {
+            self.read_at = now;
+        }
+    }
+
+    pub fn written(&mut self, write: &Write, reply: Record) {
+        let deadline = write.sent + self.timings.renew_deadline;
+        match (&mut self.tenure, write.renews) {
+            (Some(tenure), Some((term, stored))) if tenure.term == term => {
+                (tenure.deadline, tenure.stored) = (deadline, stored)
+            }
+            _ => {
+                self.terms += 1;
+                self.tenure =
+                    Some(Tenure { term: self.terms, deadline, inherited: reply.ledger().map(Into::into), stored: 0 });
+            }
+        }
+        self.saw_ledger |= reply.ledger().is_some();
+        self.claim.clone_from(&reply.spec.acquire_time);
+        self.record = reply;
+        (self.conflicts, self.read_at) = (0, Duration::MAX);
+        // A little under the retry period, so that standbys hear from the watch before they would poll.
+        self.renew_at = write.sent + self.jittered(0.8, 0.95);
+    }
+
+    /// Somebody wrote first, or a write of ours that timed out landed after all.
+    pub fn conflicted(&mut self, now: Duration) {
+        self.conflicts += 1;
+        self.read_at = now;
+        if self.conflicts > 2 {
+            self.retry_at = now + self.jittered(0.05, 0.25);
+        }
+    }
+
+    pub fn failed(&mut self, now: Duration) {
+        if self.tenure.is_some() {
+            self.retry_at = now + self.jittered(0.1, 0.25);
+        } else {
+            (self.read_at, self.retry_at) = (now, now + self.jittered(0.25, 0.5));
+        }
+    }
+
+    fn is_ours(&self, record: &Record) -> bool {
+        record.holder() == Some(&self.identity) && self.claim.is_some() && record.spec.acquire_time == self.claim
+    }
+
+    fn jittered(&mut self, least: f64, most: f64) -> Duration {
+        self.timings.retry_period.mul_f64(least + (most - least) * self.random.f64())
+    }
+}

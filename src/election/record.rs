@@ -1,0 +1,81 @@
+//! The Lease, with client-go's meaning of each field. Fields that we do not know are kept.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+const LEDGER: &str = "pod-reaper/ledger";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub metadata: Metadata,
+    pub spec: Spec,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    annotations: BTreeMap<String, String>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    holder_identity: Option<String>,
+    lease_duration_seconds: Option<i32>,
+    pub acquire_time: Option<String>,
+    pub renew_time: Option<String>,
+    lease_transitions: Option<i32>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+impl Record {
+    pub fn holder(&self) -> Option<&str> {
+        self.spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    }
+
+    pub fn duration(&self) -> Option<Duration> {
+        u64::try_from(self.spec.lease_duration_seconds?).ok().map(Duration::from_secs)
+    }
+
+    pub fn ledger(&self) -> Option<&str> {
+        self.metadata.annotations.get(LEDGER).map(String::as_str)
+    }
+
+    pub(super) fn set_ledger(&mut self, ledger: &str) {
+        self.metadata.annotations.insert(LEDGER.to_owned(), ledger.to_owned());
+    }
+
+    pub(super) fn take_over(&mut self, identity: &str, now: Timestamp) {
+        let is_new = self.metadata.uid.is_empty();
+        self.spec.lease_transitions = Some(self.spec.lease_transitions.unwrap_or(0).saturating_add(i32::from(!is_new)));
+        self.spec.holder_identity = Some(identity.to_owned());
+        self.spec.acquire_time = Some(micro_time(now));
+    }
+
+    pub(super) fn renew(&mut self, duration: Duration, now: Timestamp) {
+        self.spec.lease_duration_seconds = Some(duration.as_secs_f64().ceil() as i32);
+        self.spec.renew_time = Some(micro_time(now));
+    }
+
+    /// The API server rejects a duration of 0.
+    pub(super) fn release(&mut self, now: Timestamp) {
+        self.spec.holder_identity = Some(String::new());
+        self.spec.acquire_time = Some(micro_time(now));
+        self.renew(Duration::from_secs(1), now);
+    }
+}
+
+fn micro_time(time: Timestamp) -> String {
+    format!("{time:.6}")
+}

@@ -1,0 +1,39 @@
+//! pod-reaper gives Kubernetes pods a maximum lifetime.
+
+mod cluster;
+mod commands;
+mod controller;
+mod decision;
+mod election;
+mod lifetime;
+mod limits;
+mod lint;
+mod objects;
+mod schedule;
+mod settings;
+mod telemetry;
+mod text;
+mod time;
+mod yaml;
+
+use std::{io::Write, process::ExitCode};
+
+use commands::Conclusion;
+
+fn main() -> ExitCode {
+    match commands::execute() {
+        Ok(Conclusion::Fine) => ExitCode::SUCCESS,
+        Ok(Conclusion::Findings) => ExitCode::from(1),
+        Err(error) => {
+            drop(writeln!(std::io::stderr(), "error: {error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// The same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases: 1_000, rng_seed: RngSeed::Fixed(29), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,62 @@
+//! PodDisruptionBudgets.
+
+use k8s_openapi::api::policy::v1::PodDisruptionBudgetSpec;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
+
+use super::{
+    Labels, Object,
+    owner::{metadata_only, scaled},
+};
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Budget {
+    #[serde(rename = "metadata", default, deserialize_with = "metadata_only")]
+    pub head: Object,
+    #[serde(default)]
+    spec: PodDisruptionBudgetSpec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: i64,
+    disruptions_allowed: u32,
+    current_healthy: u32,
+    desired_healthy: u32,
+}
+
+impl Budget {
+    /// An empty selector covers the whole namespace, and a missing one nothing.
+    pub fn covers(&self, labels: &Labels) -> bool {
+        let selector = self.spec.selector.clone().and_then(|selector| Selector::try_from(selector).ok());
+        selector.is_some_and(|selector| selector.matches(labels))
+    }
+
+    /// A status that lags behind the spec allows nothing, as in the Eviction API.
+    pub fn disruptions_allowed(&self) -> u32 {
+        let current = self.status.observed_generation >= self.head.metadata.generation.unwrap_or(0);
+        if current { self.status.disruptions_allowed } else { 0 }
+    }
+
+    pub fn allows_eviction(&self, pod_is_ready: bool) -> bool {
+        let always = self.spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow");
+        let met = self.status.desired_healthy > 0 && self.status.current_healthy >= self.status.desired_healthy;
+        self.disruptions_allowed() > 0 || (!pod_is_ready && (always || met))
+    }
+
+    /// Fills in the status that a manifest would get over this many ready pods.
+    pub fn with_ready_pods(mut self, pods: u32) -> Self {
+        let desired_healthy = match (&self.spec.max_unavailable, &self.spec.min_available) {
+            (Some(unavailable), _) => pods.saturating_sub(scaled(unavailable, pods, true)),
+            (_, Some(available)) => scaled(available, pods, true),
+            _ => 0,
+        };
+        let disruptions_allowed = pods.saturating_sub(desired_healthy);
+        self.status =
+            Status { observed_generation: i64::MAX, disruptions_allowed, current_healthy: pods, desired_healthy };
+        self
+    }
+}

@@ -1,0 +1,183 @@
+//! From flags, variables and a file to checked settings.
+
+mod catalog;
+mod file;
+mod policies;
+mod sources;
+#[cfg(test)]
+mod tests;
+pub mod values;
+
+use std::{collections::BTreeMap, fmt, net::SocketAddr, num::NonZeroU32, path::PathBuf, sync::Arc};
+
+pub use catalog::flags;
+use clap::ArgMatches;
+use sources::Sources;
+
+use crate::{
+    decision::Pace,
+    election::Timings,
+    lifetime::{Rules, Scope},
+    limits::{Limits, MAX_IN_FLIGHT},
+    text::quote,
+    yaml::YamlError,
+};
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub access: Access,
+    pub rules: Arc<Rules>,
+    pub limits: Limits,
+    pub api_qps: NonZeroU32,
+    pub election: Election,
+    pub once: bool,
+    pub dry_run: bool,
+    pub http_addr: SocketAddr,
+    pub log_level: tracing::Level,
+    pub log_format: LogFormat,
+    /// Every setting as it was given, for the evidence of `audit`.
+    pub record: serde_json::Value,
+}
+
+#[derive(Debug, Clone)]
+pub struct Access {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub in_cluster: Option<bool>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Election {
+    pub enabled: bool,
+    pub timings: Timings,
+    pub lease_name: String,
+    pub lease_namespace: Option<String>,
+    pub identity: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    #[error("{given} {problem}")]
+    Value { given: Given, problem: String },
+    #[error("the settings file {path} {error}")]
+    File { path: String, error: YamlError },
+    #[error("{0}")]
+    Other(String),
+}
+
+/// A setting's text, and where it stood.
+#[derive(Debug, Clone)]
+pub struct Given {
+    origin: String,
+    text: String,
+}
+
+impl Given {
+    fn parse<T>(self, parse: impl Fn(&str) -> values::Parsed<T>) -> Result<T, SettingsError> {
+        parse(self.text.trim()).map_err(|problem| SettingsError::Value { given: self, problem })
+    }
+}
+
+impl fmt::Display for Given {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}: {}", self.origin, quote(&self.text))
+    }
+}
+
+impl Settings {
+    pub fn load(flags: &ArgMatches, variables: BTreeMap<String, String>) -> Result<Self, SettingsError> {
+        let sources = Sources::new(flags, variables)?;
+        let mut settings = Self {
+            access: Access {
+                kubeconfig: sources
+                    .optional("kubeconfig", values::text)?
+                    .filter(|path| !path.is_empty())
+                    .map(PathBuf::from),
+                context: sources.optional("context", values::text)?.filter(|name| !name.is_empty()),
+                in_cluster: sources.variable("REMOTE_EXEC").map(|given| given.parse(values::switch)).transpose()?,
+            },
+            rules: Arc::new(rules(&sources)?),
+            limits: limits(&sources)?,
+            api_qps: sources.get("api-qps", |text| values::number(text, 10_000))?,
+            election: election(&sources)?,
+            once: sources.get("once", values::switch)?,
+            dry_run: sources.get("dry-run", values::switch)?,
+            http_addr: sources.get("http-addr", values::address)?,
+            log_level: sources.get("log-level", values::log_level)?,
+            log_format: sources.get("log-format", values::log_format)?,
+            record: serde_json::json!(sources.used.take()),
+        };
+        if let Some(policies) = sources.file.as_ref().and_then(|file| file.node.get("policies")) {
+            settings.record["policies"] = policies.to_json();
+        }
+        Ok(settings)
+    }
+
+    pub fn uses_lease(&self) -> bool {
+        self.election.enabled && !self.dry_run
+    }
+}
+
+fn rules(sources: &Sources) -> Result<Rules, SettingsError> {
+    let scope = Scope {
+        namespaces: sources.get("namespaces", values::covered_namespaces)?,
+        excluded: sources.optional("exclude-namespaces", values::namespace_list)?.unwrap_or_default(),
+        selector: sources.optional("selector", values::label_selector)?.unwrap_or_default(),
+    };
+    if scope.parts().is_empty() {
+        let (excluded, covered) = (sources.describe("exclude-namespaces"), sources.describe("namespaces"));
+        return Err(SettingsError::Other(format!("{excluded} leaves nothing of {covered}; remove a name from it")));
+    }
+    Ok(Rules {
+        scope,
+        reap_evicted: sources.get("reap-evicted", values::switch)?,
+        lead_time: sources.get("lead-time", values::span)?,
+        jitter: sources.get("jitter", values::span)?,
+        force_after: sources.optional("force-after", values::positive_span)?,
+        policies: sources.file.as_ref().map(policies::read).transpose()?.unwrap_or_default(),
+    })
+}
+
+fn limits(sources: &Sources) -> Result<Limits, SettingsError> {
+    Ok(Limits {
+        interval: sources.get("interval", values::positive_span)?,
+        max_per_run: sources.get("max-per-run", |text| values::number(text, 1_000_000))?.get(),
+        namespace_rate: sources.get("namespace-rate", values::rate)?,
+        max_in_flight: sources.get("max-in-flight", |text| values::number(text, MAX_IN_FLIGHT))?.get(),
+        pace: Pace {
+            rollout_timeout: sources.get("rollout-timeout", values::positive_span)?,
+            cooldown: sources.get("cooldown", values::positive_span)?,
+        },
+    })
+}
+
+fn election(sources: &Sources) -> Result<Election, SettingsError> {
+    let names = ["leader-elect-lease-duration", "leader-elect-renew-deadline", "leader-elect-retry-period"];
+    let [lease_duration, renew_deadline, retry_period] = names.map(|name| sources.get(name, values::lease_span));
+    let timings =
+        Timings { lease_duration: lease_duration?, renew_deadline: renew_deadline?, retry_period: retry_period? };
+    let [duration, deadline, period] = names.map(|name| sources.describe(name));
+    let must_exceed = |longer, shorter| {
+        Err(SettingsError::Other(format!("{longer} must be longer than {shorter}; 30s, 20s and 4s fit together")))
+    };
+    if timings.lease_duration <= timings.renew_deadline {
+        return must_exceed(duration, deadline);
+    }
+    if timings.renew_deadline * 5 <= timings.retry_period * 6 {
+        return must_exceed(deadline, format!("1.2 times {period}"));
+    }
+    let own_name = || format!("{}_{:08x}", gethostname::gethostname().to_string_lossy(), fastrand::u32(..));
+    Ok(Election {
+        enabled: sources.get("leader-elect", values::switch)?,
+        timings,
+        lease_name: sources.get("leader-elect-resource-name", values::object_name)?,
+        lease_namespace: sources.optional("leader-elect-resource-namespace", values::namespace)?,
+        identity: sources.optional("identity", values::identity)?.unwrap_or_else(own_name),
+    })
+}

@@ -1,0 +1,131 @@
+//! The Prometheus metrics. No label names a pod, so churn adds no series.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use prometheus::{
+    Gauge, Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder, core::Collector,
+};
+
+use crate::decision::{Action, Reason};
+
+/// Namespaces come and go, so a counter is dropped when it has not moved for this long.
+const COUNTER_LIFETIME: Duration = Duration::from_secs(24 * 3_600);
+
+pub struct Metrics {
+    registry: Registry,
+    actions: IntCounterVec,
+    counted_at: Mutex<HashMap<[String; 3], Instant>>,
+    overdue: IntGaugeVec,
+    blocked: IntGaugeVec,
+    overdue_max: Gauge,
+    invalid: IntGaugeVec,
+    in_flight: IntGauge,
+    last_sync: IntGauge,
+    sync_marks: Mutex<Vec<Arc<SyncMark>>>,
+    pub tracked: IntGauge,
+    pub leader: IntGauge,
+    pub lease_renewal: Histogram,
+    pub clock_skew: Gauge,
+}
+
+/// What only the leader reports, so that a sum over replicas counts nothing twice.
+#[derive(Default)]
+pub struct Backlog<'a> {
+    pub overdue: BTreeMap<(&'a str, Reason), i64>,
+    pub blocked: BTreeMap<(&'a str, Reason), i64>,
+    pub overdue_max: Duration,
+    pub invalid: BTreeMap<&'a str, i64>,
+    pub in_flight: usize,
+}
+
+/// When one watch was last known to be alive.
+#[derive(Default)]
+pub struct SyncMark(AtomicI64);
+
+impl SyncMark {
+    pub fn set(&self, now: Timestamp) {
+        self.0.store(now.as_second(), Ordering::Relaxed);
+    }
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        fn add<C: Collector + Clone + 'static>(
+            registry: &Registry,
+            metric: prometheus::Result<C>,
+        ) -> prometheus::Result<C> {
+            let metric = metric?;
+            registry.register(Box::new(metric.clone())).map(|()| metric)
+        }
+        let registry = Registry::new_custom(Some("pod_reaper".to_owned()), None)?;
+        let count = |name, help| add(&registry, IntGauge::new(name, help));
+        let seconds = |name, help| add(&registry, Gauge::new(name, help));
+        let counts = |name, help, labels| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
+        counts("build_info", "The running version.", &["version"])?
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1);
+        let actions = Opts::new("actions_total", "Restarts, evictions and deletes that were sent.");
+        let renewal = HistogramOpts::new("lease_renew_duration_seconds", "How long writes of the Lease took.");
+        Ok(Self {
+            actions: add(&registry, IntCounterVec::new(actions, &["action", "result", "namespace"]))?,
+            overdue: counts("overdue_pods", "Pods past their deadline.", &["namespace", "reason"])?,
+            blocked: counts("blocked_pods", "Pods that are due and held back.", &["namespace", "reason"])?,
+            overdue_max: seconds("overdue_max_seconds", "How far the most overdue pod is past its deadline.")?,
+            invalid: counts("invalid_annotations", "Pods with an invalid or misplaced annotation.", &["namespace"])?,
+            in_flight: count("in_flight", "Workloads being replaced.")?,
+            last_sync: count("last_sync_timestamp_seconds", "When the stalest watch was last known to be alive.")?,
+            tracked: count("tracked_pods", "Pods that have a deadline.")?,
+            leader: count("leader", "1 on the replica that acts.")?,
+            lease_renewal: add(&registry, Histogram::with_opts(renewal))?,
+            clock_skew: seconds("clock_skew_seconds", "How far the local clock is ahead of the API server's.")?,
+            counted_at: Mutex::default(),
+            sync_marks: Mutex::default(),
+            registry,
+        })
+    }
+
+    pub fn count_action(&self, action: Action, result: &str, namespace: &str) {
+        let labels = [action.name(), result, namespace].map(str::to_owned);
+        self.actions.with_label_values(&labels).inc();
+        let mut counted_at = self.counted_at.lock().unwrap_or_else(PoisonError::into_inner);
+        counted_at.insert(labels, Instant::now());
+        for (labels, _) in counted_at.extract_if(|_, time| time.elapsed() > COUNTER_LIFETIME) {
+            drop(self.actions.remove_label_values(&labels));
+        }
+    }
+
+    pub fn set_backlog(&self, backlog: &Backlog) {
+        for (gauges, counts) in [(&self.overdue, &backlog.overdue), (&self.blocked, &backlog.blocked)] {
+            gauges.reset();
+            for ((namespace, reason), count) in counts {
+                gauges.with_label_values(&[namespace, reason.to_string().as_str()]).set(*count);
+            }
+        }
+        self.invalid.reset();
+        for (namespace, count) in &backlog.invalid {
+            self.invalid.with_label_values(&[namespace]).set(*count);
+        }
+        self.overdue_max.set(backlog.overdue_max.as_secs_f64());
+        self.in_flight.set(backlog.in_flight as i64);
+    }
+
+    pub fn sync_mark(&self) -> Arc<SyncMark> {
+        let mark = Arc::<SyncMark>::default();
+        self.sync_marks.lock().unwrap_or_else(PoisonError::into_inner).push(mark.clone());
+        mark
+    }
+
+    pub fn render(&self) -> String {
+        let marks = self.sync_marks.lock().unwrap_or_else(PoisonError::into_inner);
+        self.last_sync.set(marks.iter().map(|mark| mark.0.load(Ordering::Relaxed)).min().unwrap_or(0));
+        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    }
+}

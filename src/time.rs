@@ -1,0 +1,66 @@
+//! Arithmetic on timestamps that saturates, because users choose the operands.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+pub trait Moment: Sized {
+    fn plus(self, duration: Duration) -> Self;
+    fn minus(self, duration: Duration) -> Self;
+    /// Zero if `earlier` is in fact later.
+    fn after(self, earlier: Self) -> Duration;
+    /// Kubernetes records creation times in whole seconds.
+    fn whole_seconds(self) -> Self;
+}
+
+impl Moment for Timestamp {
+    fn plus(self, duration: Duration) -> Self {
+        self.checked_add(duration).unwrap_or(Self::MAX)
+    }
+
+    fn minus(self, duration: Duration) -> Self {
+        self.checked_sub(duration).unwrap_or(Self::MIN)
+    }
+
+    fn after(self, earlier: Self) -> Duration {
+        self.duration_since(earlier).try_into().unwrap_or_default()
+    }
+
+    fn whole_seconds(self) -> Self {
+        Self::from_second(self.as_second()).unwrap_or(self)
+    }
+}
+
+/// The two largest units of a duration, as in `29d12h`.
+pub fn brief(duration: Duration) -> String {
+    const UNITS: [(u64, &str); 4] = [(86_400, "d"), (3_600, "h"), (60, "m"), (1, "s")];
+    let mut rest = duration.as_secs();
+    if rest == 0 && !duration.is_zero() {
+        return format!("{}ms", duration.as_millis());
+    }
+    let mut text = String::new();
+    for (length, unit) in UNITS.into_iter().skip_while(|(length, _)| duration.as_secs() < *length).take(2) {
+        if rest >= length {
+            text += &format!("{}{unit}", rest / length);
+        }
+        rest %= length;
+    }
+    if text.is_empty() { "0s".to_owned() } else { text }
+}
+
+/// A moment on the virtual clock of the tests.
+#[cfg(test)]
+pub fn at(seconds: u64) -> Timestamp {
+    Timestamp::constant(1_800_000_000, 0).plus(Duration::from_secs(seconds))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brief_keeps_the_two_largest_units() {
+        let shown = [0, 59, 61, 3_601, 2_548_860].map(|seconds| brief(Duration::from_secs(seconds)));
+        assert_eq!(shown, ["0s", "59s", "1m1s", "1h", "29d12h"]);
+    }
+}
