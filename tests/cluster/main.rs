@@ -1,0 +1,23 @@
+//! The real binary against a real control plane. What it did is read from the API server's audit log.
+
+mod evictions;
+mod restarts;
+
+use testbed::{ControlPlane, Pod, Scene};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_pod-reaper");
+
+/// A namespace of the shared control plane.
+fn scene(namespace: &str) -> Scene {
+    Scene::new(&ControlPlane::shared(), BINARY, namespace)
+}
+
+/// The actions of the audit log, if exactly these pods were evicted.
+fn evictions_of(pods: &[Pod]) -> Vec<String> {
+    sorted(pods.iter().map(|pod| format!("evict {}", pod.name)).collect())
+}
+
+fn sorted(mut actions: Vec<String>) -> Vec<String> {
+    actions.sort();
+    actions
+}

@@ -1,0 +1,304 @@
+//! Rows 4 to 6 of the decision table, and each condition that makes a workload not restartable.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use testbed::{Pod, Scene, manifests::*, wait_for, wait_until};
+
+use crate::{evictions_of, scene, sorted};
+
+/// Lets every pod of `app` expire, and returns the actions and the fewest ready pods.
+fn rotate(scene: &Scene, app: &str, old: &[Pod]) -> (Vec<String>, usize) {
+    scene.expire(old);
+    let reaper = scene.reaper().start();
+    scene.wait_replaced(app, old);
+    reaper.wait_for_metric("in_flight", 0);
+    reaper.stop();
+    (sorted(scene.actions()), scene.fewest_ready(app))
+}
+
+#[track_caller]
+fn assert_restarted(scene: &Scene, manifest: Value, fewest_ready: usize) {
+    let old = scene.run(manifest);
+    assert_eq!(rotate(scene, "app", &old), (vec!["restart app".to_owned()], fewest_ready));
+}
+
+#[track_caller]
+fn assert_evicted_one_at_a_time(scene: &Scene, old: &[Pod], because: &str) {
+    assert_eq!(rotate(scene, "app", old), (evictions_of(old), old.len() - 1));
+    scene.wait_for_event("LifetimeEviction", because);
+}
+
+#[test]
+fn a_deployment_is_restarted_when_it_is_due_and_not_before() {
+    let scene = scene("restart-on-time");
+    let reaper = scene.reaper().start();
+    let old = scene.run(deployment("app", 3));
+    let first = old.iter().map(|pod| pod.created).min().unwrap();
+    let lifetime = jiff::Timestamp::now().duration_since(first).as_secs() as u64 + 3;
+    scene.annotate(&old, LIFETIME, &format!("{lifetime}s"));
+    scene.wait_replaced("app", &old);
+
+    assert_eq!((scene.actions(), scene.fewest_ready("app")), (vec!["restart app".to_owned()], 3));
+    let patch = scene.calls().into_iter().find(|call| call.action().is_some()).unwrap();
+    assert!(patch.received >= first + Duration::from_secs(lifetime));
+    let deployment = scene.get("Deployment", "app");
+    assert!(deployment["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"].is_string());
+    assert!(
+        deployment["metadata"]["managedFields"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|fields| fields["manager"] == "pod-reaper")
+    );
+
+    let event = scene.wait_for_event("LifetimeRestart", "its deadline is");
+    assert_eq!(event["involvedObject"]["uid"], deployment["metadata"]["uid"]);
+    let line = reaper.wait_for_log("action");
+    assert_eq!([&line["action"], &line["result"], &line["owner"]], ["restart", "accepted", "Deployment/app"]);
+    assert!(old.iter().any(|pod| line["uid"] == pod.uid && line["pod"] == pod.name));
+    assert!(line["age"].is_string() && line["deadline"].is_string());
+    assert_eq!(reaper.metric("actions_total restart accepted restart-on-time"), 1.0);
+    reaper.wait_for_log("pod gone");
+}
+
+#[test]
+fn a_deployment_of_one_surges_even_under_a_budget_that_allows_nothing() {
+    let scene = scene("restart-single");
+    scene.guard(budget("app", 1));
+    assert_restarted(&scene, deployment("app", 1), 1);
+}
+
+#[test]
+fn a_stateful_set_is_restarted() {
+    assert_restarted(&scene("restart-stateful"), stateful_set("app", 3), 2);
+}
+
+#[test]
+fn a_daemon_set_is_restarted() {
+    assert_restarted(&scene("restart-daemon"), daemon_set("app"), 2);
+}
+
+#[test]
+fn a_recreate_deployment_of_one_is_restarted() {
+    assert_restarted(
+        &scene("restart-recreate"),
+        deployment("app", 1).spec(json!({"strategy": {"type": "Recreate"}})),
+        0,
+    );
+}
+
+#[test]
+fn a_deployment_whose_pods_are_all_unready_is_restarted() {
+    let scene = scene("restart-unready");
+    let old = scene.run(deployment("app", 2));
+    old.iter().for_each(|pod| scene.set_status(pod, "Running", false));
+    assert_eq!(rotate(&scene, "app", &old).0, ["restart app"]);
+}
+
+fn hasty() -> Value {
+    deployment("app", 4).spec(json!({"strategy": {"rollingUpdate": {"maxUnavailable": 2}}}))
+}
+
+#[test]
+fn a_rollout_that_could_break_a_budget_gives_way_to_evictions() {
+    let scene = scene("no-restart-budget");
+    let old = scene.run(hasty());
+    scene.guard(budget("app", 3));
+    assert_evicted_one_at_a_time(&scene, &old, "could break a PodDisruptionBudget");
+}
+
+#[test]
+fn strategy_restart_overrules_the_budget() {
+    let scene = scene("restart-strategy");
+    scene.guard(budget("app", 4));
+    assert_restarted(&scene, hasty().annotated(STRATEGY, "restart"), 2);
+}
+
+#[test]
+fn strategy_evict_evicts() {
+    let scene = scene("no-restart-strategy");
+    assert_evicted_one_at_a_time(
+        &scene,
+        &scene.run(deployment("app", 3).annotated(STRATEGY, "evict")),
+        "strategy is evict",
+    );
+}
+
+#[test]
+fn a_sibling_that_only_reports_is_not_swept_along() {
+    let scene = scene("no-restart-sibling");
+    let old = scene.run(deployment("app", 3));
+    scene.annotate(&old[..1], STRATEGY, "report");
+    assert_eq!(rotate(&scene, "app", &old[1..]), (evictions_of(&old[1..]), 2));
+    assert_eq!(scene.survivors(&old), 1);
+}
+
+#[test]
+fn a_workload_with_a_controller_of_its_own_is_not_patched() {
+    let scene = scene("no-restart-operator");
+    let operator = scene.create(json!({"kind": "ConfigMap", "metadata": {"name": "operator"}}));
+    assert_evicted_one_at_a_time(&scene, &scene.run(deployment("app", 2).with(owned_by(&operator))), "an operator");
+}
+
+#[test]
+fn a_paused_deployment_is_not_patched() {
+    let scene = scene("no-restart-paused");
+    let old = scene.run(deployment("app", 3));
+    scene.patch(
+        "Deployment",
+        "app",
+        json!({"spec": {"paused": true, "template": {"metadata": {"labels": {"staged": "yes"}}}}}),
+    );
+    assert_evicted_one_at_a_time(&scene, &old, "paused");
+}
+
+#[test]
+fn on_delete_is_not_patched() {
+    for (namespace, workload) in
+        [("no-restart-on-delete", stateful_set("app", 3)), ("no-restart-daemon", daemon_set("app"))]
+    {
+        let scene = scene(namespace);
+        assert_evicted_one_at_a_time(
+            &scene,
+            &scene.run(workload.spec(json!({"updateStrategy": {"type": "OnDelete"}}))),
+            "OnDelete",
+        );
+    }
+}
+
+#[test]
+fn a_partitioned_stateful_set_at_rest_is_not_patched() {
+    let scene = scene("no-restart-partition");
+    let old = scene.run(stateful_set("app", 3).spec(json!({"updateStrategy": {"rollingUpdate": {"partition": 3}}})));
+    scene.patch("StatefulSet", "app", json!({"spec": {"template": {"metadata": {"labels": {"staged": "yes"}}}}}));
+    assert_evicted_one_at_a_time(&scene, &old, "partition");
+}
+
+#[test]
+fn recreate_with_several_replicas_is_not_patched() {
+    let scene = scene("no-restart-recreate");
+    let old = scene.run(deployment("app", 3).spec(json!({"strategy": {"type": "Recreate"}})));
+    assert_evicted_one_at_a_time(&scene, &old, "would stop all replicas");
+}
+
+#[test]
+fn recreate_with_a_finished_pod_lingering_is_not_patched() {
+    let scene = scene("no-restart-lingering");
+    let failed = scene.run(deployment("app", 1).spec(json!({"strategy": {"type": "Recreate"}})));
+    scene.set_status(&failed[0], "Failed", false);
+    let old = wait_for("the replacement", || scene.pods("app").into_iter().find(|pod| pod.ready));
+    assert_evicted_one_at_a_time(&scene, &[old], "would stall Recreate");
+    assert_eq!(scene.survivors(&failed), 1);
+}
+
+#[test]
+fn a_stateful_set_with_an_unready_pod_has_that_one_evicted_first() {
+    let scene = scene("no-restart-unsteady");
+    let old = scene.run(stateful_set("app", 3).spec(json!({"podManagementPolicy": "Parallel"})));
+    scene.set_status(&old[1], "Running", false);
+    assert_eq!(rotate(&scene, "app", &old), (vec!["evict app-1".to_owned(), "restart app".to_owned()], 2));
+    assert_eq!(scene.actions()[0], "evict app-1");
+}
+
+#[test]
+fn a_pod_that_outlives_a_restart_is_evicted_instead_of_restarted_again() {
+    let scene = scene("no-restart-undone");
+    let old = scene.run(deployment("app", 2));
+    // A pod from the very second of the restart could be one of its replacements.
+    wait_until("the next second", || {
+        old.iter().all(|pod| jiff::Timestamp::now().as_second() > pod.created.as_second())
+    });
+    scene.new_pods_become_ready(false);
+    scene.expire(&old);
+    let _reaper = scene.reaper().start();
+    wait_until("the surge", || scene.pods("app").iter().filter(|pod| pod.running).count() == 3);
+    scene.new_pods_become_ready(true);
+    scene.patch("Deployment", "app", json!({"spec": {"template": {"metadata": {"annotations": null}}}}));
+
+    scene.wait_replaced("app", &old);
+    assert_eq!(sorted(scene.actions()), [evictions_of(&old), vec!["restart app".to_owned()]].concat());
+    assert_eq!(scene.fewest_ready("app"), 1);
+    scene.wait_for_event("LifetimeEviction", "outlived the last restart");
+}
+
+#[test]
+fn a_restart_whose_pods_never_get_ready_stalls_frees_its_slot_and_keeps_the_old_pods() {
+    let scene = scene("rollout-stalled");
+    let old = scene.run(deployment("app", 3));
+    scene.new_pods_become_ready(false);
+    scene.expire(&old);
+    let reaper = scene.reaper().args("--rollout-timeout 3s --cooldown 1s").start();
+    reaper.wait_held("RolloutStalled", 3);
+    reaper.wait_for_metric("in_flight", 0);
+    scene.wait_for_event("LifetimeBlocked", "RolloutStalled");
+    assert_eq!(
+        (scene.actions(), scene.fewest_ready("app"), scene.survivors(&old)),
+        (vec!["restart app".to_owned()], 3, 3)
+    );
+}
+
+#[test]
+fn somebody_elses_rollout_is_waited_for() {
+    let scene = scene("rollout-foreign");
+    let old = scene.run(deployment("app", 2));
+    scene.new_pods_become_ready(false);
+    scene.patch("Deployment", "app", json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}}));
+    scene.expire(&old);
+    let reaper = scene.reaper().start();
+    reaper.wait_held("RolloutInProgress", 2);
+
+    let surge = wait_for("the surge", || scene.pods("app").into_iter().find(|pod| pod.running && !pod.ready));
+    scene.new_pods_become_ready(true);
+    scene.set_status(&surge, "Running", true);
+    scene.wait_replaced("app", &old);
+    assert_eq!((scene.actions(), scene.fewest_ready("app")), (vec![], 2));
+}
+
+#[test]
+fn a_stateful_sets_rollout_is_freed_of_its_unready_old_pod() {
+    let scene = scene("rollout-stuck-set");
+    let old = scene.run(stateful_set("app", 3));
+    scene.set_status(&old[0], "Running", false);
+    wait_until("the status", || scene.get("StatefulSet", "app")["status"]["readyReplicas"] == 2);
+    scene.patch("StatefulSet", "app", json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}}));
+    assert_eq!(rotate(&scene, "app", &old), (vec!["evict app-0".to_owned()], 2));
+}
+
+#[test]
+fn a_rollout_that_only_a_dead_node_blocks_falls_to_evictions() {
+    let scene = scene("rollout-dead-node");
+    let old = scene.run(daemon_set("app"));
+    scene.strand(&old[0]);
+    scene.wait_ready("app", 2);
+    scene.patch("DaemonSet", "app", json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}}));
+    scene.expire(&old);
+    let reaper = scene.reaper().start();
+    scene.wait_replaced("app", &old[1..]);
+    reaper.wait_for_metric("in_flight", 0);
+    reaper.wait_for_metric("overdue_pods Terminating", 1);
+    scene.wait_for_event("LifetimeBlocked", "Terminating");
+    assert_eq!((sorted(scene.actions()), scene.fewest_ready("app")), (evictions_of(&old[1..]), 1));
+}
+
+#[test]
+fn a_tiny_lifetime_cannot_spin_faster_than_the_cooldown() {
+    let scene = scene("cooldown");
+    scene.run(deployment("app", 1).annotated(LIFETIME, "1s"));
+    let _reaper = scene.reaper().args("--cooldown 6s").start();
+    wait_until("three rounds", || scene.actions().len() >= 3);
+    scene.wait_for_event("LifetimeBlocked", "Cooldown");
+    let rounds: Vec<jiff::Timestamp> = (scene.cluster.api.items(&scene.path("ReplicaSet", "")).iter())
+        .filter_map(|set| {
+            set["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"]
+                .as_str()?
+                .parse()
+                .ok()
+        })
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect();
+    assert!(rounds.len() >= 2 && rounds.windows(2).all(|pair| pair[1].duration_since(pair[0]).as_millis() >= 5_999));
+    assert!(scene.actions().iter().all(|action| action == "restart app"));
+    assert_eq!(scene.fewest_ready("app"), 1);
+}

@@ -1,0 +1,100 @@
+//! The API server's audit log: an independent witness of what each ServiceAccount did.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Seek, SeekFrom},
+    path::PathBuf,
+};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+pub const POLICY: &str = r#"{"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
+    "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}, {"level": "None"}]}"#;
+
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub account_namespace: String,
+    pub account: String,
+    pub verb: String,
+    /// With its subresource, as in `pods/eviction`.
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+    pub uri: String,
+    pub code: u16,
+    pub received: Timestamp,
+    pub completed: Timestamp,
+}
+
+impl Call {
+    pub fn is_write(&self) -> bool {
+        !["get", "list", "watch"].contains(&self.verb.as_str())
+            && !self.is_dry_run()
+            && self.resource != "selfsubjectaccessreviews"
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.uri.contains("dryRun=All")
+    }
+
+    /// `restart web`, `evict web-0` or `delete web-0`, if the API server accepted such a request.
+    pub fn action(&self) -> Option<String> {
+        let verb = match (self.verb.as_str(), self.resource.as_str()) {
+            _ if !self.is_write() || self.code >= 300 => return None,
+            (_, "leases" | "events") => return None,
+            ("create", "pods/eviction") => "evict",
+            ("patch", _) => "restart",
+            (other, _) => other,
+        };
+        Some(format!("{verb} {}", self.name))
+    }
+}
+
+pub struct AuditLog {
+    path: PathBuf,
+    offset: u64,
+    calls: Vec<Call>,
+}
+
+impl AuditLog {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, offset: 0, calls: Vec::new() }
+    }
+
+    pub fn calls(&mut self) -> &[Call] {
+        let mut file = BufReader::new(File::open(&self.path).unwrap());
+        file.seek(SeekFrom::Start(self.offset)).unwrap();
+        let mut line = String::new();
+        while file.read_line(&mut line).unwrap() > 0 && line.ends_with('\n') {
+            self.offset += line.len() as u64;
+            self.calls.extend(serde_json::from_str(&line).ok().as_ref().and_then(call));
+            line.clear();
+        }
+        &self.calls
+    }
+}
+
+fn call(entry: &Value) -> Option<Call> {
+    let text = |pointer| entry.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
+    let code = entry["responseStatus"]["code"].as_u64().unwrap_or(0) as u16;
+    if text("/verb") == "watch" && text("/stage") != "ResponseStarted" {
+        return None;
+    }
+    let user = text("/user/username");
+    let (account_namespace, account) = user.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+    Some(Call {
+        account_namespace: account_namespace.to_owned(),
+        account: account.to_owned(),
+        verb: text("/verb"),
+        resource: format!("{}/{}", text("/objectRef/resource"), text("/objectRef/subresource"))
+            .trim_end_matches('/')
+            .to_owned(),
+        namespace: text("/objectRef/namespace"),
+        name: text("/objectRef/name"),
+        uri: text("/requestURI"),
+        code,
+        received: text("/requestReceivedTimestamp").parse().ok()?,
+        completed: text("/stageTimestamp").parse().ok()?,
+    })
+}

@@ -1,0 +1,204 @@
+//! etcd, kube-apiserver and kube-controller-manager.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use http::Method;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::{Value, json};
+
+use crate::{
+    Api, Call, Output, Process, RUNTIME, Signal,
+    audit::{self, AuditLog},
+    free_port,
+    kubelet::Kubelet,
+    processes::Sandbox,
+    programs, wait_for, wait_until,
+};
+
+const CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,disruption,garbagecollector,namespace,resourcequota";
+
+pub struct ControlPlane {
+    pub api: Api,
+    pub port: u16,
+    pub admin_kubeconfig: PathBuf,
+    pub(crate) kubelet: Kubelet,
+    audit: Mutex<AuditLog>,
+    api_server: Mutex<(Command, Process)>,
+    others: Vec<Process>,
+    sandbox: Sandbox,
+}
+
+impl ControlPlane {
+    /// One for all the tests of a process that keep to their own namespaces.
+    pub fn shared() -> Arc<Self> {
+        static SHARED: OnceLock<Arc<ControlPlane>> = OnceLock::new();
+        SHARED.get_or_init(Self::start).clone()
+    }
+
+    pub fn start() -> Arc<Self> {
+        Self::start_with(&[], CONTROLLERS)
+    }
+
+    pub fn start_with(api_server_flags: &[&str], controllers: &str) -> Arc<Self> {
+        let [etcd, api_server, manager] = ["etcd", "kube-apiserver", "kube-controller-manager"].map(programs::find);
+        let sandbox = Sandbox::new();
+        let folder = &sandbox.folder;
+        let [store, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        let etcd = sandbox.spawn(Command::new(etcd).current_dir(folder).args(words(&format!(
+            "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000 --listen-client-urls={store} \
+             --advertise-client-urls={store} --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} \
+             --initial-cluster=default={peer}"
+        ))));
+
+        let key = rcgen::KeyPair::generate().unwrap();
+        // Any local user can reach the port, so the administrator's token must not be one to guess.
+        let token: String =
+            rcgen::KeyPair::generate().unwrap().public_key_raw().iter().map(|byte| format!("{byte:02x}")).collect();
+        fs::write(folder.join("sa.key"), key.serialize_pem()).unwrap();
+        fs::write(folder.join("sa.pub"), key.public_key_pem()).unwrap();
+        fs::write(folder.join("tokens.csv"), format!("{token},admin,admin,system:masters\n")).unwrap();
+        fs::write(folder.join("audit.json"), audit::POLICY).unwrap();
+        let port = free_port();
+        let mut command = Command::new(api_server);
+        command.current_dir(folder).args(api_server_flags).args(words(&format!(
+            "--etcd-servers={store} --cert-dir=certs --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
+             --secure-port={port} --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24 \
+             --token-auth-file=tokens.csv --authorization-mode=RBAC \
+             --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=sa.pub \
+             --service-account-signing-key-file=sa.key --disable-admission-plugins=ServiceAccount,TaintNodesByCondition \
+             --audit-policy-file=audit.json --audit-log-path=audit.log --audit-log-maxsize=100000"
+        )));
+        let server = sandbox.spawn(&mut command);
+
+        let admin_kubeconfig = folder.join("admin.kubeconfig");
+        let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": folder.join("certs/apiserver.crt")});
+        fs::write(&admin_kubeconfig, kubeconfig(&cluster, &json!({"token": token}), "default")).unwrap();
+        let api = wait_for("kube-apiserver", || {
+            assert!(
+                etcd.is_running() && server.is_running(),
+                "the control plane ended:\n{}\n{}",
+                etcd.stderr(),
+                server.stderr()
+            );
+            connect(&admin_kubeconfig).filter(is_ready)
+        });
+        let flags = format!(
+            "--kubeconfig=admin.kubeconfig --secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=500 \
+             --controllers={controllers}"
+        );
+        let manager = sandbox.spawn(Command::new(manager).current_dir(folder).args(words(&flags)));
+        Arc::new(Self {
+            kubelet: Kubelet::start(&api),
+            audit: Mutex::new(AuditLog::new(folder.join("audit.log"))),
+            api_server: Mutex::new((command, server)),
+            others: vec![manager, etcd],
+            api,
+            port,
+            admin_kubeconfig,
+            sandbox,
+        })
+    }
+
+    pub fn kill_api_server(&self) {
+        let (_, process) = &*self.api_server.lock().unwrap();
+        process.signal(Signal::SIGKILL);
+        process.output();
+    }
+
+    pub fn restart_api_server(&self) {
+        let (command, process) = &mut *self.api_server.lock().unwrap();
+        *process = self.sandbox.spawn(command);
+        wait_until("kube-apiserver", || is_ready(&self.api));
+    }
+
+    /// Ends every process and removes every file now, for an owner that is about to exit without dropping it.
+    pub fn tear_down(&self) {
+        self.sandbox.clear();
+        for process in self.others.iter().chain([&self.api_server.lock().unwrap().1]) {
+            process.output();
+        }
+    }
+
+    pub fn certificate(&self) -> PathBuf {
+        self.sandbox.folder.join("certs/apiserver.crt")
+    }
+
+    pub fn calls(&self, keep: impl Fn(&Call) -> bool) -> Vec<Call> {
+        let mut calls: Vec<_> = self.audit.lock().unwrap().calls().iter().filter(|call| keep(call)).cloned().collect();
+        calls.sort_by_key(|call| call.received);
+        calls
+    }
+
+    pub fn token(&self, namespace: &str, account: &str) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let reply = self.api.must(Method::POST, &path, &json!({"spec": {"expirationSeconds": 86_400}}));
+        reply["status"]["token"].as_str().unwrap().to_owned()
+    }
+
+    /// The `cluster` entry of a kubeconfig.
+    pub fn endpoint(&self) -> Value {
+        json!({"server": format!("https://127.0.0.1:{}", self.port), "certificate-authority": self.certificate()})
+    }
+
+    pub fn kubeconfig(&self, cluster: &Value, user: &Value, namespace: &str) -> PathBuf {
+        self.file("kubeconfig", kubeconfig(cluster, user, namespace))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.sandbox.path(name)
+    }
+
+    pub fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn spawn(&self, command: &mut Command) -> Process {
+        self.sandbox.spawn(command)
+    }
+
+    /// Runs kubectl, helm or another of the testbed's programs as the administrator.
+    #[track_caller]
+    pub fn run(&self, program: &str, arguments: &[&str]) -> Output {
+        let mut command = Command::new(programs::find(program));
+        self.spawn(command.args(arguments).env("KUBECONFIG", &self.admin_kubeconfig).env("HOME", &self.sandbox.folder))
+            .output()
+    }
+
+    pub(crate) fn anonymous(&self) -> kube::Client {
+        connect(&self.kubeconfig(&self.endpoint(), &json!({}), "default")).unwrap().client
+    }
+}
+
+fn words(text: &str) -> Vec<&str> {
+    text.split_whitespace().collect()
+}
+
+fn kubeconfig(cluster: &Value, user: &Value, namespace: &str) -> String {
+    json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "testbed",
+        "clusters": [{"name": "testbed", "cluster": cluster}],
+        "users": [{"name": "testbed", "user": user}],
+        "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed", "namespace": namespace}}],
+    })
+    .to_string()
+}
+
+fn connect(kubeconfig: &Path) -> Option<Api> {
+    RUNTIME.block_on(async {
+        let file = Kubeconfig::read_from(kubeconfig).ok()?;
+        let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.ok()?;
+        (config.default_retry, config.proxy_url) = (false, None);
+        Some(Api { client: config.try_into().ok()? })
+    })
+}
+
+fn is_ready(api: &Api) -> bool {
+    api.call(Method::GET, "/readyz", &Value::Null).0 == 200
+}

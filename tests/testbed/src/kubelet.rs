@@ -1,0 +1,140 @@
+//! A stand-in for the scheduler and the kubelets. It runs no containers, and sees every change in readiness.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures::StreamExt;
+use http::Method;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube_runtime::watcher::{self, Event};
+use serde_json::{Value, json};
+
+use crate::{Api, RUNTIME};
+
+pub const NODES: usize = 3;
+/// A pod with this annotation never finishes terminating.
+pub const DEAD_NODE: &str = "testbed/dead-node";
+const START_UP: Duration = Duration::from_millis(250);
+const SHUT_DOWN: Duration = Duration::from_millis(100);
+
+pub struct Kubelet {
+    pub state: Arc<Mutex<State>>,
+    task: tokio::task::AbortHandle,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// By namespace and `app` label.
+    pub apps: HashMap<(String, String), App>,
+    /// Namespaces whose new pods run but do not become ready.
+    pub broken: HashSet<String>,
+    started: HashSet<String>,
+}
+
+#[derive(Default)]
+pub struct App {
+    pub ready: HashSet<String>,
+    pub fewest_ready: usize,
+}
+
+impl Kubelet {
+    pub fn start(api: &Api) -> Self {
+        for node in 0..NODES {
+            api.create("", &json!({"kind": "Node", "metadata": {"name": format!("node-{node}")}}));
+        }
+        let state = Arc::<Mutex<State>>::default();
+        Self { task: RUNTIME.spawn(watch(api.clone(), state.clone())).abort_handle(), state }
+    }
+}
+
+impl Drop for Kubelet {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn watch(api: Api, state: Arc<Mutex<State>>) {
+    // The benchmarks' ballast is not worth decoding.
+    let config = watcher::Config::default().labels("!ballast");
+    let mut events = watcher::watcher(kube::Api::<Pod>::all(api.client.clone()), config).boxed();
+    while let Some(event) = events.next().await {
+        let (pod, gone) = match event {
+            Ok(Event::Apply(pod) | Event::InitApply(pod)) => (pod, false),
+            Ok(Event::Delete(pod)) => (pod, true),
+            Ok(Event::Init | Event::InitDone) => continue,
+            Err(_) => {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                continue;
+            }
+        };
+        let (uid, namespace) = (pod.uid().unwrap_or_default(), pod.namespace().unwrap_or_default());
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{}", pod.name_any());
+        let status = pod.status.clone().unwrap_or_default();
+        let terminating = pod.metadata.deletion_timestamp.is_some();
+        let ready = status
+            .conditions
+            .iter()
+            .flatten()
+            .any(|condition| condition.type_ == "Ready" && condition.status == "True");
+
+        let mut state = state.lock().unwrap();
+        let app =
+            state.apps.entry((namespace.clone(), pod.labels().get("app").cloned().unwrap_or_default())).or_default();
+        match ready && !gone && !terminating {
+            true => app.ready.insert(uid.clone()),
+            false => app.ready.remove(&uid),
+        };
+        app.fewest_ready = app.fewest_ready.min(app.ready.len());
+        if gone {
+            state.started.remove(&uid);
+        } else if terminating && !pod.annotations().contains_key(DEAD_NODE) {
+            let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
+            tokio::spawn(after(SHUT_DOWN, api.clone(), Method::DELETE, path, options));
+        } else if status.phase.as_deref() == Some("Pending") && state.started.insert(uid) {
+            tokio::spawn(run(api.clone(), pod, path, !state.broken.contains(&namespace)));
+        }
+    }
+}
+
+async fn run(api: Api, pod: Pod, path: String, ready: bool) {
+    let pod = json!(pod);
+    let named = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields/0/values/0";
+    let node = pod.pointer(named).cloned().unwrap_or(json!("node-0"));
+    let metadata = json!({"name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]});
+    after(
+        Duration::ZERO,
+        api.clone(),
+        Method::POST,
+        format!("{path}/binding"),
+        json!({"metadata": metadata, "target": {"name": node}}),
+    )
+    .await;
+    after(
+        START_UP,
+        api,
+        Method::PATCH,
+        format!("{path}/status"),
+        json!({"metadata": metadata, "status": status("Running", ready)}),
+    )
+    .await;
+}
+
+pub fn status(phase: &str, ready: bool) -> Value {
+    let since = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+    json!({"phase": phase, "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": since}]})
+}
+
+/// Keeps trying while the API server is away.
+async fn after(delay: Duration, api: Api, method: Method, path: String, body: Value) {
+    tokio::time::sleep(delay).await;
+    for _ in 0..300 {
+        if (200..429).contains(&api.send(method.clone(), &path, &body).await.0) {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}

@@ -1,0 +1,50 @@
+//! A real Kubernetes control plane on loopback, for the tests, the demo and the benchmarks. Its calls block and
+//! panic, so that a scenario reads as a list of steps.
+
+mod api;
+mod audit;
+mod control_plane;
+mod kubelet;
+mod link;
+pub mod manifests;
+mod processes;
+pub mod programs;
+mod reaper;
+mod scene;
+
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+pub use api::Api;
+pub use audit::Call;
+pub use control_plane::ControlPlane;
+pub use link::{Fault, Link};
+pub use nix::sys::signal::Signal;
+pub use processes::{Output, Process, free_port, http_get};
+pub use reaper::{Launch, Reaper};
+pub use scene::{Pod, Scene};
+
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
+
+/// Only a test that fails waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}

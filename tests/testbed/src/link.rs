@@ -1,0 +1,188 @@
+//! A link to the API server that fails on request.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use http::{Request, Response, header};
+use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
+use hyper::body::{Frame, Incoming};
+use tokio::{net::TcpListener, sync::broadcast, task::JoinSet};
+
+use crate::{ControlPlane, RUNTIME, wait_until};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fault {
+    Delay(Duration),
+    Answer(u16),
+    Reset,
+    /// The request never arrives, and nothing says so.
+    LoseRequest,
+    /// The request is carried out, and the reply never arrives.
+    LoseReply,
+    /// The reply stops half way.
+    FreezeReply,
+}
+
+pub struct Link {
+    pub port: u16,
+    state: Arc<State>,
+    task: tokio::task::AbortHandle,
+}
+
+struct State {
+    upstream: kube::Client,
+    rules: Mutex<Vec<Rule>>,
+    /// The last words of the watches of pods, or None for all watches to fall silent.
+    watch_endings: broadcast::Sender<Option<Bytes>>,
+}
+
+struct Rule {
+    words: String,
+    fault: Fault,
+    every: u32,
+    most: u32,
+    seen: u32,
+    hits: u32,
+}
+
+type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
+
+impl Link {
+    pub fn to(cluster: &ControlPlane) -> Self {
+        let state = Arc::new(State {
+            upstream: cluster.anonymous(),
+            rules: Mutex::default(),
+            watch_endings: broadcast::channel(4).0,
+        });
+        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let port = listener.local_addr().unwrap().port();
+        Self { port, task: RUNTIME.spawn(accept(listener, state.clone())).abort_handle(), state }
+    }
+
+    /// Applies to each request whose method and URL hold all the `words`.
+    pub fn always(&self, words: &str, fault: Fault) {
+        self.add(words, fault, 1, u32::MAX);
+    }
+
+    pub fn once(&self, words: &str, fault: Fault) {
+        self.add(words, fault, 1, 1);
+    }
+
+    pub fn every(&self, nth: u32, words: &str, fault: Fault) {
+        self.add(words, fault, nth, u32::MAX);
+    }
+
+    /// Until every fault has struck this often.
+    #[track_caller]
+    pub fn wait_for_hits(&self, hits: u32) {
+        wait_until("the link's faults to strike", || {
+            self.state.rules.lock().unwrap().iter().all(|rule| rule.hits >= hits)
+        });
+    }
+
+    /// What is frozen stays frozen.
+    pub fn mend(&self) {
+        self.state.rules.lock().unwrap().clear();
+    }
+
+    pub fn freeze_watches(&self) {
+        self.state.watch_endings.send(None).expect("a watch is open");
+    }
+
+    /// Answers the open watches of pods with 410 Gone. Returns whether any watch was open.
+    pub fn expire_watches(&self) -> bool {
+        let gone = r#"{"type":"ERROR","object":{"kind":"Status","status":"Failure","reason":"Expired","code":410}}"#;
+        self.state.watch_endings.send(Some(format!("{gone}\n").into())).is_ok()
+    }
+
+    fn add(&self, words: &str, fault: Fault, every: u32, most: u32) {
+        self.state.rules.lock().unwrap().push(Rule { words: words.to_owned(), fault, every, most, seen: 0, hits: 0 });
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn accept(listener: TcpListener, state: Arc<State>) {
+    let mut connections = JoinSet::new();
+    while let Ok((stream, _)) = listener.accept().await {
+        drop(stream.set_nodelay(true));
+        let state = state.clone();
+        let service = hyper::service::service_fn(move |request| forward(state.clone(), request));
+        connections.spawn(
+            hyper::server::conn::http1::Builder::new().serve_connection(hyper_util::rt::TokioIo::new(stream), service),
+        );
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+impl State {
+    fn fault_for(&self, line: &str) -> Option<Fault> {
+        let mut rules = self.rules.lock().unwrap();
+        rules
+            .iter_mut()
+            .filter(|rule| rule.hits < rule.most && rule.words.split_whitespace().all(|word| line.contains(word)))
+            .find_map(|rule| {
+                rule.seen += 1;
+                let strikes = rule.seen % rule.every == 0;
+                rule.hits += u32::from(strikes);
+                strikes.then_some(rule.fault)
+            })
+    }
+}
+
+async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Result<Response<Body>> {
+    let line = format!("{} {}", request.method(), request.uri());
+    let (mut head, body) = request.into_parts();
+    let body = body.collect().await?.to_bytes();
+    head.headers.remove(header::HOST);
+    let fault = state.fault_for(&line);
+    match fault {
+        Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
+        Some(Fault::Answer(status)) => return Ok(Response::builder().status(status).body(Body::default())?),
+        Some(Fault::Reset) => anyhow::bail!("reset"),
+        Some(Fault::LoseRequest) => std::future::pending().await,
+        _ => {}
+    }
+    let (head, body) = state.upstream.send(Request::from_parts(head, body.into())).await?.into_parts();
+    let chunks = body.into_data_stream().map(|chunk| chunk.map_err(anyhow::Error::from));
+    let chunks = match fault {
+        Some(Fault::LoseReply) => std::future::pending().await,
+        Some(Fault::FreezeReply) => chunks
+            .take(1)
+            .map(|chunk| chunk.map(|bytes| bytes.slice(..bytes.len() / 2)))
+            .chain(stream::pending())
+            .boxed(),
+        _ if line.contains("watch=true") => {
+            interruptible(chunks.boxed(), state.watch_endings.subscribe(), line.contains("/pods"))
+        }
+        _ => chunks.boxed(),
+    };
+    Ok(Response::from_parts(head, StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data))).boxed_unsync()))
+}
+
+type Chunks = stream::BoxStream<'static, anyhow::Result<Bytes>>;
+
+fn interruptible(chunks: Chunks, endings: broadcast::Receiver<Option<Bytes>>, of_pods: bool) -> Chunks {
+    let next = move |(mut chunks, mut endings): (Chunks, broadcast::Receiver<Option<Bytes>>)| async move {
+        loop {
+            tokio::select! {
+                biased;
+                Ok(ending) = endings.recv() => match ending {
+                    Some(words) if of_pods => return Some((Ok(words), (stream::empty().boxed(), endings))),
+                    Some(_) => {}
+                    None => std::future::pending().await,
+                },
+                chunk = chunks.next() => return Some((chunk?, (chunks, endings))),
+            }
+        }
+    };
+    stream::unfold((chunks, endings), next).boxed()
+}

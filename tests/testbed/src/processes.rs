@@ -1,0 +1,166 @@
+//! Child processes and a scratch folder that cannot outlive their owner, however it ends.
+
+use std::{
+    fs::{self, File},
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::{
+        Mutex,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
+use crate::wait_for;
+
+/// Children join one process group. A shell outside it kills that group and removes the folder as soon as its
+/// standard input closes, which the kernel sees to even after SIGKILL.
+pub struct Sandbox {
+    pub folder: PathBuf,
+    group: i32,
+    helpers: Mutex<[Child; 2]>,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let folder = tempfile::Builder::new().prefix("pod-reaper-").tempdir().unwrap().keep();
+        let quiet = |command: &mut Command| {
+            command.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().unwrap()
+        };
+        let anchor = quiet(Command::new("sleep").arg("2147483647").stdin(Stdio::null()));
+        let script = r#"read -r _; kill -s KILL -- "-$1"; rm -rf "$2" || { sleep 1; rm -rf "$2"; }"#;
+        let janitor = quiet(
+            Command::new("sh").args(["-c", script, "sh", &anchor.id().to_string()]).arg(&folder).stdin(Stdio::piped()),
+        );
+        Self { folder, group: anchor.id() as i32, helpers: Mutex::new([janitor, anchor]) }
+    }
+
+    /// A path that no one else has.
+    pub fn path(&self, name: &str) -> PathBuf {
+        static NUMBER: AtomicU32 = AtomicU32::new(0);
+        self.folder.join(format!("{}-{name}", NUMBER.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub fn spawn(&self, command: &mut Command) -> Process {
+        let (stdout, stderr) = (self.path("stdout"), self.path("stderr"));
+        command.stdin(Stdio::null()).stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
+        let child =
+            command.process_group(self.group).spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+        Process { child: Mutex::new(child), stdout, stderr }
+    }
+
+    pub fn clear(&self) {
+        for helper in self.helpers.lock().unwrap().iter_mut() {
+            helper.wait().unwrap();
+        }
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
+
+pub struct Process {
+    child: Mutex<Child>,
+    stdout: PathBuf,
+    stderr: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct Output {
+    /// None after a signal.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Process {
+    pub fn id(&self) -> u32 {
+        self.child.lock().unwrap().id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let mut child = self.child.lock().unwrap();
+        if child.try_wait().unwrap().is_none() {
+            kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.child.lock().unwrap().try_wait().unwrap().is_none()
+    }
+
+    pub fn stdout(&self) -> String {
+        read(&self.stdout)
+    }
+
+    pub fn stderr(&self) -> String {
+        read(&self.stderr)
+    }
+
+    #[track_caller]
+    pub fn output(&self) -> Output {
+        let status = wait_for("a process to end", || self.child.lock().unwrap().try_wait().unwrap());
+        Output { code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let child = self.child.get_mut().unwrap();
+        drop(child.kill());
+        drop(child.wait());
+    }
+}
+
+impl Output {
+    #[track_caller]
+    pub fn expect(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+}
+
+impl From<std::process::Output> for Output {
+    fn from(output: std::process::Output) -> Self {
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+}
+
+fn read(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
+
+/// Below the range that the kernel hands out, so that it is still free when a program comes to bind it.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let candidate =
+        |_| 10_000 + ((std::process::id() % 200 * 100 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16;
+    (0..20_000).map(candidate).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+/// The status and the body, or None if nothing answers.
+pub fn http_get(address: &str, path: &str) -> Option<(u16, String)> {
+    let mut stream = TcpStream::connect(address).ok()?;
+    stream.set_read_timeout(Some(Duration::from_secs(30))).ok()?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply).ok()?;
+    Some((reply.get(9..12)?.parse().ok()?, reply.split_once("\r\n\r\n")?.1.to_owned()))
+}

@@ -1,0 +1,78 @@
+//! Finds the programs that the testbed runs, and installs them from conda-forge on first use.
+
+use std::{
+    env,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::Command,
+    sync::OnceLock,
+};
+
+use anyhow::{Context, Result, bail};
+
+const FOLDER_VARIABLE: &str = "TESTBED_PROGRAMS";
+const CONTROL_PLANE: &[&str] = &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"];
+const TOOLS: &[&str] = &["kubernetes-helm=4.2.0", "kustomize=5.8.1", "prometheus=2.34.0", "libfaketime=0.9.8"];
+const RATTLER: &str = "py-rattler==0.30.0";
+
+pub fn find(name: &str) -> PathBuf {
+    static FOLDERS: [OnceLock<Result<PathBuf>>; 2] = [OnceLock::new(), OnceLock::new()];
+    let is_tool = !(name.starts_with("kube") || name == "etcd");
+    let specs = if is_tool { TOOLS } else { CONTROL_PLANE };
+    let folder = FOLDERS[usize::from(is_tool)]
+        .get_or_init(|| env::var_os(FOLDER_VARIABLE).map_or_else(|| cached(specs), |folder| Ok(folder.into())));
+    let folder = folder.as_ref().unwrap_or_else(|error| panic!("{error:#}"));
+    let found =
+        ["", "bin", "lib/faketime"].iter().map(|place| folder.join(place).join(name)).find(|path| path.is_file());
+    found.unwrap_or_else(|| {
+        panic!("{} has no {name}; put it there, or unset {FOLDER_VARIABLE} to have it installed", folder.display())
+    })
+}
+
+fn cached(specs: &[&str]) -> Result<PathBuf> {
+    let home = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = home.context("neither XDG_CACHE_HOME nor HOME is set")?.join("pod-reaper-testbed");
+    fs::create_dir_all(&cache)?;
+    let lock = File::create(cache.join("lock"))?;
+    lock.lock()?;
+    let folder = cache.join(specs.join("_").replace('=', "-"));
+    if folder.join("complete").exists() {
+        return Ok(folder);
+    }
+    eprintln!("Installing {} into {} (once)", specs.join(" "), cache.display());
+    let mut failures = String::new();
+    for installer in ["micromamba", "mamba", "conda", "python3"] {
+        drop(fs::remove_dir_all(&folder));
+        let installed = match installer {
+            "python3" => with_rattler(&cache, &folder, specs),
+            _ => run(Command::new(installer)
+                .args(["create", "-y", "--override-channels", "-c", "conda-forge", "-p"])
+                .arg(&folder)
+                .args(specs)),
+        };
+        match installed {
+            Ok(()) => return Ok(fs::write(folder.join("complete"), "").map(|()| folder)?),
+            Err(error) => failures += &format!("\n  {installer}: {error}"),
+        }
+    }
+    bail!(
+        "The testbed needs {} from conda-forge. Install micromamba, mamba, conda, or Python 3 with pip; \
+         or put the programs into a folder and name it in {FOLDER_VARIABLE}. Tried:{failures}",
+        specs.join(", ")
+    )
+}
+
+fn with_rattler(cache: &Path, folder: &Path, specs: &[&str]) -> Result<()> {
+    let library = cache.join("rattler");
+    run(Command::new("python3").args(["-m", "pip", "install", "--upgrade", RATTLER, "--target"]).arg(&library))?;
+    let script = include_str!("../install_with_rattler.py");
+    run(Command::new("python3").env("PYTHONPATH", library).args(["-c", script]).arg(folder).args(specs))
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let output = command.output()?;
+    if !output.status.success() {
+        bail!("{}", String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or("it failed"));
+    }
+    Ok(())
+}

@@ -1,0 +1,167 @@
+//! The real binary, as a process.
+
+use std::{ffi::OsStr, path::PathBuf, process::Command, sync::Arc};
+
+use serde_json::{Value, json};
+
+use crate::{ControlPlane, Link, Output, Process, Signal, http_get, wait_for, wait_until};
+
+/// A command line that is not yet running.
+pub struct Launch {
+    cluster: Arc<ControlPlane>,
+    command: Command,
+    namespace: String,
+    account: String,
+    endpoint: Value,
+}
+
+pub struct Reaper {
+    pub name: String,
+    pub process: Process,
+}
+
+impl Launch {
+    /// Runs as an existing ServiceAccount, with no settings.
+    pub fn new(cluster: &Arc<ControlPlane>, binary: &str, namespace: &str, account: &str) -> Self {
+        let mut command = Command::new(binary);
+        command.env_clear().envs([("POD_REAPER_LOG_FORMAT", "json"), ("POD_REAPER_HTTP_ADDR", "127.0.0.1:0")]);
+        Self {
+            cluster: cluster.clone(),
+            command,
+            namespace: namespace.to_owned(),
+            account: account.to_owned(),
+            endpoint: cluster.endpoint(),
+        }
+    }
+
+    /// Split at spaces.
+    pub fn args(mut self, words: &str) -> Self {
+        self.command.args(words.split_whitespace());
+        self
+    }
+
+    pub fn arg(mut self, word: impl AsRef<OsStr>) -> Self {
+        self.command.arg(word);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn config(self, yaml: &str) -> Self {
+        let file = self.cluster.file("settings.yaml", yaml);
+        self.arg("--config").arg(file)
+    }
+
+    pub fn through(mut self, link: &Link) -> Self {
+        self.endpoint = json!({"server": format!("http://127.0.0.1:{}", link.port)});
+        self
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        let user = json!({"token": self.cluster.token(&self.namespace, &self.account)});
+        self.cluster.kubeconfig(&self.endpoint, &user, &self.namespace)
+    }
+
+    pub fn spawn(mut self) -> Reaper {
+        if !self.command.get_envs().any(|(name, _)| name == "KUBECONFIG") {
+            let kubeconfig = self.kubeconfig();
+            self.command.env("KUBECONFIG", kubeconfig);
+        }
+        Reaper { process: self.cluster.spawn(&mut self.command), name: self.account }
+    }
+
+    /// Returns once it is ready.
+    #[track_caller]
+    pub fn start(self) -> Reaper {
+        let reaper = self.spawn();
+        reaper.wait_ready();
+        reaper
+    }
+
+    #[track_caller]
+    pub fn finish(self) -> Output {
+        self.spawn().process.output()
+    }
+}
+
+impl Reaper {
+    /// The lines whose message starts so.
+    pub fn logs(&self, message: &str) -> Vec<Value> {
+        let log = self.process.stderr();
+        let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.filter(|line| line["message"].as_str().is_some_and(|text| text.starts_with(message))).collect()
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, message: &str) -> Value {
+        wait_for(message, || {
+            let running = self.process.is_running();
+            let line = self.logs(message).pop();
+            assert!(running || line.is_some(), "{} ended before it logged {message:?}", self.name);
+            line
+        })
+    }
+
+    pub fn address(&self) -> String {
+        self.wait_for_log("serving")["address"].as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> (u16, String) {
+        http_get(&self.address(), path).unwrap_or_else(|| panic!("{} does not answer", self.name))
+    }
+
+    #[track_caller]
+    pub fn wait_ready(&self) {
+        wait_until("/readyz", || self.get("/readyz").0 == 200);
+    }
+
+    /// The sum of a metric's series that hold all the label values after its name, as in `overdue_pods Degraded`.
+    pub fn metric(&self, query: &str) -> f64 {
+        let mut words = query.split_whitespace();
+        let name = format!("pod_reaper_{}", words.next().unwrap());
+        let metrics = self.get("/metrics").1;
+        let series = metrics.lines().filter(|line| line.split(['{', ' ']).next() == Some(&name));
+        let series = series.filter(|line| words.clone().all(|value| line.contains(&format!("\"{value}\""))));
+        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+
+    #[track_caller]
+    pub fn wait_for_metric(&self, query: &str, value: usize) {
+        wait_until(&format!("{query} to be {value}"), || self.metric(query) == value as f64);
+    }
+
+    /// Until this many pods are held back for that reason.
+    #[track_caller]
+    pub fn wait_held(&self, reason: &str, pods: usize) {
+        self.wait_for_metric(&format!("blocked_pods {reason}"), pods);
+    }
+
+    pub fn leads(&self) -> bool {
+        self.metric("leader") == 1.0
+    }
+
+    #[track_caller]
+    pub fn stop(&self) -> Output {
+        self.process.signal(Signal::SIGTERM);
+        self.process.output().expect(0)
+    }
+
+    pub fn kill(&self) {
+        self.process.signal(Signal::SIGKILL);
+        self.process.output();
+    }
+}
+
+impl Drop for Reaper {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.process.stderr();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("--- the log of {}\n{}", self.name, lines[lines.len().saturating_sub(30)..].join("\n"));
+        }
+    }
+}
