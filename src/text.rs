@@ -79,7 +79,7 @@ mod tests {
 
     #[test]
     fn fingerprints_are_fixed_for_good() {
-        assert_eq!(fingerprint(&["shop", "web"]), 0);
+        assert_eq!(fingerprint(&["shop", "web"]), 0x3b5835df07b22b29);
         assert_ne!(fingerprint(&["sho", "pweb"]), fingerprint(&["shop", "web"]));
     }
 

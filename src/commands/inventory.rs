@@ -77,10 +77,7 @@ impl Inventory {
         let record = cluster.lease(&settings).read(Duration::from_secs(5)).await.ok().flatten();
         let now = cluster.connection.clock().now();
         let stored = record.as_ref().and_then(|record| record.ledger());
-        let mut ledger = match stored.map(|text| Ledger::decode(text, settings.limits, now)) {
-            None => Ledger::new(settings.limits),
-            Some(decoded) => decoded.unwrap_or_else(|_| Ledger::exhausted(settings.limits, now)),
-        };
+        let (mut ledger, _) = Ledger::inherit(stored, settings.limits, settings.election.timings.renew_deadline, now);
         ledger.expire(now);
         Ok(Self { address: cluster.address(), settings, version, now, workloads, errors, ledger })
     }

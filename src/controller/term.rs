@@ -51,14 +51,11 @@ pub enum Origin {
 impl Term {
     pub fn begin(context: Arc<Context>, tenure: &Tenure, index: &Index) -> Self {
         let (limits, now) = (context.settings.limits, context.now());
-        let ledger = match tenure.inherited.as_deref().map(|text| Ledger::decode(text, limits, now)) {
-            None => Ledger::new(limits),
-            Some(Ok(ledger)) => ledger,
-            Some(Err(error)) => {
-                tracing::warn!(%error, "the ledger on the Lease cannot be used, so every limit counts as just spent");
-                Ledger::exhausted(limits, now.plus(context.settings.election.timings.renew_deadline))
-            }
-        };
+        let (ledger, error) =
+            Ledger::inherit(tenure.inherited.as_deref(), limits, context.settings.election.timings.renew_deadline, now);
+        if let Some(error) = error {
+            tracing::warn!(%error, "the ledger on the Lease cannot be used, so every limit counts as just spent");
+        }
         let (agenda, outbox) = (Agenda::new(), Outbox::new(tenure.term));
         let mut term =
             Self { context, ledger, agenda, outbox, looking: Vec::new(), looks: JoinSet::new(), failed: false };

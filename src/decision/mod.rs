@@ -1,6 +1,8 @@
 //! The decision table: from facts about a workload to restart, evict, or wait and why.
 
 mod assemble;
+#[cfg(test)]
+pub mod fixtures;
 mod forecast;
 mod history;
 mod reason;

@@ -1,1 +1,85 @@
+use serde_json::{Value, json};
 
+use super::*;
+use crate::time::at;
+
+const TIMINGS: Timings = Timings { lease_duration: seconds(30), renew_deadline: seconds(20), retry_period: seconds(4) };
+
+const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+fn record(spec: Value) -> Option<Record> {
+    Some(
+        serde_json::from_value(
+            json!({"metadata": {"uid": "u", "resourceVersion": "1", "labels": {"team": "x"}}, "spec": spec}),
+        )
+        .unwrap(),
+    )
+}
+
+/// Reads `lease` at `now`, and returns the write that follows.
+fn claim(elector: &mut Elector, lease: Option<Record>, now: u64) -> Option<Write> {
+    elector.read(lease, seconds(now));
+    if let Next::Write(write) = elector.next(seconds(now), at(now), true, &Draft::default()) {
+        Some(*write)
+    } else {
+        None
+    }
+}
+
+fn candidate() -> Elector {
+    Elector::new("me".to_owned(), TIMINGS, 1)
+}
+
+#[test]
+fn expiry_is_timed_from_the_last_change_seen_with_the_records_duration() {
+    let held =
+        |renewed: &str| record(json!({"holderIdentity": "other", "leaseDurationSeconds": 137, "renewTime": renewed}));
+    let mut elector = candidate();
+    let claims = [("1999", 0), ("1999", 136), ("2999", 137), ("2999", 273), ("2999", 274)]
+        .map(|(renewed, now)| claim(&mut elector, held(renewed), now).is_some());
+    assert_eq!(claims, [false, false, false, false, true]);
+}
+
+#[test]
+fn a_twin_with_our_name_is_waited_for() {
+    assert!(claim(&mut candidate(), record(json!({"holderIdentity": "me", "leaseDurationSeconds": 30})), 0).is_none());
+}
+
+#[test]
+fn the_record_is_written_as_client_go_writes_it() {
+    let mut elector = candidate();
+    let taken =
+        claim(&mut elector, record(json!({"holderIdentity": "", "leaseTransitions": 6, "preferredHolder": "x"})), 0)
+            .unwrap();
+    elector.written(&taken, taken.record.clone());
+    let renewed = claim(&mut elector, Some(taken.record), 4).unwrap().record;
+    let expected = json!({
+        "holderIdentity": "me", "leaseDurationSeconds": 30, "leaseTransitions": 7, "preferredHolder": "x",
+        "acquireTime": "2027-01-15T08:00:00.000000Z", "renewTime": "2027-01-15T08:00:04.000000Z",
+    });
+    assert_eq!((json!(renewed.spec), &json!(renewed.metadata)["labels"]), (expected, &json!({"team": "x"})));
+    let released = elector.release(at(5), &Draft::default()).unwrap();
+    assert_eq!((released.holder(), released.duration()), (None, Some(seconds(1))));
+}
+
+#[test]
+fn the_deadline_counts_from_when_the_last_confirmed_write_was_sent() {
+    let mut elector = candidate();
+    let write = claim(&mut elector, None, 100).unwrap();
+    elector.written(&write, write.record.clone());
+    elector.failed(seconds(110));
+    assert_eq!([119, 120].map(|now| elector.tenure(seconds(now)).is_some()), [true, false]);
+    assert_eq!(elector.patience(seconds(117)), seconds(3));
+}
+
+#[test]
+fn a_ledger_that_was_seen_and_is_gone_is_marked_lost() {
+    let mut elector = candidate();
+    assert_eq!(claim(&mut elector, None, 0).unwrap().record.ledger(), None);
+    let mut lease = record(json!({"holderIdentity": "other"})).unwrap();
+    lease.set_ledger("{}");
+    elector.watched(Some(lease), seconds(1));
+    assert_eq!(claim(&mut elector, None, 2).unwrap().record.ledger(), Some(LOST_LEDGER));
+}

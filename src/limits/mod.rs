@@ -8,6 +8,7 @@ mod tests;
 
 use std::{collections::BTreeMap, time::Duration};
 
+use format::LedgerError;
 use jiff::Timestamp;
 pub use rate::Rate;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,7 @@ use crate::{
     decision::{History, Pace, Step, Workload},
     objects::Subject,
     text::fingerprint,
+    time::Moment,
 };
 
 /// The most that `--max-in-flight` may be, which with this many budgets each keeps the ledger within its bound.
@@ -71,13 +73,25 @@ pub struct Permit {
 }
 
 impl Ledger {
-    pub fn new(limits: Limits) -> Self {
+    fn new(limits: Limits) -> Self {
         Self { limits, spending: Spending::default(), workloads: BTreeMap::new() }
     }
 
-    /// For when the real ledger is lost: whoever wrote it may have spent everything as late as `moment`.
-    pub fn exhausted(limits: Limits, moment: Timestamp) -> Self {
-        Self { spending: Spending::exhausted(moment, &limits), ..Self::new(limits) }
+    /// What a new leader starts from. If the stored ledger cannot be used, whoever wrote it may spend everything
+    /// as late as a renew deadline from now, and the error says why.
+    pub fn inherit(
+        stored: Option<&str>,
+        limits: Limits,
+        renew_deadline: Duration,
+        now: Timestamp,
+    ) -> (Self, Option<LedgerError>) {
+        match stored.map_or(Ok(Self::new(limits)), |text| Self::decode(text, limits, now)) {
+            Ok(ledger) => (ledger, None),
+            Err(error) => (
+                Self { spending: Spending::exhausted(now.plus(renew_deadline), &limits), ..Self::new(limits) },
+                Some(error),
+            ),
+        }
     }
 
     /// From when the run's limit admits `actions` more. `Timestamp::MAX` if time alone is not enough.

@@ -43,7 +43,12 @@ pub fn read(file: &Section) -> Result<Vec<Policy>, SettingsError> {
 
 fn policy(section: &Section) -> Result<Policy, SettingsError> {
     // Left blank, one of these would widen the policy to every pod.
-    if let Some(key) = POLICY_KEYS[1..4].iter().find(|key| section.node.get(key).is_some_and(|node| node.is_null())) {
+    if let Some(key) = POLICY_KEYS[1..4].iter().find(|key| {
+        section
+            .node
+            .get(key)
+            .is_some_and(|node| node.is_null() || node.text().is_some_and(|text| text.trim().is_empty()))
+    }) {
         return Err(
             section.error(&format!("the policy's {key} has no value; give one, or remove the key to match everything"))
         );

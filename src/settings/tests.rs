@@ -1,1 +1,141 @@
+use std::time::Duration;
 
+use super::*;
+
+fn load(arguments: &str, variables: &[(&str, &str)], file: Option<&str>) -> Result<Settings, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("settings.yaml");
+    std::fs::write(&path, file.unwrap_or_default()).unwrap();
+    let config = format!("--config={}", path.display());
+    let words = ["pod-reaper", &config].into_iter().chain(arguments.split_whitespace());
+    let flags = clap::Command::new("pod-reaper").args(flags()).get_matches_from(words);
+    let variables = variables.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
+    Settings::load(&flags, variables.collect()).map_err(|error| error.to_string())
+}
+
+/// All that the controller goes by.
+fn effect(file: &str) -> String {
+    let settings = load("--identity me", &[], Some(file)).unwrap();
+    format!("{:?}", Settings { record: serde_json::Value::Null, ..settings })
+}
+
+#[test]
+fn a_flag_beats_a_variable_an_older_variable_and_the_file_in_that_order() {
+    let (own, older, file) = (("POD_REAPER_MAX_PER_RUN", "2"), ("MAX_REAP_COUNT_PER_RUN", "3"), Some("maxPerRun: 4"));
+    let found = [
+        load("--max-per-run 1", &[own, older], file),
+        load("", &[own, older], file),
+        load("", &[("POD_REAPER_MAX_PER_RUN", ""), older], file),
+        load("", &[], file),
+        load("", &[], None),
+    ];
+    assert_eq!(found.map(|settings| settings.unwrap().limits.max_per_run), [1, 2, 3, 4, 30]);
+}
+
+#[test]
+fn the_replaced_tools_variables_work_unchanged() {
+    for (yes, no) in [("1", "0"), ("t", "f"), ("T", "F"), ("true", "false"), ("TRUE", "FALSE"), ("True", "False")] {
+        let variables = [
+            ("REAPER_NAMESPACES", "shop,billing"),
+            ("MAX_REAPER_COUNT_PER_RUN", "7"),
+            ("REAPER_INTERVAL_IN_SEC", "90"),
+            ("CRON_JOB", yes),
+            ("REAP_EVICTED_PODS", yes),
+            ("REMOTE_EXEC", no),
+        ];
+        let Settings { rules, limits, once, access, .. } = load("", &variables, None).unwrap();
+        assert_eq!(
+            (&rules.scope.namespaces[..], limits.max_per_run, limits.interval),
+            (&["billing", "shop"].map(String::from)[..], 7, Duration::from_secs(90))
+        );
+        assert_eq!((once, rules.reap_evicted, access.in_cluster), (true, true, Some(false)));
+    }
+    assert_eq!(load("", &[("REAPER_NAMESPACES", "ALL")], None).unwrap().rules.scope.parts(), [None]);
+}
+
+#[test]
+fn the_example_file_holds_the_defaults_and_the_docs_name_every_setting() {
+    assert_eq!(effect(include_str!("../../config/pod-reaper.yaml")), effect(""));
+    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md")).unwrap();
+    for setting in catalog::all() {
+        let row = page
+            .lines()
+            .find(|line| line.starts_with(&format!("| `--{}`", setting.name)))
+            .unwrap_or_else(|| panic!("{}", setting.name));
+        assert!(setting.default.is_empty() || row.contains(&format!("| `{}` |", setting.default)), "{row}");
+    }
+}
+
+#[test]
+fn the_way_a_file_is_written_changes_nothing() {
+    let clean = effect("namespaces: [a, b]\nonce: true\n");
+    for file in [
+        "\u{feff}namespaces: a, b\r\nonce: yes\r\n",
+        "---\nnamespaces:\n  - b\n  - a\nonce: \"True\"\ndryRun:\n",
+        r#"{"namespaces": "a,b", "once": true}"#,
+    ] {
+        assert_eq!(effect(file), clean, "{file}");
+    }
+    assert_eq!([effect("\u{feff}"), effect("# nothing\n---\n")], [effect(""), effect("")]);
+}
+
+#[test]
+fn variables_that_kubernetes_adds_for_a_service_are_not_settings() {
+    let links = [
+        ("POD_REAPER_SERVICE_HOST", "10.0.0.7"),
+        ("POD_REAPER_PORT_8080_TCP", "tcp://10.0.0.7:8080"),
+        ("POD_REAPER_METRICS_PORT", "x"),
+    ];
+    assert!(load("", &links, None).is_ok());
+}
+
+#[test]
+fn a_bad_setting_is_named_with_its_source_and_a_right_value() {
+    let window = |fields: &str| format!("policies:\n- name: a\n  windows:\n  - {{{fields}}}");
+    for (result, expected) in [
+        (
+            load("--interval 60", &[], None),
+            r#"--interval: "60" has a number without a unit; write for example 60d, 60h or 60s"#,
+        ),
+        (
+            load("--max-in-flight -1", &[], None),
+            r#"--max-in-flight: "-1" is out of range; write a whole number from 1 to 100"#,
+        ),
+        (load("--namespace-rate 10", &[], None), "such as 10/1m"),
+        (load("--namespace-rate 10/0s", &[], None), "such as 10/1m"),
+        (load("--namespaces=", &[], None), "names no namespace; write all"),
+        (load("--namespaces a --exclude-namespaces a", &[], None), "leaves nothing of --namespaces"),
+        (
+            load("--leader-elect-lease-duration 15s", &[], None),
+            r#""15s" must be longer than the default of --leader-elect-renew-deadline: "20s""#,
+        ),
+        (load("--leader-elect-renew-deadline 4.8s", &[], None), "must be longer than 1.2 times"),
+        (load("", &[("CRON_JOB", "maybe")], None), r#"variable CRON_JOB: "maybe" is neither true nor false"#),
+        (
+            load("", &[("POD_REAPER_DRYRUN", "true")], None),
+            "unknown variable POD_REAPER_DRYRUN; write POD_REAPER_DRY_RUN",
+        ),
+        (
+            load("", &[], Some("\nmax-per-run: 3")),
+            r#"settings.yaml line 2: unknown key "max-per-run"; write maxPerRun"#,
+        ),
+        (load("", &[], Some("once: true\nonce: false")), "line 2: once is given twice"),
+        (load("", &[], Some("once: true\n---\ndryRun: true")), "line 3: the file has a second document"),
+        (load("", &[], Some("selector: {app: web}")), "selector takes text"),
+        (
+            load("", &[], Some("namespaces: [Shop]")),
+            r#"line 1: namespaces: "Shop" has "Shop", which is no namespace name"#,
+        ),
+        (load("", &[], Some("policies:\n- lifetime: 29d")), "line 2: the policy has no name"),
+        (load("", &[], Some("policies:\n- name: a\n  selector:\n  lifetime: 1h")), "selector has no value"),
+        (load("", &[], Some("policies:\n- name: a\n  selector: ''\n  lifetime: 1h")), "selector has no value"),
+        (load("", &[], Some(&window("start: '2:00', end: '25:00'"))), r#"line 4: end: "25:00" is no time of day"#),
+        (load("", &[], Some(&window("start: '2:00', end: '3:00', timeZone: Berlin"))), "such as Europe/Berlin"),
+        (load("", &[], Some(&window("start: '2:00', end: '3:00', days: [Mo]"))), "such as [Mon, Tue]"),
+        (load("", &[], Some(&"#".repeat(2 << 20))), "is larger than 1 MiB"),
+        (load("", &[], Some(&("[".repeat(100) + &"]".repeat(100)))), "nested more than 64 levels"),
+    ] {
+        let message = result.unwrap_err();
+        assert!(message.contains(expected), "{message}");
+    }
+}

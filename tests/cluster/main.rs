@@ -1,7 +1,13 @@
 //! The real binary against a real control plane. What it did is read from the API server's audit log.
 
 mod evictions;
+mod faults;
+mod fleet;
+mod lease;
+mod limits;
+mod reports;
 mod restarts;
+mod running;
 
 use testbed::{ControlPlane, Pod, Scene};
 

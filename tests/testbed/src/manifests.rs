@@ -80,6 +80,10 @@ pub fn budget(app: &str, min_available: u32) -> Value {
     json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec})
 }
 
+pub fn lease(spec: Value) -> Value {
+    json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "pod-reaper"}, "spec": spec})
+}
+
 pub fn owned_by(owner: &Value) -> Value {
     let [name, uid] = ["name", "uid"].map(|field| &owner["metadata"][field]);
     let reference =

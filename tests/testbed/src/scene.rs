@@ -104,9 +104,13 @@ impl Scene {
         self.list(&format!("?labelSelector=app%3D{app}"))
     }
 
+    pub fn all_pods(&self) -> Vec<Pod> {
+        self.list("")
+    }
+
     /// Those of `pods` that still exist.
     pub fn survivors(&self, pods: &[Pod]) -> usize {
-        self.list("").iter().filter(|now| pods.iter().any(|pod| pod.uid == now.uid)).count()
+        self.all_pods().iter().filter(|now| pods.iter().any(|pod| pod.uid == now.uid)).count()
     }
 
     #[track_caller]

@@ -1,0 +1,47 @@
+# Settings for `pod-reaper --config pod-reaper.yaml`. Every value that is set here is the default.
+# Flags and POD_REAPER_* variables win over this file.
+
+# What is covered. A list of namespaces needs only Roles in them.
+namespaces: all
+# excludeNamespaces: [kube-system]
+# selector: tier!=database
+
+# Start before a deadline, so that the rollout is over by then.
+leadTime: 0s
+# Start each workload earlier by its own fixed share of this, so that what was deployed together spreads out.
+jitter: 0s
+# Delete a blocked pod once it is this overdue, even against a PodDisruptionBudget. Off unless set.
+# forceAfter: 24h
+# Also remove pods that the kubelet evicted, annotated or not.
+reapEvicted: false
+
+# At most maxPerRun actions in any span of interval.
+interval: 60s
+maxPerRun: 30
+# Per namespace: a burst of 10, then one every 6 seconds.
+namespaceRate: 10/1m
+# Workloads being replaced at once. One namespace holds at most half.
+maxInFlight: 10
+# Without progress for this long, a replacement is stalled and frees its slot.
+rolloutTimeout: 15m
+# Least time between two rounds on one workload.
+cooldown: 1m
+# Requests per second to the API server.
+apiQps: 20
+
+# Only the holder of the Lease acts. Keep duration > deadline > 1.2 times the period.
+leaderElect: true
+leaderElectLeaseDuration: 30s
+leaderElectRenewDeadline: 20s
+leaderElectRetryPeriod: 4s
+leaderElectResourceName: pod-reaper
+# leaderElectResourceNamespace: pod-reaper
+
+once: false
+dryRun: false
+httpAddr: 0.0.0.0:8080
+logLevel: info
+logFormat: text
+
+# Lifetimes, caps and windows by namespace or label: see compliance.yaml.
+# policies: []
