@@ -201,6 +201,7 @@ impl Controller {
                 Update::Listing(source) => self.index.begin_listing(source),
                 Update::Listed(source) => {
                     self.index.end_listing(&source);
+                    tracing::debug!(namespace = source.namespace, tracked = self.index.tracked(), "listed");
                     self.any_listed = true;
                     self.heard_from(&source);
                 }

@@ -58,8 +58,7 @@ impl Notes {
     pub fn wants_facts(&mut self, now: Timestamp) -> bool {
         self.probes += 1;
         let is_news = std::mem::take(&mut self.nudged) || self.changes_at.is_some_and(|time| time <= now);
-        // The look after a refusal finds out when force may follow.
-        is_news || self.refused.is_none() || self.probes % PROBES_PER_LOOK == 1
+        is_news || self.refused.is_none() || self.probes.is_multiple_of(PROBES_PER_LOOK)
     }
 
     pub fn refuse(&mut self, change: Change, refusal: Refusal) {
@@ -71,7 +70,7 @@ impl Notes {
         if self.refused.is_none() {
             self.probes = 0;
         }
-        self.can_start_at = if self.probes == 0 && refusal.firm { Timestamp::MIN } else { Timestamp::MAX };
+        self.can_start_at = Timestamp::MAX;
         self.refused = Some((change, refusal));
     }
 

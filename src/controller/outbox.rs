@@ -12,7 +12,12 @@ use super::{
     term::Term,
 };
 use crate::{
-    cluster::act::Outcome, decision::Reason, election::Draft, limits::Permit, objects::Subject, schedule::Index,
+    cluster::act::{Change, Outcome},
+    decision::Reason,
+    election::Draft,
+    limits::Permit,
+    objects::Subject,
+    schedule::Index,
 };
 
 pub struct Outbox {
@@ -107,7 +112,12 @@ impl Term {
             Some(Outcome::Refused(refusal) | Outcome::Unknown(refusal)) => {
                 self.failed |= !refusal.reason.is_budget() && refusal.reason != Reason::Terminating;
                 announce::refused(&self.context, notes, &order.record, &refusal, now);
+                let force_may_follow = refusal.firm && self.context.settings.rules.may_force();
+                let force_may_follow = force_may_follow && !matches!(order.change, Change::Delete(_));
                 notes.refuse(order.change, refusal);
+                if force_may_follow {
+                    (notes.nudged, notes.can_start_at) = (true, now);
+                }
             }
         }
         self.rest(&subject, index, now);

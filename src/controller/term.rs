@@ -20,7 +20,7 @@ use crate::{
     time::Moment,
 };
 
-const LOOKS_BY_TURN: usize = 8;
+const LOOKS_BY_TURN: usize = 4;
 const LOOKS_PER_LANE: usize = 2;
 
 pub struct Term {
@@ -67,6 +67,7 @@ impl Term {
                 term.fell_due(subject, index, now);
             }
         }
+        term.agenda.turns.mark_as_backlog();
         index.unchecked_subjects().for_each(|subject| term.inspect(subject, now));
         term
     }
@@ -121,7 +122,7 @@ impl Term {
         while self.running(|origin| matches!(origin, Origin::Turn { .. })) < LOOKS_BY_TURN
             && self.ledger.run_admits_at(demand(&self.looking, None).actions + 1) <= now
             && let Some((subject, slot)) =
-                self.agenda.next_turn(|namespace| room(&self.ledger, &self.looking, namespace, now))
+                self.agenda.turns.next(|namespace| room(&self.ledger, &self.looking, namespace, now))
         {
             self.look(subject, Origin::Turn { slot }, now);
         }
@@ -183,7 +184,7 @@ impl Term {
     }
 
     pub(super) fn others_wait_for_a_turn(&self, namespace: &str, now: Timestamp) -> bool {
-        let mut others = self.agenda.queued_namespaces().filter(|other| *other != namespace);
+        let mut others = self.agenda.turns.namespaces().filter(|other| *other != namespace);
         others.any(|other| room(&self.ledger, &self.looking, other, now) == Room::WithSlot)
     }
 
@@ -198,7 +199,7 @@ impl Term {
     }
 
     fn next_turn_at(&self, now: Timestamp) -> Option<Timestamp> {
-        let mut namespaces = self.agenda.queued_namespaces().peekable();
+        let mut namespaces = self.agenda.turns.namespaces().peekable();
         namespaces.peek()?;
         let run = self.ledger.run_admits_at(1);
         if run > now {

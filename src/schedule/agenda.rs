@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{Place, Room, turns::Turns};
+use super::{Place, turns::Turns};
 use crate::objects::Subject;
 
 /// Looks that wait for a time and not for the limits. Each lane moves by itself, so that a crowd in one does not
@@ -37,7 +37,7 @@ pub enum State {
 /// `T` is what the controller remembers of a subject between looks.
 pub struct Agenda<T> {
     items: BTreeMap<Arc<Subject>, (State, T)>,
-    turns: Turns,
+    pub turns: Turns,
     sleeping: [BTreeSet<(Timestamp, Arc<Subject>)>; 3],
 }
 
@@ -76,14 +76,6 @@ impl<T: Default> Agenda<T> {
             State::Busy => {}
         }
         Some(notes)
-    }
-
-    pub fn next_turn(&mut self, room: impl Fn(&str) -> Room) -> Option<(Arc<Subject>, bool)> {
-        self.turns.next(room)
-    }
-
-    pub fn queued_namespaces(&self) -> impl Iterator<Item = &str> {
-        self.turns.namespaces()
     }
 
     pub fn first_asleep(&self, lane: Lane) -> Option<&(Timestamp, Arc<Subject>)> {

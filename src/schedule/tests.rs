@@ -68,7 +68,7 @@ fn order_of(waiting: &[(&str, u64, bool)], room: impl Fn(&str) -> Room) -> Vec<S
         agenda.set(&Arc::new(subject), State::Queued(Place { deadline: at(deadline), needs_slot }));
     }
     let next = || {
-        let (subject, _) = agenda.next_turn(&room)?;
+        let (subject, _) = agenda.turns.next(&room)?;
         agenda.remove(&subject).map(|()| format!("{}{}", subject.namespace, subject.id))
     };
     std::iter::from_fn(next).collect()
@@ -82,4 +82,22 @@ fn namespaces_take_turns_and_the_most_overdue_goes_first_in_each() {
         order_of(&waiting, |namespace| if namespace == "b" { Room::None } else { Room::WithoutSlot }),
         ["a2", "c8", "a3"]
     );
+}
+
+#[test]
+fn a_namespace_that_joins_a_backlog_goes_first_but_only_once() {
+    let mut turns = Turns::default();
+    let place = |deadline| Place { deadline: at(deadline), needs_slot: false };
+    let subject =
+        |namespace: &str| Arc::new(Subject { id: 0, namespace: namespace.into(), kind: Kind::Pod, name: "".into() });
+    turns.join(&subject("a"), place(1));
+    turns.join(&subject("b"), place(2));
+    turns.mark_as_backlog();
+    let order = [(); 4].map(|()| {
+        turns.join(&subject("new"), place(9));
+        let (next, _) = turns.next(|_| Room::WithSlot).unwrap();
+        turns.leave(&subject("new"), place(9));
+        next.namespace.to_string()
+    });
+    assert_eq!(order, ["new", "a", "b", "new"]);
 }

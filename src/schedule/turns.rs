@@ -63,6 +63,13 @@ impl Turns {
         }
     }
 
+    /// Counts a turn for every namespace in line now. One that joins later goes first, once, so that a pod that
+    /// is on time is not made late by a backlog elsewhere.
+    pub fn mark_as_backlog(&mut self) {
+        self.turns_given += 1;
+        self.lines.values_mut().for_each(|line| line.last_turn = self.turns_given);
+    }
+
     /// Gives the next turn, and says whether it is for a slot. The subject stays in line until it leaves.
     pub fn next(&mut self, room: impl Fn(&str) -> Room) -> Option<(Arc<Subject>, bool)> {
         // An empty line remembers its last turn for a while, or a namespace could jump the queue by rejoining.

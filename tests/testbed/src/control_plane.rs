@@ -29,7 +29,7 @@ pub struct ControlPlane {
     pub(crate) kubelet: Kubelet,
     audit: Mutex<AuditLog>,
     api_server: Mutex<(Command, Process)>,
-    others: Vec<Process>,
+    _others: Vec<Process>,
     sandbox: Sandbox,
 }
 
@@ -96,7 +96,7 @@ impl ControlPlane {
             kubelet: Kubelet::start(&api),
             audit: Mutex::new(AuditLog::new(folder.join("audit.log"))),
             api_server: Mutex::new((command, server)),
-            others: vec![manager, etcd],
+            _others: vec![manager, etcd],
             api,
             port,
             admin_kubeconfig,
@@ -114,14 +114,6 @@ impl ControlPlane {
         let (command, process) = &mut *self.api_server.lock().unwrap();
         *process = self.sandbox.spawn(command);
         wait_until("kube-apiserver", || is_ready(&self.api));
-    }
-
-    /// Ends every process and removes every file now, for an owner that is about to exit without dropping it.
-    pub fn tear_down(&self) {
-        self.sandbox.clear();
-        for process in self.others.iter().chain([&self.api_server.lock().unwrap().1]) {
-            process.output();
-        }
     }
 
     pub fn certificate(&self) -> PathBuf {

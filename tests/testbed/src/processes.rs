@@ -26,7 +26,7 @@ use crate::wait_for;
 pub struct Sandbox {
     pub folder: PathBuf,
     group: i32,
-    helpers: Mutex<[Child; 2]>,
+    helpers: [Child; 2],
 }
 
 impl Sandbox {
@@ -40,7 +40,7 @@ impl Sandbox {
         let janitor = quiet(
             Command::new("sh").args(["-c", script, "sh", &anchor.id().to_string()]).arg(&folder).stdin(Stdio::piped()),
         );
-        Self { folder, group: anchor.id() as i32, helpers: Mutex::new([janitor, anchor]) }
+        Self { folder, group: anchor.id() as i32, helpers: [janitor, anchor] }
     }
 
     /// A path that no one else has.
@@ -56,17 +56,13 @@ impl Sandbox {
             command.process_group(self.group).spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         Process { child: Mutex::new(child), stdout, stderr }
     }
-
-    pub fn clear(&self) {
-        for helper in self.helpers.lock().unwrap().iter_mut() {
-            helper.wait().unwrap();
-        }
-    }
 }
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        self.clear();
+        for helper in &mut self.helpers {
+            drop(helper.wait());
+        }
     }
 }
 

@@ -181,7 +181,7 @@ impl Scene {
     }
 
     /// Makes a ServiceAccount that has no permissions.
-    pub fn account(&self, name: &str) {
+    fn account(&self, name: &str) {
         let account = json!({"metadata": {"name": name}});
         self.cluster.api.call(Method::POST, &path_of("ServiceAccount", &self.namespace), &account);
     }
@@ -200,19 +200,29 @@ impl Scene {
     /// The binary as a ServiceAccount of this namespace, limited to this namespace, with a quick Lease.
     pub fn launch(&self, account: &str) -> Launch {
         self.account(account);
-        Launch::new(&self.cluster, self.binary, &self.namespace, account)
-            .env("POD_REAPER_IDENTITY", account)
-            .env("POD_REAPER_NAMESPACES", &self.namespace)
-            .env("POD_REAPER_API_QPS", "200")
-            .env("POD_REAPER_LEADER_ELECT_LEASE_DURATION", "22s")
-            .env("POD_REAPER_LEADER_ELECT_RETRY_PERIOD", "1s")
+        self.confine(Launch::new(&self.cluster, self.binary, &self.namespace, account), account)
     }
 
     /// The same with every permission.
     pub fn replica(&self, account: &str) -> Launch {
+        self.confine(self.replica_with_defaults(account), account)
+    }
+
+    /// With every permission and no settings, so that it covers the whole cluster.
+    pub fn replica_with_defaults(&self, account: &str) -> Launch {
+        self.account(account);
         self.bind("ClusterRole", &format!("{}-{account}", self.namespace), "cluster-admin", self, account);
         self.wait_allowed(self, account, "*", "*");
-        self.launch(account)
+        Launch::new(&self.cluster, self.binary, &self.namespace, account)
+    }
+
+    fn confine(&self, launch: Launch, identity: &str) -> Launch {
+        launch
+            .env("POD_REAPER_IDENTITY", identity)
+            .env("POD_REAPER_NAMESPACES", &self.namespace)
+            .env("POD_REAPER_API_QPS", "200")
+            .env("POD_REAPER_LEADER_ELECT_LEASE_DURATION", "22s")
+            .env("POD_REAPER_LEADER_ELECT_RETRY_PERIOD", "1s")
     }
 
     pub fn reaper(&self) -> Launch {

@@ -1,0 +1,32 @@
+//! `cargo bench`: the release binary against the real API server. Name parts to run only those.
+
+mod baselines;
+mod churn;
+mod first_day;
+mod handover;
+mod latency;
+mod measure;
+mod pods;
+mod scale;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_pod-reaper");
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let default = ["scale", "latency", "churn", "first-day", "handover"].map(String::from);
+    for part in if arguments.is_empty() { &default[..] } else { &arguments } {
+        match part.as_str() {
+            "scale" => scale::run(&[2_000, 20_000], pods::Shape::Production),
+            "largest" => scale::run(&[150_000], pods::Shape::Lean),
+            "latency" => latency::run(),
+            "churn" => churn::run(),
+            "first-day" => first_day::run(),
+            "handover" => handover::run(),
+            baselines::REFLECTOR | baselines::METADATA_WATCHER => baselines::run(part),
+            _ => {
+                eprintln!("unknown part {part:?}; name any of {}, largest", default.join(", "));
+                std::process::exit(2);
+            }
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Readings of a process from /proc, and summaries.
+
+use std::{fs, time::Duration};
+
+use testbed::Process;
+
+pub fn cpu(process: &Process) -> Duration {
+    let threads = fs::read_dir(format!("/proc/{}/task", process.id())).unwrap().flatten();
+    let nanos = threads.filter_map(|thread| {
+        fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+    });
+    Duration::from_nanos(nanos.sum())
+}
+
+/// Resident memory, the binary's own pages included.
+pub fn peak_mib(process: &Process) -> f64 {
+    status_mib(process, "VmHWM:")
+}
+
+pub fn resident_mib(process: &Process) -> f64 {
+    status_mib(process, "VmRSS:")
+}
+
+fn status_mib(process: &Process, field: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok()).unwrap()
+        / 1_024.0
+}
+
+/// By nearest rank.
+pub fn percentile(values: &[f64], percent: usize) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() * percent).div_ceil(100) - 1]
+}
+
+pub fn millis(from: jiff::Timestamp, to: jiff::Timestamp) -> f64 {
+    to.duration_since(from).as_secs_f64() * 1_000.0
+}
+
+/// Runs `work` for each number, eight at a time.
+pub fn in_parallel(numbers: std::ops::Range<usize>, work: impl Fn(usize) + Sync) {
+    std::thread::scope(|scope| {
+        for first in 0..8 {
+            let (numbers, work) = (numbers.clone(), &work);
+            scope.spawn(move || numbers.skip(first).step_by(8).for_each(work));
+        }
+    });
+}

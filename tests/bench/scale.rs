@@ -1,0 +1,79 @@
+//! Memory and CPU against the size of the cluster.
+
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use serde_json::json;
+use testbed::{ControlPlane, Process, Scene};
+
+use crate::{
+    BINARY, baselines,
+    measure::{cpu, peak_mib},
+    pods::{self, Shape},
+};
+
+const IDLE: Duration = Duration::from_secs(60);
+
+pub fn run(sizes: &[usize], shape: Shape) {
+    let cluster = ControlPlane::start_with(&[], "disruption");
+    let home = Scene::new(&cluster, BINARY, "scale");
+    let namespaces: Vec<_> = (0..100).map(|number| home.neighbour(&number.to_string())).collect();
+    for (created, &size) in [0].iter().chain(sizes).zip(sizes) {
+        pods::fill(&namespaces, *created..size, shape);
+        let bytes = namespaces[0].get("Pod", &pods::name(0)).to_string().len();
+        println!(
+            "\n{size} pods of {bytes} bytes\n\n| | CPU to sync | Time to sync | Peak memory, through a relist |\n|---|---|---|---|"
+        );
+        compare(&home, size);
+    }
+}
+
+fn compare(home: &Scene, size: usize) {
+    let cluster = &home.cluster;
+    let sync = |process: &Process| {
+        let start = Instant::now();
+        wait_for_lists(process, 1);
+        format!("{:.3} s | {:.1} s", cpu(process).as_secs_f64(), start.elapsed().as_secs_f64())
+    };
+    let reaper = home.replica_with_defaults("reaper").args("--log-level debug").spawn();
+    let mut rows = vec![("pod-reaper", sync(&reaper.process), &reaper.process)];
+    reaper.wait_for_metric("tracked_pods", size);
+
+    reaper.wait_for_log("became leader");
+    home.wait_for_event("LeaderElection", "became leader");
+    let (before, since) = (cpu(&reaper.process), jiff::Timestamp::now() + Duration::from_secs(1));
+    std::thread::sleep(IDLE);
+    let idle = (cpu(&reaper.process) - before).div_duration_f64(IDLE) * 100.0;
+    let calls: Vec<_> = home.calls().into_iter().filter(|call| call.received > since).collect();
+    let lists = calls.iter().filter(|call| call.verb == "list").count();
+    let writes = calls.iter().filter(|call| call.is_write() && call.resource != "leases").count();
+
+    let others = [baselines::METADATA_WATCHER, baselines::REFLECTOR].map(|name| {
+        let process = cluster.spawn(
+            Command::new(std::env::current_exe().unwrap()).arg(name).env("KUBECONFIG", &cluster.admin_kubeconfig),
+        );
+        (name, sync(&process), process)
+    });
+    rows.extend(others.iter().map(|(name, figures, process)| (*name, figures.clone(), process)));
+
+    // A restarted API server has no history from before its last write, so every watch gets 410.
+    home.create(json!({"kind": "ConfigMap", "metadata": {"generateName": "write-"}}));
+    cluster.kill_api_server();
+    cluster.restart_api_server();
+    for (name, figures, process) in rows {
+        wait_for_lists(process, 2);
+        println!("| {name} | {figures} | {:.1} MiB |", peak_mib(process));
+    }
+    println!("\nIdle for {IDLE:?}: {idle:.3}% of a core, {lists} lists, {writes} writes other than the Lease");
+    reaper.stop();
+}
+
+fn wait_for_lists(process: &Process, lists: usize) {
+    let start = Instant::now();
+    while process.stdout().matches("listed").count() + process.stderr().matches("\"listed\"").count() < lists {
+        assert!(process.is_running() && start.elapsed() < Duration::from_secs(900), "no list: {}", process.stderr());
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
