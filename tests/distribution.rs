@@ -1,1 +1,170 @@
+//! What users install: the image, the alerts, and the binary from `cargo install`. It needs buildah and promtool,
+//! which conda-forge lacks, and root. Run it with `cargo test --test distribution`.
 
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use serde_json::json;
+use testbed::{ControlPlane, Launch, Output, Scene, Signal, manifests::*, wait_until};
+
+#[track_caller]
+fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}; install it"));
+    Output::from(output).expect(0).stdout.trim().to_owned()
+}
+
+#[test]
+fn the_image_replaces_a_pod_with_what_the_chart_gives_it_and_follows_a_rotated_token() {
+    let cluster = ControlPlane::start();
+    let home = Scene::new(&cluster, "", "pod-reaper");
+    let [stage, storage, credentials, settings] =
+        ["stage", "storage", "credentials", "settings"].map(|name| cluster.path(name));
+    let buildah = || {
+        let mut command = Command::new("buildah");
+        command.args(["--storage-driver", "vfs", "--root"]).arg(&storage).arg("--runroot").arg(storage.join("run"));
+        command
+    };
+    // The builder stage needs a registry, so its script runs here and the folder stands in for it.
+    run(Command::new("deploy/build-static.sh").arg(stage.join("out")));
+    let context = format!("build={}", stage.display());
+    run(buildah().args([
+        "bud",
+        "--pull-never",
+        "--isolation",
+        "chroot",
+        "--build-context",
+        &context,
+        "-f",
+        "deploy/Dockerfile",
+        "-t",
+        "pod-reaper",
+        ".",
+    ]));
+    let image: serde_json::Value = serde_json::from_str(&run(buildah().args(["inspect", "pod-reaper"]))).unwrap();
+    let container = run(buildah().args(["from", "--pull-never", "pod-reaper"]));
+    let root = PathBuf::from(run(buildah().args(["mount", &container])));
+    let files: Vec<_> = fs::read_dir(&root).unwrap().map(|entry| entry.unwrap().metadata().unwrap().len()).collect();
+    assert!(matches!(files[..], [size] if size <= 20_000_000), "{files:?}");
+    assert_eq!(image["OCIv1"]["config"]["User"], "65532:65532");
+
+    // The policy names a time zone, which the image has to know.
+    let values = cluster
+        .file("values.json", json!({"settings": from_yaml(include_str!("../config/compliance.yaml"))[0]}).to_string());
+    cluster
+        .run("helm", &["install", "pod-reaper", "deploy/chart", "-n", "pod-reaper", "-f", values.to_str().unwrap()])
+        .expect(0);
+    home.wait_allowed(&home, "pod-reaper", "list", "pods");
+    let write = |folder: &Path, name: &str, content: &[u8]| {
+        fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(name), content)).unwrap()
+    };
+    let rotate_token = || write(&credentials, "token", cluster.token("pod-reaper", "pod-reaper").as_bytes());
+    rotate_token();
+    write(&credentials, "namespace", b"pod-reaper");
+    write(&credentials, "ca.crt", &fs::read(cluster.certificate()).unwrap());
+    write(
+        &settings,
+        "pod-reaper.yaml",
+        home.get("ConfigMap", "pod-reaper")["data"]["pod-reaper.yaml"].as_str().unwrap().as_bytes(),
+    );
+
+    let spec = &home.get("Deployment", "pod-reaper")["spec"]["template"]["spec"]["containers"][0];
+    let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
+    let mut command = buildah();
+    command.args(["run", "--isolation", "chroot"]);
+    command.arg(format!("--volume={}:/var/run/secrets/kubernetes.io/serviceaccount:ro", credentials.display()));
+    command.arg(format!("--volume={}:{}:ro", settings.display(), text(&spec["volumeMounts"][0]["mountPath"])));
+    command.args(
+        spec["env"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|variable| format!("--env={}={}", text(&variable["name"]), text(&variable["value"]))),
+    );
+    command.args(["--env=KUBERNETES_SERVICE_HOST=127.0.0.1", "--env=POD_REAPER_HTTP_ADDR=127.0.0.1:0"]);
+    command.arg(format!("--env=KUBERNETES_SERVICE_PORT={}", cluster.port)).args([&container, "--"]);
+    command.args(
+        [&image["OCIv1"]["config"]["Entrypoint"], &spec["args"]]
+            .iter()
+            .flat_map(|words| words.as_array().unwrap())
+            .map(text),
+    );
+    let reaper = testbed::Reaper { name: "the image".to_owned(), process: cluster.spawn(&mut command) };
+
+    let apps = home.neighbour("apps");
+    let old = apps.run(deployment("web", 2));
+    apps.expire(&old);
+    apps.wait_replaced("web", &old);
+
+    // A new ServiceAccount of the same name makes the old token worthless.
+    home.delete("ServiceAccount", "pod-reaper");
+    home.create(json!({"kind": "ServiceAccount", "metadata": {"name": "pod-reaper"}}));
+    wait_until("the old token to be refused", || reaper.process.stderr().contains("answered 401"));
+    rotate_token();
+    apps.wait_gone(&[apps.create(expired_pod("later"))].map(|pod| testbed::Pod::from(&pod)));
+    assert_eq!(
+        (home.actions(), apps.fewest_ready("web")),
+        (vec!["restart web".to_owned(), "evict later".to_owned()], 2)
+    );
+
+    reaper.process.signal(Signal::SIGTERM);
+    wait_until("the Lease to be released", || home.holder().is_empty());
+}
+
+#[test]
+fn cargo_install_from_the_package_or_from_git_gives_a_binary_that_does_the_job() {
+    let cluster = ControlPlane::start();
+    let builds = Path::new(env!("CARGO_TARGET_TMPDIR")).join("installs");
+    let cargo = || {
+        let mut command = Command::new(env!("CARGO"));
+        command.env("CARGO_TARGET_DIR", &builds);
+        command
+    };
+    run(cargo().args(["package", "--locked", "--allow-dirty", "--no-verify", "--package", "pod-reaper"]));
+    let (name, outside) = (concat!("pod-reaper-", env!("CARGO_PKG_VERSION")), cluster.path("outside"));
+    fs::create_dir(&outside).unwrap();
+    run(Command::new("tar").arg("xzf").arg(builds.join(format!("package/{name}.crate"))).current_dir(&outside));
+
+    for (origin, source) in
+        [("package", format!("--path={name}")), ("git", format!("--git=file://{}", env!("CARGO_MANIFEST_DIR")))]
+    {
+        run(cargo().args(["install", "--locked", "--root", origin, &source]).current_dir(&outside));
+        let scene = Scene::new(&cluster, "", origin);
+        let old = scene.run(expired_pod("app"));
+        drop(scene.replica_with_defaults("reaper"));
+        let binary = outside.join(origin).join("bin/pod-reaper");
+        Launch::new(&cluster, binary.to_str().unwrap(), origin, "reaper").args("--once").finish().expect(0);
+        scene.wait_gone(&old);
+    }
+}
+
+#[test]
+fn each_alert_passes_its_unit_test_and_has_a_runbook_entry() {
+    run(Command::new("promtool").args(["test", "rules", "tests/data/alerts.test.yaml"]));
+    let rules = &from_yaml(include_str!("../deploy/chart/files/alerts.yaml"))[0]["groups"][0]["rules"];
+    let [cases, runbook] =
+        ["tests/data/alerts.test.yaml", "docs/monitoring.md"].map(|path| fs::read_to_string(path).unwrap());
+    for alert in rules.as_array().unwrap().iter().map(|rule| rule["alert"].as_str().unwrap()) {
+        assert!(
+            cases.contains(&format!("- alertname: {alert}\n")) && runbook.contains(&format!("### {alert}\n")),
+            "{alert}"
+        );
+    }
+}
+
+#[test]
+fn promtool_accepts_every_metric() {
+    let scene = Scene::new(&ControlPlane::start(), env!("CARGO_BIN_EXE_pod-reaper"), "metrics");
+    scene.run(expired_pod("evicted"));
+    scene.run(expired_pod("held").annotated(STRATEGY, "typo"));
+    let reaper = scene.reaper().start();
+    reaper.wait_held("ReportOnly", 1);
+    reaper.wait_for_metric("actions_total", 1);
+    let metrics = reaper.get("/metrics").1;
+    assert_eq!(metrics.matches("# TYPE pod_reaper_").count(), 12);
+    run(Command::new("promtool")
+        .args(["check", "metrics"])
+        .stdin(fs::File::open(scene.cluster.file("metrics", metrics)).unwrap()));
+}

@@ -26,13 +26,19 @@ struct Bounds {
 impl Clock {
     pub fn now(&self) -> Timestamp {
         let local = Timestamp::now();
-        self.bounds().map_or(local, |bounds| bounds.at(Instant::now()).choose(local))
+        self.bounds().map_or(local, |bounds| bounds.choose(local))
+    }
+
+    /// For noting when something was spent. While `now` is an estimate that can still jump ahead, this is not.
+    pub fn not_before_now(&self) -> Timestamp {
+        let local = Timestamp::now();
+        self.bounds().filter(|bounds| !bounds.allow(local)).map_or(local, |bounds| bounds.latest)
     }
 
     /// How far the local clock is ahead of the server's.
     pub fn skew(&self) -> SignedDuration {
         let local = Timestamp::now();
-        local.duration_since(self.bounds().map_or(local, |bounds| bounds.at(Instant::now()).choose(local)))
+        local.duration_since(self.bounds().map_or(local, |bounds| bounds.choose(local)))
     }
 
     pub(super) fn heard(&self, date: Timestamp, sent: Instant) {
@@ -41,7 +47,7 @@ impl Clock {
     }
 
     fn bounds(&self) -> Option<Bounds> {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).map(|bounds| bounds.at(Instant::now()))
     }
 }
 
@@ -63,7 +69,11 @@ impl Bounds {
 
     /// When in doubt the earliest, so that nothing happens early.
     fn choose(self, local: Timestamp) -> Timestamp {
-        if (self.earliest..=self.latest).contains(&local) { local } else { self.earliest }
+        if self.allow(local) { local } else { self.earliest }
+    }
+
+    fn allow(self, local: Timestamp) -> bool {
+        (self.earliest..=self.latest).contains(&local)
     }
 }
 

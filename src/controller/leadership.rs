@@ -28,8 +28,8 @@ pub struct Standing {
     tenure: Option<Tenure>,
     /// Another holder that was seen to renew.
     pub live_rival: Option<String>,
-    /// Since when every attempt at the Lease has failed.
-    pub failing_since: Option<Instant>,
+    /// Attempts at the Lease have kept failing for longer than it lasts.
+    pub locked_out: bool,
 }
 
 #[derive(Default)]
@@ -100,6 +100,7 @@ impl Leadership {
                     standing,
                     start,
                     last_renewal: None,
+                    failing: None,
                     warned_at: None,
                 };
                 tasks.spawn(candidate.run(resigned))
@@ -144,6 +145,8 @@ struct Candidate {
     start: Instant,
     /// The holder and renew time last seen while standing by.
     last_renewal: Option<(String, Option<String>)>,
+    /// From the first to the latest of a series of failures.
+    failing: Option<std::ops::Range<Instant>>,
     warned_at: Option<Instant>,
 }
 
@@ -195,7 +198,7 @@ impl Candidate {
         match reply {
             Ok(record) => {
                 self.elector.written(write, record);
-                self.standing.send_if_modified(|standing| standing.failing_since.take().is_some());
+                self.failing = None;
             }
             Err(error) if is_conflict(&error) => self.elector.conflicted(self.start.elapsed()),
             Err(error) => self.failed(&error),
@@ -204,7 +207,10 @@ impl Candidate {
 
     fn failed(&mut self, error: &ApiError) {
         self.elector.failed(self.start.elapsed());
-        self.standing.send_modify(|standing| standing.failing_since = standing.failing_since.or(Some(Instant::now())));
+        let (now, timings) = (Instant::now(), self.settings.timings);
+        let unbroken = self.failing.take().filter(|failing| now - failing.end < timings.renew_deadline);
+        let failing = self.failing.insert(unbroken.map_or(now, |failing| failing.start)..now);
+        self.standing.send_modify(|standing| standing.locked_out = now - failing.start > timings.lease_duration);
         if self.warned_at.is_none_or(|time| time.elapsed() > Duration::from_secs(60)) {
             self.warned_at = Some(Instant::now());
             tracing::warn!(lease = %self.lease, %error, "cannot read or write the Lease; if this lasts, run pod-reaper doctor");

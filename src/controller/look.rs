@@ -143,13 +143,18 @@ impl Term {
     /// Gives the reason `RateLimited` to what the limits leave undone.
     fn reserve(&mut self, subject: &Arc<Subject>, workload: &Workload, verdicts: &mut [Verdict], now: Timestamp) {
         let others = (demand(&self.looking, None), demand(&self.looking, Some(&subject.namespace)));
-        let until = now.plus(self.context.settings.election.timings.renew_deadline);
+        let until = self
+            .context
+            .connection
+            .clock()
+            .not_before_now()
+            .plus(self.context.settings.election.timings.renew_deadline);
         let one_only = verdicts.iter().filter(|verdict| verdict.is_order()).count() > 1
             && self.others_wait_for_a_turn(&subject.namespace, now);
         let (mut placed, mut denied) = (0, None);
         for number in 0..verdicts.len() {
             let verdict = &verdicts[number];
-            let Some(order) = Order::new(workload, verdict).filter(|_| verdict.is_order()) else { continue };
+            let Some(order) = Order::new(workload, verdict) else { continue };
             let step = verdict.step.as_ref();
             let turn_is_over = one_only && placed > 0;
             match if turn_is_over {

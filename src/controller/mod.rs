@@ -281,10 +281,7 @@ impl Controller {
                 _ if !ready && (self.unlisted.is_empty() || self.last_listed.elapsed() > LIST_PATIENCE) => {
                     Some(Err(ControllerError::NoPods))
                 }
-                _ => standing
-                    .failing_since
-                    .filter(|since| since.elapsed() > settings.election.timings.lease_duration)
-                    .map(|_| Err(ControllerError::NoLease)),
+                _ => standing.locked_out.then_some(Err(ControllerError::NoLease)),
             };
         };
         let end = *self.run_ends.get_or_insert(now.plus(settings.limits.interval));

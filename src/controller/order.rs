@@ -39,8 +39,9 @@ pub struct Record {
 }
 
 impl Order {
+    /// None unless the verdict calls for a request now.
     pub fn new(workload: &Workload, verdict: &Verdict) -> Option<Self> {
-        let record = Record::new(workload, verdict)?;
+        let record = verdict.is_order().then(|| Record::new(workload, verdict))??;
         let change = match (&verdict.step, workload.controller()) {
             (Some(Step::Restart { stamp, .. }), Some(controller)) => Change::Restart {
                 kind: controller.kind,

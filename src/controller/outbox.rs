@@ -97,7 +97,7 @@ impl Term {
     pub(super) fn settle(&mut self, (Parcel { subject, order, permit, workload, .. }, outcome): Sent, index: &Index) {
         let now = self.context.now();
         match outcome {
-            Some(Outcome::Accepted) => self.ledger.settle(permit, now),
+            Some(Outcome::Accepted) => self.ledger.settle(permit, self.context.connection.clock().not_before_now()),
             Some(Outcome::Unknown(_)) => {}
             Some(Outcome::Outdated | Outcome::Refused(_)) | None => self.ledger.refund(permit),
         }

@@ -222,11 +222,12 @@ pub fn untouchable(mirror: bool, terminating: bool, strategy: Strategy) -> Optio
 
 /// Holds back one order, and the pods that would have gone with it or after it.
 pub fn hold_with(verdicts: &mut [Verdict], order: usize, reason: Reason) {
-    let (action, has_followers) = (verdicts[order].action, verdicts[order].step.as_ref().is_some_and(Step::needs_slot));
     verdicts[order].reason = Some(reason);
-    for verdict in
-        verdicts.iter_mut().filter(|verdict| has_followers && verdict.action == action && !verdict.is_order())
-    {
+    if !verdicts[order].step.as_ref().is_some_and(Step::needs_slot) {
+        return;
+    }
+    let action = verdicts[order].action;
+    for verdict in verdicts.iter_mut().filter(|verdict| verdict.action == action && !verdict.is_order()) {
         if verdict.reason.is_none_or(|own| own == Reason::WaitingForReplacement) {
             verdict.reason = Some(reason);
         }

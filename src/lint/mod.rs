@@ -166,7 +166,7 @@ impl<'a> Linter<'a> {
 
     /// Only pods are read, so our keys on the workload itself, or on a CronJob's Job, do nothing.
     fn check_outside_templates(&mut self, manifest: &Manifest, templates: &[&Node]) {
-        if templates.is_empty() {
+        if templates.is_empty() && manifest.kind == Kind::Unknown {
             return;
         }
         let on_pods = |meant| {

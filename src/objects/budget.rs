@@ -1,6 +1,6 @@
 //! PodDisruptionBudgets.
 
-use k8s_openapi::api::policy::v1::PodDisruptionBudgetSpec;
+use k8s_openapi::apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString};
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
@@ -14,9 +14,23 @@ pub struct Budget {
     #[serde(rename = "metadata", default, deserialize_with = "metadata_only")]
     pub head: Object,
     #[serde(default)]
-    spec: PodDisruptionBudgetSpec,
+    spec: Spec,
     #[serde(default)]
     status: Status,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    #[serde(deserialize_with = "selector")]
+    selector: Option<Selector>,
+    min_available: Option<IntOrString>,
+    max_unavailable: Option<IntOrString>,
+    unhealthy_pod_eviction_policy: Option<String>,
+}
+
+fn selector<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Selector>, D::Error> {
+    Ok(Option::<LabelSelector>::deserialize(deserializer)?.and_then(|selector| selector.try_into().ok()))
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -31,8 +45,7 @@ struct Status {
 impl Budget {
     /// An empty selector covers the whole namespace, and a missing one nothing.
     pub fn covers(&self, labels: &Labels) -> bool {
-        let selector = self.spec.selector.clone().and_then(|selector| Selector::try_from(selector).ok());
-        selector.is_some_and(|selector| selector.matches(labels))
+        self.spec.selector.as_ref().is_some_and(|selector| selector.matches(labels))
     }
 
     /// A status that lags behind the spec allows nothing, as in the Eviction API.

@@ -1,10 +1,12 @@
 //! The real binary against a real control plane. What it did is read from the API server's audit log.
 
+mod chart;
 mod evictions;
 mod faults;
 mod fleet;
 mod lease;
 mod limits;
+mod monitoring;
 mod reports;
 mod restarts;
 mod running;

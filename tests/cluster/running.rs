@@ -269,3 +269,12 @@ fn an_expiry_in_a_template_is_reported_at_once_and_never_acted_on() {
     reaper.wait_for_metric("tracked_pods", 0);
     assert_eq!((scene.actions(), scene.survivors(&old)), (vec![], 3));
 }
+
+#[test]
+fn once_exits_2_if_it_is_locked_out_of_the_lease() {
+    let scene = scene("once-locked-out");
+    let link = Link::to(&scene.cluster);
+    link.always("PUT leases", Fault::Answer(403));
+    let output = scene.reaper().through(&link).args("--once").args(crate::fleet::SHORT_LEASE).finish().expect(2);
+    assert!(output.stderr.contains("the Lease cannot be taken"), "{output:?}");
+}

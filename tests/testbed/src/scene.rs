@@ -22,6 +22,19 @@ pub struct Pod {
     pub ready: bool,
 }
 
+impl From<&Value> for Pod {
+    fn from(pod: &Value) -> Self {
+        let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+        Self {
+            name: pod["metadata"]["name"].as_str().unwrap().to_owned(),
+            uid: pod["metadata"]["uid"].as_str().unwrap().to_owned(),
+            created: pod["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap(),
+            running: pod["status"]["phase"] == "Running",
+            ready: conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True"),
+        }
+    }
+}
+
 impl Scene {
     pub fn new(cluster: &Arc<ControlPlane>, binary: &'static str, namespace: &str) -> Self {
         cluster.api.create("", &json!({"kind": "Namespace", "metadata": {"name": namespace}}));
@@ -244,30 +257,24 @@ impl Scene {
         self.cluster.api.must(Method::PUT, &self.path(&format!("{kind}Binding"), name), &binding);
     }
 
+    /// Whether a ServiceAccount of `home` may do this in this namespace, to an object of any name.
+    pub fn allows(&self, home: &Scene, account: &str, verb: &str, resource: &str) -> bool {
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let group = if resource == "leases" { "coordination.k8s.io" } else { "" };
+        let request = json!({"namespace": self.namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource});
+        let user = format!("system:serviceaccount:{}:{account}", home.namespace);
+        let review = json!({"spec": {"user": user, "resourceAttributes": request}});
+        self.cluster.api.must(Method::POST, "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)["status"]["allowed"]
+            == true
+    }
+
     /// The authorizer learns of a binding a moment after it is stored.
     pub fn wait_allowed(&self, home: &Scene, account: &str, verb: &str, resource: &str) {
-        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-        let review = json!({"spec": {
-            "user": format!("system:serviceaccount:{}:{account}", home.namespace),
-            "resourceAttributes": {"namespace": self.namespace, "verb": verb, "resource": resource, "subresource": subresource},
-        }});
-        let ask = || self.cluster.api.must(Method::POST, "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review);
-        wait_until("the permission", || ask()["status"]["allowed"] == true);
+        wait_until("the permission", || self.allows(home, account, verb, resource));
     }
 
     fn list(&self, query: &str) -> Vec<Pod> {
-        let pod = |pod: &Value| Pod {
-            name: pod["metadata"]["name"].as_str().unwrap().to_owned(),
-            uid: pod["metadata"]["uid"].as_str().unwrap().to_owned(),
-            created: pod["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap(),
-            running: pod["status"]["phase"] == "Running",
-            ready: pod["status"]["conditions"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .any(|is| is["type"] == "Ready" && is["status"] == "True"),
-        };
-        self.cluster.api.items(&(path_of("Pod", &self.namespace) + query)).iter().map(pod).collect()
+        self.cluster.api.items(&(path_of("Pod", &self.namespace) + query)).iter().map(Pod::from).collect()
     }
 
     fn with_app<T>(&self, app: &str, read: impl FnOnce(&mut kubelet::App) -> T) -> T {

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: pod-reaper
+description: Gives pods a maximum lifetime, and replaces them without downtime
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.29.0-0"

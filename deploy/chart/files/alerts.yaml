@@ -1,0 +1,75 @@
+# The reasons left out by name are those of a normal rotation. Only the leader reports pods, and `max` keeps the
+# moment of a handover from counting them twice.
+groups:
+  - name: pod-reaper
+    rules:
+      - alert: PodReaperPodsOverdue
+        expr: |
+          max by (job, namespace, reason) (
+            pod_reaper_overdue_pods{reason!~"RolloutInProgress|WaitingForReplacement|Terminating|RateLimited|Cooldown|OutsideWindow"}
+          ) > 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Pods in {{ $labels.namespace }} are past their deadline, held by {{ $labels.reason }}: {{ $value }}"
+          runbook: docs/monitoring.md#podreaperpodsoverdue
+      - alert: PodReaperFallingBehind
+        expr: max by (job) (pod_reaper_overdue_max_seconds) > 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A pod is more than an hour past its deadline
+          runbook: docs/monitoring.md#podreaperfallingbehind
+      - alert: PodReaperPodsBlocked
+        expr: |
+          max by (job, namespace, reason) (
+            pod_reaper_blocked_pods{reason!~"RolloutInProgress|WaitingForReplacement|Terminating|RateLimited|Cooldown|OutsideWindow"}
+            unless pod_reaper_overdue_pods == pod_reaper_blocked_pods
+          ) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Pods in {{ $labels.namespace }} will miss their deadline, held by {{ $labels.reason }}"
+          runbook: docs/monitoring.md#podreaperpodsblocked
+      - alert: PodReaperInvalidAnnotations
+        expr: max by (job, namespace) (pod_reaper_invalid_annotations) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Pods in {{ $labels.namespace }} have an invalid annotation: {{ $value }}"
+          runbook: docs/monitoring.md#podreaperinvalidannotations
+      - alert: PodReaperNoLeader
+        expr: max by (job) (pod_reaper_leader) == 0 or absent(pod_reaper_leader)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica leads, so no pod is being replaced
+          runbook: docs/monitoring.md#podreapernoleader
+      - alert: PodReaperLeaderFlapping
+        expr: sum by (job) (changes(pod_reaper_leader[30m])) > 8
+        labels:
+          severity: warning
+        annotations:
+          summary: The leader changed more than four times in half an hour
+          runbook: docs/monitoring.md#podreaperleaderflapping
+      - alert: PodReaperWatchStale
+        expr: time() - min by (job) (pod_reaper_last_sync_timestamp_seconds) > 600
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A watch of pods is not working, so deadlines may be missed
+          runbook: docs/monitoring.md#podreaperwatchstale
+      - alert: PodReaperClockSkew
+        expr: max by (job) (abs(pod_reaper_clock_skew_seconds)) > 5
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A replica's clock differs from the API server's by more than 5 seconds
+          runbook: docs/monitoring.md#podreaperclockskew

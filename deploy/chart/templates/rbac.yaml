@@ -1,0 +1,96 @@
+{{- $needs := include "pod-reaper.needs" . | fromYaml }}
+
+{{- define "pod-reaper.workloadRules" }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch{{ if .force }}, delete{{ end }}]
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, daemonsets]
+  verbs: [get{{ if .acts }}, patch{{ end }}]
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [get, list]
+- apiGroups: [""]
+  resources: [replicationcontrollers]
+  verbs: [get]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list]
+{{- if .acts }}
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+{{- end }}
+
+{{- define "pod-reaper.namespaceRules" }}
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+{{- end }}
+
+{{- define "pod-reaper.leaseRules" }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ (include "pod-reaper.settings" . | fromYaml).leaderElectResourceName | quote }}]
+  verbs: [get, list, watch, create, update]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{- /* A role with its binding. Takes the root, a quoted name, a namespace or "", and the rules. */}}
+{{- define "pod-reaper.role" }}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
+{{- range $suffix := list "" "Binding" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}{{ $suffix }}
+metadata:
+  name: {{ $.name }}
+  {{- with $.namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "pod-reaper.labels" $.root | nindent 4 }}
+{{- if $suffix }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ $.name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $.root.Release.Name | quote }}
+    namespace: {{ $.root.Release.Namespace | quote }}
+{{- else }}
+rules:
+  {{- $.rules | trim | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "pod-reaper.metadata" . | nindent 2 }}
+
+{{- if .Values.rbac.create }}
+  {{- $name := include "pod-reaper.globalName" . }}
+  {{- $workloadRules := include "pod-reaper.workloadRules" $needs }}
+  {{- $clusterRules := print ($needs.everywhere | ternary $workloadRules "") ($needs.namespaceLabels | ternary (include "pod-reaper.namespaceRules" .) "") }}
+  {{- if $clusterRules }}
+    {{- include "pod-reaper.role" (dict "root" . "name" $name "namespace" "" "rules" $clusterRules) }}
+  {{- end }}
+  {{- range $needs.namespaces }}
+    {{- include "pod-reaper.role" (dict "root" $ "name" $name "namespace" . "rules" $workloadRules) }}
+  {{- end }}
+  {{- if $needs.lease }}
+    {{- include "pod-reaper.role" (dict "root" . "name" (printf "%s-lease" .Release.Name | quote) "namespace" .Release.Namespace "rules" (include "pod-reaper.leaseRules" .)) }}
+  {{- end }}
+{{- end }}

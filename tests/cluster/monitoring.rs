@@ -1,0 +1,55 @@
+//! The dashboard, against a real Prometheus.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+use testbed::{free_port, http_get, manifests::*, programs, wait_until};
+
+use crate::scene;
+
+#[test]
+fn every_query_of_the_dashboard_answers_and_a_standby_adds_nothing() {
+    let scene = scene("monitoring");
+    let cluster = &scene.cluster;
+    scene.run(expired_pod("held"));
+    scene.guard(budget("held", 1));
+    scene.run(pod("typo").annotated(LIFETIME, "30"));
+    scene.run(expired_pod("evicted"));
+    let replicas = ["a", "b"].map(|name| scene.replica(name).start());
+
+    let targets = json!([{"targets": replicas.each_ref().map(|replica| replica.address())}]);
+    let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "pod-reaper", "static_configs": targets}]});
+    let address = format!("127.0.0.1:{}", free_port());
+    let mut prometheus = Command::new(programs::find("prometheus"));
+    prometheus
+        .arg("--config.file")
+        .arg(cluster.file("prometheus.yaml", config.to_string()))
+        .arg("--storage.tsdb.path")
+        .arg(cluster.path("tsdb"));
+    let _prometheus = cluster.spawn(prometheus.args(["--web.listen-address", &address]));
+    let query = |expression: &str| -> Option<f64> {
+        let encoded: String = form_urlencoded::byte_serialize(expression.replace("$job", ".*").as_bytes()).collect();
+        let (status, body) = http_get(&address, &format!("/api/v1/query?query={encoded}"))?;
+        assert!(status != 400 && status != 422, "{expression}: {body}");
+        let reply: Value = serde_json::from_str(&body).ok()?;
+        let values = reply["data"]["result"]
+            .as_array()?
+            .iter()
+            .map(|series| series["value"][1].as_str().unwrap().parse::<f64>().unwrap());
+        values.reduce(|a, b| a + b).filter(|sum| sum.is_finite())
+    };
+
+    wait_until("both replicas to be scraped", || query("up") == Some(2.0));
+    let dashboard: Value = serde_json::from_str(include_str!("../../deploy/chart/files/dashboard.json")).unwrap();
+    for panel in dashboard["panels"].as_array().unwrap().iter().filter(|panel| panel["type"] != "row") {
+        let (title, expression) = (panel["title"].as_str().unwrap(), panel["targets"][0]["expr"].as_str().unwrap());
+        let expected = match title {
+            "Overdue pods" | "Invalid annotations" | "Pods with a lifetime" | "Leaders" => Some(1.0),
+            "Overdue pods by reason" | "Due and held back now" => Some(1.0),
+            "Actions in 5 minutes" => Some(2.0),
+            _ => None,
+        };
+        wait_until(title, || query(expression).is_some_and(|value| expected.is_none_or(|expected| value == expected)));
+    }
+    assert_eq!(query("pod_reaper_overdue_pods"), Some(1.0));
+}
