@@ -130,7 +130,7 @@ fn cargo_install_from_the_package_or_from_git_gives_a_binary_that_does_the_job()
     for (origin, source) in
         [("package", format!("--path={name}")), ("git", format!("--git=file://{}", env!("CARGO_MANIFEST_DIR")))]
     {
-        run(cargo().args(["install", "--locked", "--root", origin, &source]).current_dir(&outside));
+        run(cargo().args(["install", "--locked", "--debug", "--root", origin, &source]).current_dir(&outside));
         let scene = Scene::new(&cluster, "", origin);
         let old = scene.run(expired_pod("app"));
         drop(scene.replica_with_defaults("reaper"));

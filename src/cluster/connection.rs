@@ -9,13 +9,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
+use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::{Client, Config, client::Body, core::Status};
 use serde::de::DeserializeOwned;
 
-use super::{AccessError, ApiError, Clock, throttle::Throttle};
+use super::{AccessError, ApiError, Clock, client, throttle::Throttle};
 
 /// A link that says nothing for this long is taken to be frozen.
 const SILENCE: Duration = Duration::from_secs(12);
@@ -44,12 +44,8 @@ pub struct Reply {
 
 impl Connection {
     /// Sends nothing yet, so it works while the API server is away.
-    pub async fn new(mut config: Config, qps: Option<NonZeroU32>, clock: Clock) -> Result<Self, AccessError> {
-        // Otherwise kube repeats a refused eviction for minutes, long after the facts have changed.
-        config.default_retry = false;
-        let agent = HeaderValue::from_static(concat!("pod-reaper/", env!("CARGO_PKG_VERSION")));
-        config.headers.push((header::USER_AGENT, agent));
-        let client = Mutex::new(build(config.clone()).await?);
+    pub async fn new(config: Config, qps: Option<NonZeroU32>, clock: Clock) -> Result<Self, AccessError> {
+        let client = Mutex::new(client::build(config.clone()).await?);
         let shared =
             Shared { config, client, reconnecting: AtomicBool::new(false), throttle: qps.map(Throttle::new), clock };
         Ok(Self { shared: Arc::new(shared), background: false })
@@ -88,13 +84,11 @@ impl Connection {
     /// Waits only for the head of the reply.
     pub async fn begin(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
         let client = self.shared.client.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        if client.valid_until().is_some_and(|expiry| expiry <= Timestamp::now()) {
-            self.reconnect();
-        }
         let sent = Instant::now();
         // A write may take as long as its caller allows.
         let patience = if request.method() == Method::GET { SILENCE } else { Duration::from_secs(3_600) };
         let response = self.within(patience, client.send(request)).await??;
+        // The token may have been rotated, or an exec plugin's certificate have expired.
         if response.status() == StatusCode::UNAUTHORIZED {
             self.reconnect();
         }
@@ -124,7 +118,7 @@ impl Connection {
         let shared = self.shared.clone();
         if !shared.reconnecting.swap(true, Ordering::Relaxed) {
             tokio::spawn(async move {
-                match build(shared.config.clone()).await {
+                match client::build(shared.config.clone()).await {
                     Ok(client) => *shared.client.lock().unwrap_or_else(PoisonError::into_inner) = client,
                     Err(error) => tracing::warn!(%error, "keeping the old credentials"),
                 }
@@ -132,14 +126,6 @@ impl Connection {
             });
         }
     }
-}
-
-/// Off the main thread, because it runs a kubeconfig's exec plugin and waits for it.
-async fn build(config: Config) -> Result<Client, AccessError> {
-    let unusable =
-        |error: &dyn std::fmt::Display| AccessError::Kubeconfig(crate::text::printable(&error.to_string(), 500));
-    let built = tokio::task::spawn_blocking(|| Client::try_from(config)).await;
-    built.map_err(|error| unusable(&error))?.map_err(|error| unusable(&error))
 }
 
 fn date_of(headers: &HeaderMap) -> Option<Timestamp> {

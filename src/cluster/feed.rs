@@ -13,7 +13,7 @@ use tokio::{
 use super::{
     ApiError, Connection,
     read::{Filter, Resource, backoff},
-    watch::Watch,
+    watch::{Page, Watch},
 };
 use crate::{
     lifetime::Rules,
@@ -27,6 +27,7 @@ pub enum Update {
     Listed(Source),
     /// The source cannot be read until somebody acts.
     Refused(Source),
+    Page(Page),
     Pod(Box<Object>),
     PodGone(Box<Object>),
     /// Other policies now apply to the namespace.
@@ -86,7 +87,14 @@ impl Feed {
             self.rules.scope.excluded.iter().map(|name| format!("metadata.namespace!={name}")).collect();
         fields.extend(source.failed_only.then(|| "status.phase=Failed".to_owned()));
         let filter = Filter { labels: self.rules.scope.selector.clone(), fields: fields.join(",") };
-        let watch = self.watch(Resource::PODS, source.namespace.clone(), filter.clone(), !source.failed_only);
+        let mut watch = self.watch(Resource::PODS, source.namespace.clone(), filter.clone(), !source.failed_only);
+        if !source.failed_only {
+            let feed = self.clone();
+            watch.on_page = Some(Box::new(move |page| {
+                let feed = feed.clone();
+                Box::pin(async move { feed.send(Update::Page(page)).await })
+            }));
+        }
         let mut events = pin!(watch.events::<Object>());
         let mut rereads = self.rereads.subscribe();
         let mut trouble = Trouble::new(Resource::PODS, source.namespace.as_deref());
@@ -135,13 +143,14 @@ impl Feed {
         for failures in 1.. {
             let mut pages = self.connection.pages(Resource::PODS, namespace, filter);
             let error = loop {
-                match pages.next::<Object>().await {
-                    Ok(Some(pods)) => {
-                        for pod in pods {
-                            self.send(Update::Pod(Box::new(pod.metadata.into()))).await;
+                let mut pods = Vec::new();
+                match pages.next(|pod: Object| pods.push(pod.metadata)).await {
+                    Ok(true) => {
+                        for metadata in pods {
+                            self.send(Update::Pod(Box::new(metadata.into()))).await;
                         }
                     }
-                    Ok(None) => return,
+                    Ok(false) => return,
                     Err(error) => break error,
                 }
             };
@@ -197,6 +206,7 @@ impl Feed {
             metadata_only,
             seconds: self.watch_seconds,
             on_request,
+            on_page: None,
         }
     }
 

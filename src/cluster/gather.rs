@@ -135,7 +135,7 @@ async fn owner(
 fn reference_to(kind: Kind, owner: &OwnerObject) -> OwnerReference {
     OwnerReference {
         api_version: kind.api_version(),
-        kind: kind.to_string(),
+        kind: kind.name().to_owned(),
         name: owner.head.name().to_owned(),
         uid: owner.head.uid().to_owned(),
         ..OwnerReference::default()

@@ -52,6 +52,7 @@ impl LeaseApi {
             metadata_only: false,
             seconds: 60,
             on_request: Box::new(drop),
+            on_page: None,
         };
         watch.events::<DynamicObject>().filter_map(async |event| match event {
             Ok(Event::Apply(lease) | Event::InitApply(lease)) => serde_json::from_value(json!(lease)).ok().map(Some),

@@ -1,6 +1,7 @@
 //! The only I/O with Kubernetes.
 
 pub mod act;
+mod client;
 mod clock;
 mod connection;
 mod error;
@@ -9,6 +10,7 @@ pub mod feed;
 mod gather;
 mod kubeconfig;
 pub mod lease;
+mod page;
 mod read;
 pub mod survey;
 mod throttle;

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use http::Method;
 use kube::core::Selector;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::{
     ApiError, Connection,
     connection::{LONGEST_READ, Reply, request},
+    page,
 };
 use crate::objects::Kind;
 
@@ -75,17 +76,6 @@ impl Filter {
     }
 }
 
-#[derive(Deserialize)]
-struct Page<T> {
-    metadata: PageMetadata,
-    items: Option<Vec<T>>,
-}
-
-#[derive(Deserialize)]
-struct PageMetadata {
-    r#continue: Option<String>,
-}
-
 pub struct Pages<'a> {
     connection: &'a Connection,
     url: String,
@@ -94,15 +84,16 @@ pub struct Pages<'a> {
 }
 
 impl Pages<'_> {
-    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<Vec<T>>, ApiError> {
-        let Some(token) = self.token.take() else { return Ok(None) };
+    /// Returns whether there was another page.
+    pub async fn next<T: DeserializeOwned>(&mut self, each: impl FnMut(T)) -> Result<bool, ApiError> {
+        let Some(token) = self.token.take() else { return Ok(false) };
         let (url, attempts) = match token.as_str() {
             "" => (self.url.clone(), 1),
             token => (format!("{}&continue={}", self.url, escaped(token)), PAGE_ATTEMPTS),
         };
-        let page: Page<T> = persistently(attempts, || async { self.connection.fetch(&url).await?.decode() }).await?;
-        self.token = page.metadata.r#continue.filter(|next| !next.is_empty());
-        if self.token == Some(token) { Err(ApiError::Undecodable) } else { Ok(Some(page.items.unwrap_or_default())) }
+        let reply = persistently(attempts, || async { self.connection.fetch(&url).await?.success() }).await?;
+        self.token = page::decode(&reply.body, each)?.r#continue.filter(|next| !next.is_empty());
+        if self.token == Some(token) { Err(ApiError::Undecodable) } else { Ok(true) }
     }
 }
 
@@ -129,9 +120,7 @@ impl Connection {
         mut each: impl FnMut(T),
     ) -> Result<(), ApiError> {
         let mut pages = self.pages(resource, namespace, filter);
-        while let Some(items) = pages.next().await? {
-            items.into_iter().for_each(&mut each);
-        }
+        while pages.next(&mut each).await? {}
         Ok(())
     }
 

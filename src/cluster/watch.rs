@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, future::BoxFuture};
 use http::{HeaderValue, Request, Response, header};
 use kube::{
     Api, Client,
@@ -15,10 +15,13 @@ use kube::{
 };
 use kube_runtime::watcher::{self, Event};
 use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio::sync::oneshot;
 
 use super::{
     ApiError, Connection,
     connection::LONGEST_READ,
+    page::{self, Cursor},
     read::{Filter, PAGE_ATTEMPTS, PAGE_SIZE, Resource, backoff, persistently},
 };
 use crate::objects::Object;
@@ -33,6 +36,23 @@ pub struct Watch {
     pub seconds: u32,
     /// Called after each request, with whether it showed the watch to be alive.
     pub on_request: Box<dyn Fn(bool) + Send + Sync>,
+    /// Takes the pages of each list, whose items then do not appear as events. The watcher would copy each page
+    /// twice and decode it whole, which adds a third to the cost of a large list.
+    pub on_page: Option<PageHandler>,
+}
+
+type PageHandler = Box<dyn Fn(Page) -> BoxFuture<'static, ()> + Send + Sync>;
+
+/// The list waits until it has been read.
+pub struct Page {
+    body: Vec<u8>,
+    cursor: oneshot::Sender<Result<Cursor, ApiError>>,
+}
+
+impl Page {
+    pub fn read(self, each: impl FnMut(Object)) {
+        drop(self.cursor.send(page::decode(&self.body, each)));
+    }
 }
 
 impl Watch {
@@ -104,11 +124,7 @@ impl Watch {
             let request = Request::from_parts(head.clone(), Body::empty());
             let response = match is_watch {
                 true => self.connection.begin(request).await,
-                false => self
-                    .connection
-                    .exchange(request, LONGEST_READ)
-                    .await
-                    .and_then(|reply| Ok(Response::new(reply.success()?.body.into()))),
+                false => self.list(request).await,
             };
             (self.on_request)(is_watch && response.as_ref().is_ok_and(|response| response.status().is_success()));
             match response {
@@ -120,6 +136,15 @@ impl Watch {
             }
         };
         persistently(if is_later_page { PAGE_ATTEMPTS } else { 1 }, attempt).await
+    }
+
+    async fn list(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
+        let body = self.connection.exchange(request, LONGEST_READ).await?.success()?.body;
+        let Some(on_page) = &self.on_page else { return Ok(Response::new(body.into())) };
+        let (cursor, read) = oneshot::channel();
+        on_page(Page { body, cursor }).await;
+        let emptied = json!({"metadata": read.await.unwrap_or(Err(ApiError::Timeout))?, "items": []});
+        Ok(Response::new(emptied.to_string().into_bytes().into()))
     }
 }
 

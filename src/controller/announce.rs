@@ -47,7 +47,7 @@ pub fn refused(context: &Context, notes: &mut Notes, record: &Record, refusal: &
 pub fn unreadable(context: &Context, notes: &mut Notes, subject: &Subject, error: &ApiError, now: Timestamp) {
     let regarding = Reference {
         api_version: subject.kind.api_version(),
-        kind: subject.kind.to_string(),
+        kind: subject.kind.name().to_owned(),
         namespace: subject.namespace.to_string(),
         name: subject.name.to_string(),
         uid: String::new(),

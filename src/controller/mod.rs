@@ -32,7 +32,7 @@ use crate::{
         feed::{self, Update},
         lease::LeaseApi,
     },
-    objects::Subject,
+    objects::{Object, Subject},
     schedule::{Index, Source, pod_id},
     settings::Settings,
     telemetry::Telemetry,
@@ -210,16 +210,11 @@ impl Controller {
                     self.heard_from(&source);
                 }
                 Update::Namespace(name, labels) => self.index.set_namespace(name, labels),
-                Update::Pod(pod) => {
+                Update::Page(page) => {
                     self.last_listed = Instant::now();
-                    let subject = Subject::of(&pod);
-                    if let (true, Some(term)) =
-                        (self.index.apply(&pod, &subject, &self.context.settings.rules), &mut self.term)
-                    {
-                        term.inspect(&Arc::new(subject.clone()), now);
-                    }
-                    changed.push(subject);
+                    page.read(|pod| changed.extend(self.apply(&pod, now)));
                 }
+                Update::Pod(pod) => changed.extend(self.apply(&pod, now)),
                 Update::PodGone(pod) => {
                     if let (Some(deadline), Some(_)) = (self.index.remove(pod_id(pod.uid())), &self.term) {
                         let (age, late) = (brief(now.after(pod.created().unwrap_or(now))), brief(now.after(deadline)));
@@ -240,6 +235,17 @@ impl Controller {
             self.index.advance(now).iter().for_each(|subject| term.fell_due(subject, &self.index, now));
             changed.iter().for_each(|subject| term.pod_changed(subject, &self.index));
         }
+    }
+
+    /// Returns the pod's subject, if a leader is there to care.
+    fn apply(&mut self, pod: &Object, now: Timestamp) -> Option<Subject> {
+        let subject = Subject::of(pod);
+        let unchecked = self.index.apply(pod, &subject, &self.context.settings.rules);
+        let term = self.term.as_mut()?;
+        if unchecked {
+            term.inspect(&Arc::new(subject.clone()), now);
+        }
+        Some(subject)
     }
 
     /// A namespace that is forbidden must not keep the others waiting.

@@ -37,7 +37,7 @@ pub fn workload(kind: Kind, namespace: &str, name: &str, pods: Vec<Pod>) -> Work
         restarted_at: None,
     };
     Workload {
-        reference: Reference { kind: kind.to_string(), ..Reference::pod(namespace, name, name) },
+        reference: Reference { kind: kind.name().to_owned(), ..Reference::pod(namespace, name, name) },
         owner: Owner::Known(controller),
         pods,
         terminating: false,

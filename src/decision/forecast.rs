@@ -26,7 +26,7 @@ pub fn gap_in_service(workload: &Workload, verdict: &Verdict) -> Option<&'static
     let action = verdict.action.filter(|_| verdict.obstacle != Some(Obstacle::Finished))?;
     let Some(controller) = workload.controller() else {
         return match verdict.obstacle {
-            Some(Obstacle::NoWorkload) if workload.reference.kind == Kind::Job.to_string() => None,
+            Some(Obstacle::NoWorkload) if workload.reference.kind == Kind::Job.name() => None,
             Some(Obstacle::NoWorkload) => Some("nothing replaces the pod"),
             _ => (workload.pods.len() == 1).then_some("its only pod stops first"),
         };

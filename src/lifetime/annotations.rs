@@ -110,10 +110,17 @@ fn misplaced_keys(annotations: &Labels, labels: &Labels) -> Vec<Problem> {
 
 /// The key of ours that `key` is, or resembles.
 pub fn meant_key(key: &str) -> Option<&'static str> {
-    // This runs on every key of every pod, so most must leave here.
-    let suspect = key.starts_with(['p', 'P']) || key.ends_with("ime") || key.contains("reaper");
-    if !suspect {
+    // This runs on every key of every pod, so most must leave here, by how their last word begins or ends.
+    let name = key.as_bytes().rsplit(|byte| matches!(byte, b'/' | b'.')).next().unwrap_or_default();
+    let begins = |start: &[u8]| name.get(..2).is_some_and(|own| own.eq_ignore_ascii_case(start));
+    let ends = |end: &[u8]| name.last_chunk::<3>().is_some_and(|own| own.eq_ignore_ascii_case(end));
+    if !([b"li", b"ex", b"le", b"st"].iter().any(|start| begins(*start))
+        || [b"ime", b"-at", b"egy"].iter().any(|end| ends(*end)))
+    {
         return None;
+    }
+    if let Some(exact) = KEYS.into_iter().find(|ours| *ours == key) {
+        return Some(exact);
     }
     nearest(key, KEYS).or_else(|| {
         let (prefix, name) = key.split_once('/')?;

@@ -145,6 +145,9 @@ impl Rules {
 
 /// The same for every pod of a workload, across its revisions and on every replica of the reaper.
 fn share_of(jitter: Duration, pod: &Object) -> Duration {
+    if jitter.is_zero() {
+        return jitter;
+    }
     let owner = pod.controller().map_or(pod.name(), |owner| &owner.name);
     let revision = pod.labels().get("pod-template-hash");
     let workload = revision.and_then(|hash| owner.strip_suffix(hash.as_str())).unwrap_or(owner);

@@ -106,7 +106,7 @@ impl Linter<'_> {
         let pod =
             Pod { created: self.now, ready: true, budgets: budgets.collect(), terms: terms.clone(), ..Pod::default() };
         Workload {
-            reference: Reference { kind: template.kind.to_string(), ..Reference::default() },
+            reference: Reference { kind: template.kind.name().to_owned(), ..Reference::default() },
             owner,
             pods: (0..count).map(|ordinal| Pod { ordinal, ..pod.clone() }).collect(),
             terminating: false,

@@ -11,7 +11,10 @@ pub use budget::Budget;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 pub use owner::{OwnerObject, Update};
-use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 pub use subject::Subject;
 
 pub type Labels = BTreeMap<String, String>;
@@ -141,7 +144,13 @@ fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
 
 /// One odd field must not fail the page of a list that it came in.
 fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
-    Ok(serde_json::from_value(serde_json::Value::deserialize(deserializer)?).unwrap_or_default())
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Field<T> {
+        Expected(T),
+        Odd(IgnoredAny),
+    }
+    Ok(if let Field::Expected(value) = Field::deserialize(deserializer)? { value } else { T::default() })
 }
 
 /// The kinds whose behaviour we know. The names are stored in the ledger.
@@ -170,8 +179,21 @@ impl Kind {
     /// The group matters: OpenKruise has a `StatefulSet` of its own.
     pub fn of_owner(api_version: &str, kind: &str) -> Self {
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        let known = |known: &Self| known.resource().0 == group && known.to_string() == kind;
+        let known = |known: &Self| known.resource().0 == group && known.name() == kind;
         Self::OWNERS.into_iter().find(known).unwrap_or(Self::Unknown)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pod => "Pod",
+            Self::Deployment => "Deployment",
+            Self::ReplicaSet => "ReplicaSet",
+            Self::StatefulSet => "StatefulSet",
+            Self::DaemonSet => "DaemonSet",
+            Self::ReplicationController => "ReplicationController",
+            Self::Job => "Job",
+            Self::Unknown => "Unknown",
+        }
     }
 
     pub fn api_version(self) -> String {
@@ -189,12 +211,6 @@ impl Kind {
             Self::ReplicationController => ("", "replicationcontrollers"),
             Self::Job => ("batch", "jobs"),
         }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Debug::fmt(self, formatter)
     }
 }
 

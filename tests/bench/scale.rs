@@ -10,7 +10,7 @@ use testbed::{ControlPlane, Process, Scene};
 
 use crate::{
     BINARY, baselines,
-    measure::{cpu, peak_mib},
+    measure::{cpu, peak_mib, percentile},
     pods::{self, Shape},
 };
 
@@ -32,13 +32,20 @@ pub fn run(sizes: &[usize], shape: Shape) {
 
 fn compare(home: &Scene, size: usize) {
     let cluster = &home.cluster;
-    let sync = |process: &Process| {
-        let start = Instant::now();
-        wait_for_lists(process, 1);
-        format!("{:.3} s | {:.1} s", cpu(process).as_secs_f64(), start.elapsed().as_secs_f64())
+    let start_reaper = || home.replica_with_defaults("reaper").args("--log-level debug").spawn();
+    let start_baseline = |name: &str| {
+        cluster.spawn(
+            Command::new(std::env::current_exe().unwrap()).arg(name).env("KUBECONFIG", &cluster.admin_kubeconfig),
+        )
     };
-    let reaper = home.replica_with_defaults("reaper").args("--log-level debug").spawn();
-    let mut rows = vec![("pod-reaper", sync(&reaper.process), &reaper.process)];
+    // The two that the target compares take turns, so that a busy moment of the machine hits both.
+    let repeats = if size <= 20_000 { 4 } else { 0 };
+    let dry_run = || home.replica_with_defaults("repeat").args("--log-level debug --dry-run").spawn();
+    let (own, stock): (Vec<_>, Vec<_>) =
+        (0..repeats).map(|_| (sync(&dry_run().process), sync(&start_baseline(baselines::METADATA_WATCHER)))).unzip();
+
+    let reaper = start_reaper();
+    let mut rows = vec![("pod-reaper", medians(own, &reaper.process), &reaper.process)];
     reaper.wait_for_metric("tracked_pods", size);
 
     reaper.wait_for_log("became leader");
@@ -50,11 +57,9 @@ fn compare(home: &Scene, size: usize) {
     let lists = calls.iter().filter(|call| call.verb == "list").count();
     let writes = calls.iter().filter(|call| call.is_write() && call.resource != "leases").count();
 
-    let others = [baselines::METADATA_WATCHER, baselines::REFLECTOR].map(|name| {
-        let process = cluster.spawn(
-            Command::new(std::env::current_exe().unwrap()).arg(name).env("KUBECONFIG", &cluster.admin_kubeconfig),
-        );
-        (name, sync(&process), process)
+    let others = [(baselines::METADATA_WATCHER, stock), (baselines::REFLECTOR, Vec::new())].map(|(name, earlier)| {
+        let process = start_baseline(name);
+        (name, medians(earlier, &process), process)
     });
     rows.extend(others.iter().map(|(name, figures, process)| (*name, figures.clone(), process)));
 
@@ -68,6 +73,18 @@ fn compare(home: &Scene, size: usize) {
     }
     println!("\nIdle for {IDLE:?}: {idle:.3}% of a core, {lists} lists, {writes} writes other than the Lease");
     reaper.stop();
+}
+
+/// Seconds of CPU and of waiting, from the start of the process to the end of its list.
+fn sync(process: &Process) -> (f64, f64) {
+    let start = Instant::now();
+    wait_for_lists(process, 1);
+    (cpu(process).as_secs_f64(), start.elapsed().as_secs_f64())
+}
+
+fn medians(earlier: Vec<(f64, f64)>, last: &Process) -> String {
+    let (cpu, time): (Vec<_>, Vec<_>) = earlier.into_iter().chain([sync(last)]).unzip();
+    format!("{:.3} s | {:.1} s", percentile(&cpu, 50), percentile(&time, 50))
 }
 
 fn wait_for_lists(process: &Process, lists: usize) {

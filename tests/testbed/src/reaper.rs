@@ -126,7 +126,7 @@ impl Reaper {
         let metrics = self.get("/metrics").1;
         let series = metrics.lines().filter(|line| line.split(['{', ' ']).next() == Some(&name));
         let series = series.filter(|line| words.clone().all(|value| line.contains(&format!("\"{value}\""))));
-        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).fold(0.0, |sum, value| sum + value)
     }
 
     #[track_caller]

@@ -1,0 +1,42 @@
+//! Builds kube's client.
+
+use http::{HeaderValue, header};
+use hyper_util::{
+    client::legacy::{self, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use kube::{Client, Config, client::ConfigExt};
+use tower::{BoxError, ServiceBuilder};
+
+use super::AccessError;
+use crate::text::printable;
+
+/// Off the main thread, because it runs a kubeconfig's exec plugin and waits for it.
+pub async fn build(mut config: Config) -> Result<Client, AccessError> {
+    // Otherwise kube repeats a refused eviction for minutes, long after the facts have changed.
+    config.default_retry = false;
+    let agent = HeaderValue::from_static(concat!("pod-reaper/", env!("CARGO_PKG_VERSION")));
+    config.headers.push((header::USER_AGENT, agent));
+    let built =
+        tokio::task::spawn_blocking(|| if config.proxy_url.is_some() { config.try_into() } else { direct(config) });
+    let unusable = |error: &dyn std::fmt::Display| AccessError::Kubeconfig(printable(&error.to_string(), 500));
+    built.await.map_err(|error| unusable(&error))?.map_err(|error| unusable(&error))
+}
+
+/// kube's own stack leaves Nagle's algorithm on, which costs the first request of each connection 40 ms: most of a
+/// handover.
+fn direct(config: Config) -> kube::Result<Client> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    let mut http = legacy::Client::builder(TokioExecutor::new());
+    // Each pooled connection keeps its buffer, which would otherwise grow to 400 KB.
+    http.pool_timer(TokioTimer::new()).http1_max_buf_size(64 << 10);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http.build(config.rustls_https_connector_with_connector(tcp)?));
+    Ok(Client::new(service, config.default_namespace))
+}
