@@ -42,7 +42,9 @@ pub fn nearest<T: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = T
     let word = letters(&clip(word, 80));
     candidates
         .into_iter()
-        .map(|candidate| (strsim::osa_distance(&word, &letters(candidate.as_ref())), candidate))
+        .map(|candidate| (letters(candidate.as_ref()), candidate))
+        .filter(|(spelling, _)| spelling.len().abs_diff(word.len()) <= 2)
+        .map(|(spelling, candidate)| (strsim::osa_distance(&word, &spelling), candidate))
         .filter(|(distance, _)| *distance <= 2)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, candidate)| candidate)

@@ -102,16 +102,32 @@ pub fn read(source: impl Read, bounds: Bounds, mut each: impl FnMut(Node)) -> Re
     }
     let text = decode(&bytes)?;
     let mut tree = Tree { bounds, open: Vec::new(), anchors: HashMap::new(), values: 0 };
-    for event in Parser::new_from_str(&text) {
-        let (event, span) = event.map_err(|error| match error.info() {
-            info if info.contains("recursion limit") => YamlError::TooDeep(error.marker().line()),
-            info => YamlError::Syntax(error.marker().line(), crate::text::printable(&info, 200)),
-        })?;
-        if let Some(document) = tree.add(event, span.start.line())?.filter(|document| !document.is_null()) {
-            each(document);
+    for (lines_before, part) in json_stream(&text).unwrap_or(vec![(0, &text)]) {
+        for event in Parser::new_from_str(part) {
+            let (event, span) = event.map_err(|error| match (error.info(), lines_before + error.marker().line()) {
+                (info, line) if info.contains("recursion limit") => YamlError::TooDeep(line),
+                (info, line) => YamlError::Syntax(line, crate::text::printable(&info, 200)),
+            })?;
+            tree.add(event, lines_before + span.start.line())?
+                .into_iter()
+                .filter(|node| !node.is_null())
+                .for_each(&mut each);
         }
     }
     Ok(())
+}
+
+/// JSON documents that follow each other without `---`, as jq prints them, each with the lines before it.
+fn json_stream(text: &str) -> Option<Vec<(usize, &str)>> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
+    let (mut parts, mut start, mut lines) = (Vec::new(), 0, 0);
+    while let Some(value) = values.next() {
+        let part = &text[start..values.byte_offset()];
+        value.ok().filter(|_| part.ends_with('}'))?;
+        parts.push((lines, part));
+        (start, lines) = (start + part.len(), lines + part.matches('\n').count());
+    }
+    Some(parts)
 }
 
 fn decode(bytes: &[u8]) -> Result<String, YamlError> {
@@ -225,6 +241,12 @@ mod tests {
             let value = |key| document.get("use").unwrap().get(key).map(|node| (node.text().unwrap(), node.line));
             assert_eq!((value("a"), value("b")), (Some(("1", 3)), Some(("3", 6))));
         }
+    }
+
+    #[test]
+    fn json_documents_need_no_separator() {
+        let found = documents(b"{\"a\":\n 1}\n{\"a\": 2} {\"a\": 3}\n").unwrap();
+        assert_eq!(found.iter().map(|document| document.get("a").unwrap().line).collect::<Vec<_>>(), [2, 3, 3]);
     }
 
     #[test]

@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::{ApiError, Connection, connection::request, read::Resource};
 use crate::{
-    decision::{RESTARTED_AT, Reason, Refusal},
+    decision::{Action, RESTARTED_AT, Reason, Refusal},
     objects::{Kind, Reference},
+    text::printable,
 };
 
 #[derive(Debug, Clone)]
@@ -63,31 +64,30 @@ async fn send(connection: &Connection, change: &Change, dry_run: bool, patience:
     let dry_run = if dry_run { "&dryRun=All" } else { "" };
     let url = format!("{url}?fieldManager=pod-reaper&timeout={}ms{dry_run}", patience.as_millis().max(1));
     let reply = async { connection.exchange(request(method, &url, Some(&body))?, patience).await?.success() };
-    reply.await.map_or_else(outcome_of, |_| Outcome::Accepted)
+    reply.await.map_or_else(|error| outcome_of(change, &error), |_| Outcome::Accepted)
 }
 
-fn outcome_of(error: ApiError) -> Outcome {
-    let ApiError::Status(status) = &error else { return Outcome::Unknown(refusal(&error, Reason::ApiError, false)) };
+fn outcome_of(change: &Change, error: &ApiError) -> Outcome {
+    let action = match change {
+        Change::Restart { .. } => Action::Restart,
+        Change::Evict(_) => Action::Evict,
+        Change::Delete(_) => Action::Delete,
+    };
+    let refusal = |reason, firm| Refusal { action, reason, firm, message: error.to_string() };
+    let ApiError::Status(status) = error else { return Outcome::Unknown(refusal(Reason::ApiError, false)) };
     let cause =
         |reason: &str| status.details.iter().flat_map(|details| &details.causes).find(|cause| cause.reason == reason);
     match (status.code, cause("DisruptionBudget")) {
         (404 | 409, _) => Outcome::Outdated,
         (429, Some(cause)) => Outcome::Refused(Refusal {
-            reason: Reason::DisruptionBudget,
-            firm: true,
-            message: crate::text::printable(&cause.message, 300),
+            message: printable(&cause.message, 300),
+            ..refusal(Reason::DisruptionBudget, true)
         }),
         (500, _) if status.message.contains("more than one PodDisruptionBudget") => {
-            Outcome::Refused(refusal(&error, Reason::MultipleBudgets, true))
+            Outcome::Refused(refusal(Reason::MultipleBudgets, true))
         }
-        (403, _) if cause("NamespaceTerminating").is_some() => {
-            Outcome::Refused(refusal(&error, Reason::Terminating, false))
-        }
-        (400..500, _) => Outcome::Refused(refusal(&error, error.reason(), !error.is_passing())),
-        _ => Outcome::Unknown(refusal(&error, Reason::ApiError, false)),
+        (403, _) if cause("NamespaceTerminating").is_some() => Outcome::Refused(refusal(Reason::Terminating, false)),
+        (400..500, _) => Outcome::Refused(refusal(error.reason(), !error.is_passing())),
+        _ => Outcome::Unknown(refusal(Reason::ApiError, false)),
     }
-}
-
-fn refusal(error: &ApiError, reason: Reason, firm: bool) -> Refusal {
-    Refusal { reason, firm, message: error.to_string() }
 }

@@ -95,6 +95,10 @@ impl Term {
     }
 
     fn cannot_read(&mut self, subject: &Arc<Subject>, error: &ApiError, index: &Index, now: Timestamp) {
+        if error.reason() == Reason::Forbidden && index.due_pods(subject).next().is_none() {
+            // An earlier leader followed it, under a wider scope.
+            return self.ledger.abandon(subject, None);
+        }
         self.failed = true;
         let Some(notes) = self.agenda.notes(subject) else { return };
         notes.reasons = index.due_pods(subject).map(|(id, _)| (id, error.reason())).collect();
@@ -132,23 +136,16 @@ impl Term {
             _ => None,
         };
         notes.can_start_at = verdicts.iter().filter_map(can_start_at).min().unwrap_or(Timestamp::MAX);
-        if refusal.as_ref().is_some_and(|refusal| {
-            !verdicts.iter().any(|verdict| verdict.reason.or(verdict.overruled) == Some(refusal.reason))
-        }) {
-            notes.refused = None;
-        }
+        let stands = |reason| verdicts.iter().any(|verdict| verdict.reason.or(verdict.overruled) == Some(reason));
+        notes.refused.take_if(|(_, refusal)| !stands(refusal.reason));
         announce::held(&self.context, notes, workload, &verdicts, now);
     }
 
     /// Gives the reason `RateLimited` to what the limits leave undone.
     fn reserve(&mut self, subject: &Arc<Subject>, workload: &Workload, verdicts: &mut [Verdict], now: Timestamp) {
         let others = (demand(&self.looking, None), demand(&self.looking, Some(&subject.namespace)));
-        let until = self
-            .context
-            .connection
-            .clock()
-            .not_before_now()
-            .plus(self.context.settings.election.timings.renew_deadline);
+        let renew_deadline = self.context.settings.election.timings.renew_deadline;
+        let until = self.context.connection.clock().not_before_now().plus(renew_deadline);
         let one_only = verdicts.iter().filter(|verdict| verdict.is_order()).count() > 1
             && self.others_wait_for_a_turn(&subject.namespace, now);
         let (mut placed, mut denied) = (0, None);
@@ -156,12 +153,11 @@ impl Term {
             let verdict = &verdicts[number];
             let Some(order) = Order::new(workload, verdict) else { continue };
             let step = verdict.step.as_ref();
-            let turn_is_over = one_only && placed > 0;
-            match if turn_is_over {
-                Err(Denial::Limit)
-            } else {
-                self.ledger.reserve(subject, workload, step, others, now..until)
-            } {
+            let permit = match one_only && placed > 0 {
+                true => Err(Denial::Limit),
+                false => self.ledger.reserve(subject, workload, step, others, now..until),
+            };
+            match permit {
                 Ok(permit) => {
                     placed += 1;
                     let followed = step.map(|_| workload.id());

@@ -12,8 +12,8 @@ use super::{
     term::Term,
 };
 use crate::{
-    cluster::act::{Change, Outcome},
-    decision::Reason,
+    cluster::act::Outcome,
+    decision::{Action, Reason},
     election::Draft,
     limits::Permit,
     objects::Subject,
@@ -112,8 +112,8 @@ impl Term {
             Some(Outcome::Refused(refusal) | Outcome::Unknown(refusal)) => {
                 self.failed |= !refusal.reason.is_budget() && refusal.reason != Reason::Terminating;
                 announce::refused(&self.context, notes, &order.record, &refusal, now);
-                let force_may_follow = refusal.firm && self.context.settings.rules.may_force();
-                let force_may_follow = force_may_follow && !matches!(order.change, Change::Delete(_));
+                let force_may_follow =
+                    refusal.firm && refusal.action != Action::Delete && self.context.settings.rules.may_force();
                 notes.refuse(order.change, refusal);
                 if force_may_follow {
                     (notes.nudged, notes.can_start_at) = (true, now);

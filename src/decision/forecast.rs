@@ -5,18 +5,19 @@ use crate::objects::Kind;
 
 /// The decision, with the Eviction API's answer worked out from the budgets.
 pub fn forecast<'a>(situation: Situation<'a, '_>) -> Vec<Verdict<'a>> {
-    static BY_BUDGET: Refusal = Refusal { reason: Reason::DisruptionBudget, firm: true, message: String::new() };
-    static BY_SEVERAL: Refusal = Refusal { reason: Reason::MultipleBudgets, firm: true, message: String::new() };
     let answer = |pod: &Pod| match &pod.budgets[..] {
         _ if pod.finished || pod.pending => None,
         [] => None,
-        [budget] => (!budget.allows_eviction(pod.ready)).then_some(&BY_BUDGET),
-        _ => Some(&BY_SEVERAL),
+        [budget] => (!budget.allows_eviction(pod.ready)).then_some(Reason::DisruptionBudget),
+        _ => Some(Reason::MultipleBudgets),
     };
     let verdicts = decide(situation);
     let mut evictions = verdicts.iter().filter(|verdict| verdict.is_order() && verdict.action == Some(Action::Evict));
     match evictions.find_map(|verdict| answer(verdict.pod)) {
-        Some(refusal) => decide(Situation { refusal: Some(refusal), ..situation }),
+        Some(reason) => {
+            let refusal = Refusal { action: Action::Evict, reason, firm: true, message: String::new() };
+            decide(Situation { refusal: Some(&refusal), ..situation })
+        }
         None => verdicts,
     }
 }

@@ -156,6 +156,7 @@ impl History {
 
     /// Drops what time alone ends.
     pub fn expire(&mut self, now: Timestamp, pace: Pace) {
+        self.attempt.take_if(|attempt| attempt.until.plus(pace.rollout_timeout) <= now);
         self.slot &= self.is_replacing() && !self.is_stalled(now, pace);
         self.forced.take_if(|forced| forced.plus(pace.cooldown) <= now);
         self.began.take_if(|began| began.plus(pace.cooldown) <= now);

@@ -159,10 +159,10 @@ impl<'a> Situation<'a, '_> {
     /// What the refused action was to replace shares its reason. Budgets do not guard finished pods.
     fn apply_refusal(&self, verdicts: &mut [Verdict]) {
         let Some(refusal) = self.refusal else { return };
-        let refused = |verdict: &Verdict| !(verdict.pod.finished && refusal.reason.is_budget());
-        let budgets_ignored =
-            refusal.reason.is_budget() && verdicts.iter().any(|v| v.is_order() && v.action == Some(Action::Restart));
-        if budgets_ignored || !verdicts.iter().any(|verdict| verdict.is_order() && refused(verdict)) {
+        let refused = |verdict: &Verdict| {
+            verdict.action == Some(refusal.action) && !(verdict.pod.finished && refusal.reason.is_budget())
+        };
+        if !verdicts.iter().any(|verdict| verdict.is_order() && refused(verdict)) {
             return;
         }
         for verdict in verdicts.iter_mut().filter(|verdict| refused(verdict)) {

@@ -100,6 +100,7 @@ impl fmt::Display for Reason {
 /// The API server's answer to an action that did not go through.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Refusal {
+    pub action: Action,
     pub reason: Reason,
     /// A decision of the cluster and not passing trouble, so force may overrule it.
     pub firm: bool,

@@ -101,7 +101,7 @@ fn passing_trouble_is_never_forced() {
     let (mut set, history) = (three(Kind::ReplicaSet), History::default());
     set.pods[0].terms.timing.as_mut().unwrap().force_at = Some(at(100));
     let action = |firm| {
-        let refusal = Refusal { reason: Reason::ApiError, firm, message: String::new() };
+        let refusal = Refusal { action: Action::Evict, reason: Reason::ApiError, firm, message: String::new() };
         decide(Situation { refusal: Some(&refusal), ..situation(&set, &history, at(200)) })
             .into_iter()
             .find(Verdict::is_order)
@@ -136,4 +136,28 @@ proptest! {
         prop_assert!(!restarts || workload.live().all(|pod| !pod.terms.strategy.only_reports()));
         prop_assert!(verdicts.iter().all(|verdict| verdict.is_order() || verdict.reason.is_some() || restarts));
     }
+}
+
+#[test]
+fn a_refusal_holds_only_its_own_kind_of_action() {
+    let (set, history) = (three(Kind::ReplicaSet), History::default());
+    let first_reason = |action| {
+        let refusal = Refusal { action, reason: Reason::Forbidden, firm: true, message: String::new() };
+        decide(Situation { refusal: Some(&refusal), ..situation(&set, &history, at(200)) })[0].reason
+    };
+    assert_eq!(
+        [Action::Restart, Action::Evict, Action::Delete].map(first_reason),
+        [None, Some(Reason::Forbidden), None]
+    );
+}
+
+#[test]
+fn an_attempt_that_nobody_can_look_into_gives_its_slot_up() {
+    let mut history = History::default();
+    attempt(&three(Kind::Deployment), &mut history, 100);
+    let held = [1_019, 1_020].map(|now| {
+        history.expire(at(now), PACE);
+        history.holds_slot()
+    });
+    assert_eq!(held, [true, false]);
 }

@@ -25,6 +25,10 @@ impl Rate {
     /// they would fit.
     pub fn take(self, full_at: Timestamp, actions: u32, now: Timestamp) -> Result<Timestamp, Timestamp> {
         let Some(actions) = NonZeroU32::new(actions) else { return Ok(full_at) };
+        // Governor counts nanoseconds in 64 bits, and a stored ledger could make it overflow.
+        if actions > self.count || full_at.after(now) > Duration::from_nanos(u64::MAX / 2) {
+            return Err(Timestamp::MAX);
+        }
         let quota = Quota::with_period(self.spacing()).ok_or(Timestamp::MAX)?.allow_burst(self.count);
         let debt = Debt(Cell::new(full_at.after(now).into()));
         let limiter = RateLimiter::<_, _, _, NoOpMiddleware<Duration>>::new(quota, debt, Now);

@@ -186,3 +186,11 @@ proptest! {
         prop_assert!(limits.hold_for(&actions));
     }
 }
+
+#[test]
+fn a_ledger_with_absurd_debts_overflows_nothing() {
+    let reserved = vec![json!({"namespace": "a", "until": at(0)}); 1_000];
+    let text = json!({"version": 1, "spending": {"reserved": reserved}, "workloads": {}}).to_string();
+    let mut ledger = Ledger::decode(&text, Limits::of(1, 1, 365 * 86_400, 1), at(0)).unwrap();
+    assert_eq!((ledger.namespace_admits_at("a", 1, at(0)), spend(&mut ledger, "a", 9)), (Timestamp::MAX, 0));
+}

@@ -13,7 +13,7 @@ const BINARY: &str = env!("CARGO_BIN_EXE_pod-reaper");
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let default = ["scale", "latency", "churn", "first-day", "handover"].map(String::from);
+    let default = ["scale", "latency", "churn", "first-day", "handover", "shutdown"].map(String::from);
     for part in if arguments.is_empty() { &default[..] } else { &arguments } {
         match part.as_str() {
             "scale" => scale::run(&[2_000, 20_000], pods::Shape::Production),
@@ -22,6 +22,7 @@ fn main() {
             "churn" => churn::run(),
             "first-day" => first_day::run(),
             "handover" => handover::run(),
+            "shutdown" => handover::shutdown(),
             baselines::REFLECTOR | baselines::METADATA_WATCHER => baselines::run(part),
             _ => {
                 eprintln!("unknown part {part:?}; name any of {}, largest", default.join(", "));

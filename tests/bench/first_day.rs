@@ -21,7 +21,7 @@ pub fn run() {
     let scenes: Vec<_> = (0..500).map(|number| home.neighbour(&number.to_string())).collect();
     in_parallel(0..1_000, |number| {
         let (scene, app) = (&scenes[number / 2], format!("app-{}", number % 2));
-        scene.expire(&scene.run(deployment(&app, 5)));
+        scene.annotate(&scene.run(deployment(&app, 5)), LIFETIME, "1s");
         if number % 5 == 4 {
             scene.guard(budget(&app, 5));
         }

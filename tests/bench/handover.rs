@@ -2,7 +2,7 @@
 
 use std::{sync::Barrier, time::Duration};
 
-use testbed::{ControlPlane, Scene, Signal, manifests::*, wait_for};
+use testbed::{ControlPlane, Fault, Link, Scene, Signal, manifests::*, wait_for};
 
 use crate::{
     BINARY,
@@ -78,4 +78,18 @@ fn trial(
     };
     let claim = by_standby(&|call| call.resource == "leases" && call.is_write() && call.code == 200);
     (millis(signalled, claim.completed), millis(signalled, by_standby(&|call| call.action().is_some()).received))
+}
+
+pub fn shutdown() {
+    let scene = Scene::new(&ControlPlane::start(), BINARY, "shutdown");
+    let link = Link::to(&scene.cluster);
+    let leader = scene.reaper().through(&link).start();
+    leader.wait_for_log("became leader");
+    link.always("", Fault::LoseRequest);
+    let signalled = jiff::Timestamp::now();
+    leader.stop();
+    println!(
+        "\nFrom SIGTERM to the exit, with the API server away: {:.0} ms",
+        millis(signalled, jiff::Timestamp::now())
+    );
 }

@@ -1,7 +1,7 @@
 //! Rows 1 to 3 and 7 of the decision table, refusals, and force.
 
 use serde_json::{Value, json};
-use testbed::{ControlPlane, Pod, Scene, manifests::*, wait_for, wait_until};
+use testbed::{ControlPlane, Fault, Link, Pod, Scene, manifests::*, wait_for, wait_until};
 
 use crate::{BINARY, evictions_of, scene, sorted};
 
@@ -294,4 +294,21 @@ fn work_that_is_making_progress_is_not_forced() {
     let _reaper = scene.reaper().args("--force-after 1ms").start();
     scene.wait_replaced("app", &old);
     assert_eq!((sorted(scene.actions()), scene.fewest_ready("app")), (evictions_of(&old), 2));
+}
+
+#[test]
+fn an_eviction_does_not_land_on_a_new_pod_of_the_same_name() {
+    let scene = scene("same-name");
+    let old = scene.run(expired_pod("app"));
+    let link = Link::to(&scene.cluster);
+    link.once("eviction", Fault::Hold);
+    let reaper =
+        scene.reaper().args("--leader-elect-lease-duration 2m --leader-elect-renew-deadline 1m").through(&link).start();
+    link.wait_for_hits(1);
+    scene.delete("Pod", "app");
+    scene.wait_gone(&old);
+    let new = scene.run(pod("app"));
+    link.mend();
+    assert_eq!(reaper.wait_for_log("action")["result"], "outdated");
+    assert_eq!((scene.actions(), scene.survivors(&new)), (vec![], 1));
 }

@@ -64,6 +64,12 @@ fn neither_a_large_namespace_nor_blocked_pods_starve_the_rest() {
     let in_small =
         large.calls().iter().filter(|call| call.action().is_some() && call.namespace == "fair-small").count();
     assert_eq!((large.actions().len(), in_small, large.survivors(&oldest)), (6, 2, 0));
+    let read = large
+        .calls()
+        .iter()
+        .filter(|call| call.verb == "get" && call.resource == "pods" && call.namespace == "fair")
+        .count();
+    assert_eq!(read, 4, "only the pods that could be acted on are read");
 }
 
 #[test]
@@ -113,4 +119,17 @@ fn two_workloads_under_one_budget_are_replaced_one_after_the_other() {
     let _reaper = scene.reaper().start();
     scene.wait_replaced("team", &old);
     assert_eq!(scene.fewest_ready("team"), 3);
+}
+
+#[test]
+fn requests_stay_under_the_api_limit() {
+    let scene = scene("api-qps");
+    expired_pods(&scene, 10);
+    let launch = scene.reaper().args("--api-qps 8");
+    let start = jiff::Timestamp::now();
+    let _reaper = launch.start();
+    wait_until("all evictions", || scene.actions().len() == 10);
+    let calls: Vec<_> = scene.calls().into_iter().filter(|call| call.resource != "leases").collect();
+    let seconds = calls.last().unwrap().received.duration_since(start).as_secs_f64();
+    assert!(calls.len() >= 30 && calls.len() as f64 <= 8.0 * (seconds + 1.0), "{} in {seconds} s", calls.len());
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testbed::{Pod, Scene, manifests::*, wait_for, wait_until};
+use testbed::{Fault, Link, Pod, Scene, manifests::*, wait_for, wait_until};
 
 use crate::{evictions_of, scene, sorted};
 
@@ -205,10 +205,6 @@ fn a_stateful_set_with_an_unready_pod_has_that_one_evicted_first() {
 fn a_pod_that_outlives_a_restart_is_evicted_instead_of_restarted_again() {
     let scene = scene("no-restart-undone");
     let old = scene.run(deployment("app", 2));
-    // A pod from the very second of the restart could be one of its replacements.
-    wait_until("the next second", || {
-        old.iter().all(|pod| jiff::Timestamp::now().as_second() > pod.created.as_second())
-    });
     scene.new_pods_become_ready(false);
     scene.expire(&old);
     let _reaper = scene.reaper().start();
@@ -301,4 +297,31 @@ fn a_tiny_lifetime_cannot_spin_faster_than_the_cooldown() {
     assert!(rounds.len() >= 2 && rounds.windows(2).all(|pair| pair[1].duration_since(pair[0]).as_millis() >= 5_999));
     assert!(scene.actions().iter().all(|action| action == "restart app"));
     assert_eq!(scene.fewest_ready("app"), 1);
+}
+
+#[test]
+fn scaling_is_no_rollout() {
+    let scene = scene("scaling");
+    let old = scene.run(deployment("app", 2));
+    scene.new_pods_become_ready(false);
+    scene.patch("Deployment", "app", json!({"spec": {"replicas": 3}}));
+    wait_until("the third pod", || scene.pods("app").iter().filter(|pod| pod.running).count() == 3);
+    scene.new_pods_become_ready(true);
+    assert_eq!(rotate(&scene, "app", &old), (vec!["restart app".to_owned()], 2));
+}
+
+#[test]
+fn a_restart_does_not_land_on_a_workload_that_changed_after_the_decision() {
+    let scene = scene("restart-outdated");
+    let old = scene.run(deployment("app", 2));
+    scene.expire(&old);
+    let link = Link::to(&scene.cluster);
+    link.once("PATCH", Fault::Hold);
+    let _reaper = scene.reaper().through(&link).start();
+    link.wait_for_hits(1);
+    scene.patch("Deployment", "app", json!({"spec": {"paused": true}}));
+    link.mend();
+    scene.wait_replaced("app", &old);
+    let patches: Vec<_> = scene.calls().iter().filter(|call| call.verb == "patch").map(|call| call.code).collect();
+    assert_eq!((patches, sorted(scene.actions()), scene.fewest_ready("app")), (vec![409], evictions_of(&old), 1));
 }

@@ -17,6 +17,8 @@ use crate::{ControlPlane, RUNTIME, wait_until};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Fault {
     Delay(Duration),
+    /// The request arrives once the link is mended.
+    Hold,
     Answer(u16),
     Reset,
     /// The request never arrives, and nothing says so.
@@ -146,6 +148,11 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
     let fault = state.fault_for(&line);
     match fault {
         Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
+        Some(Fault::Hold) => {
+            while !state.rules.lock().unwrap().is_empty() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        }
         Some(Fault::Answer(status)) => return Ok(Response::builder().status(status).body(Body::default())?),
         Some(Fault::Reset) => anyhow::bail!("reset"),
         Some(Fault::LoseRequest) => std::future::pending().await,

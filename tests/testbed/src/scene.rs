@@ -151,6 +151,10 @@ impl Scene {
     /// Makes these pods overdue. Their replacements have no lifetime.
     #[track_caller]
     pub fn expire(&self, pods: &[Pod]) {
+        // Creation times are whole seconds, so a pod from the very second of a round passes for its replacement.
+        wait_until("the next second", || {
+            pods.iter().all(|pod| jiff::Timestamp::now().as_second() > pod.created.as_second())
+        });
         self.annotate(pods, LIFETIME, "1ms");
     }
 
