@@ -106,7 +106,7 @@ pub fn read(source: impl Read, bounds: Bounds, mut each: impl FnMut(Node)) -> Re
         for event in Parser::new_from_str(part) {
             let (event, span) = event.map_err(|error| match (error.info(), lines_before + error.marker().line()) {
                 (info, line) if info.contains("recursion limit") => YamlError::TooDeep(line),
-                (info, line) => YamlError::Syntax(line, crate::text::printable(&info, 200)),
+                (info, line) => YamlError::Syntax(line, crate::text::printable(&info, 200) + likely_cause(&text)),
             })?;
             tree.add(event, lines_before + span.start.line())?
                 .into_iter()
@@ -115,6 +115,17 @@ pub fn read(source: impl Read, bounds: Bounds, mut each: impl FnMut(Node)) -> Re
         }
     }
     Ok(())
+}
+
+/// For mistakes that the parser's own message does not point to.
+fn likely_cause(text: &str) -> &'static str {
+    if text.contains(":\u{a0}") || text.contains("\n\u{a0}") {
+        "; replace the file's non-breaking spaces with ordinary ones"
+    } else if text.contains("{{-") || text.contains("{{ .") {
+        "; if it is a Helm template, give the output of helm template"
+    } else {
+        ""
+    }
 }
 
 /// JSON documents that follow each other without `---`, as jq prints them, each with the lines before it.
@@ -247,6 +258,13 @@ mod tests {
     fn json_documents_need_no_separator() {
         let found = documents(b"{\"a\":\n 1}\n{\"a\": 2} {\"a\": 3}\n").unwrap();
         assert_eq!(found.iter().map(|document| document.get("a").unwrap().line).collect::<Vec<_>>(), [2, 3, 3]);
+    }
+
+    #[test]
+    fn a_syntax_error_names_a_cause_that_is_hard_to_see() {
+        for (text, cause) in [("a:\u{a0}1\nb: 2", "non-breaking"), ("{{- if .Values.a }}\nb: 2", "helm template")] {
+            assert!(documents(text.as_bytes()).unwrap_err().to_string().contains(cause), "{text}");
+        }
     }
 
     #[test]

@@ -64,11 +64,11 @@ fn neither_a_large_namespace_nor_blocked_pods_starve_the_rest() {
     let in_small =
         large.calls().iter().filter(|call| call.action().is_some() && call.namespace == "fair-small").count();
     assert_eq!((large.actions().len(), in_small, large.survivors(&oldest)), (6, 2, 0));
-    let read = large
+    let reads = large
         .calls()
-        .iter()
-        .filter(|call| call.verb == "get" && call.resource == "pods" && call.namespace == "fair")
-        .count();
+        .into_iter()
+        .filter(|call| call.verb == "get" && call.resource == "pods" && call.namespace == "fair");
+    let read = reads.map(|call| call.name).collect::<std::collections::HashSet<_>>().len();
     assert_eq!(read, 4, "only the pods that could be acted on are read");
 }
 

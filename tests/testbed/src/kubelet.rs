@@ -105,6 +105,10 @@ async fn run(api: Api, pod: Pod, path: String, ready: bool) {
     let named = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields/0/values/0";
     let node = pod.pointer(named).cloned().unwrap_or(json!("node-0"));
     let metadata = json!({"name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]});
+    // kubectl's READY column counts containers.
+    let container = |spec: &Value| json!({"name": spec["name"], "ready": ready, "state": {"running": {}}});
+    let mut running = status("Running", ready);
+    running["containerStatuses"] = pod["spec"]["containers"].as_array().into_iter().flatten().map(container).collect();
     after(
         Duration::ZERO,
         api.clone(),
@@ -113,14 +117,8 @@ async fn run(api: Api, pod: Pod, path: String, ready: bool) {
         json!({"metadata": metadata, "target": {"name": node}}),
     )
     .await;
-    after(
-        START_UP,
-        api,
-        Method::PATCH,
-        format!("{path}/status"),
-        json!({"metadata": metadata, "status": status("Running", ready)}),
-    )
-    .await;
+    after(START_UP, api, Method::PATCH, format!("{path}/status"), json!({"metadata": metadata, "status": running}))
+        .await;
 }
 
 pub fn status(phase: &str, ready: bool) -> Value {
