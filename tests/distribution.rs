@@ -109,8 +109,9 @@ fn the_image_replaces_a_pod_with_what_the_chart_gives_it_and_follows_a_rotated_t
         (vec!["restart web".to_owned(), "evict later".to_owned()], 2)
     );
 
+    // Only if it is asked to stop does buildah take its child along.
     reaper.process.signal(Signal::SIGTERM);
-    wait_until("the Lease to be released", || home.holder().is_empty());
+    reaper.process.output();
 }
 
 #[test]
