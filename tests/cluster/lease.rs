@@ -187,3 +187,16 @@ fn a_quota_that_forbids_the_lease_is_waited_out_and_doctor_names_it() {
     crate::reports::follow_advice(&fleet.scene, check);
     fleet.verify();
 }
+
+#[test]
+fn losing_the_race_to_create_the_lease_is_no_error() {
+    let scene = scene("lease-race");
+    let link = Link::to(&scene.cluster);
+    link.once("PUT leases", Fault::Hold);
+    let reaper = scene.reaper().through(&link).start();
+    link.wait_for_hits(1);
+    scene.create(lease(json!({"holderIdentity": "quicker", "leaseDurationSeconds": 3_600})));
+    link.mend();
+    assert_eq!(reaper.wait_for_log("standing by")["holder"], "quicker");
+    assert_eq!((reaper.logs("cannot read or write").len(), scene.holder()), (0, "quicker".to_owned()));
+}
