@@ -1,6 +1,7 @@
 //! The API server's audit log: an independent witness of what each ServiceAccount did.
 
 use std::{
+    collections::HashSet,
     fs::File,
     io::{BufRead, BufReader, Seek, SeekFrom},
     path::PathBuf,
@@ -9,8 +10,10 @@ use std::{
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub const POLICY: &str = r#"{"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
-    "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}, {"level": "None"}]}"#;
+pub const POLICY: &str = r#"{"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [
+    {"level": "Metadata", "userGroups": ["system:serviceaccounts"], "verbs": ["create", "update", "patch", "delete"]},
+    {"level": "Metadata", "userGroups": ["system:serviceaccounts"], "omitStages": ["RequestReceived"]},
+    {"level": "None"}]}"#;
 
 #[derive(Debug, Clone)]
 pub struct Call {
@@ -55,23 +58,47 @@ pub struct AuditLog {
     path: PathBuf,
     offset: u64,
     calls: Vec<Call>,
+    /// The audit IDs of writes that were received and are not complete.
+    open: HashSet<String>,
 }
 
 impl AuditLog {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, offset: 0, calls: Vec::new() }
+        Self { path, offset: 0, calls: Vec::new(), open: HashSet::new() }
     }
 
+    /// A write shows in the cluster before its entry is logged, so this waits for those that have begun.
     pub fn calls(&mut self) -> &[Call] {
+        self.read();
+        let begun = self.open.clone();
+        crate::wait_until("the audit log", || {
+            self.read();
+            self.open.is_disjoint(&begun)
+        });
+        &self.calls
+    }
+
+    /// For when the API server was killed.
+    pub fn forget_open_writes(&mut self) {
+        self.read();
+        self.open.clear();
+    }
+
+    fn read(&mut self) {
         let mut file = BufReader::new(File::open(&self.path).unwrap());
         file.seek(SeekFrom::Start(self.offset)).unwrap();
         let mut line = String::new();
         while file.read_line(&mut line).unwrap() > 0 && line.ends_with('\n') {
             self.offset += line.len() as u64;
-            self.calls.extend(serde_json::from_str(&line).ok().as_ref().and_then(call));
-            line.clear();
+            let entry: Value = serde_json::from_str(&std::mem::take(&mut line)).unwrap_or_default();
+            let id = entry["auditID"].to_string();
+            if entry["stage"] == "RequestReceived" {
+                self.open.insert(id);
+            } else {
+                self.open.remove(&id);
+                self.calls.extend(call(&entry));
+            }
         }
-        &self.calls
     }
 }
 

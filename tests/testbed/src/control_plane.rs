@@ -108,6 +108,7 @@ impl ControlPlane {
         let (_, process) = &*self.api_server.lock().unwrap();
         process.signal(Signal::SIGKILL);
         process.output();
+        self.audit.lock().unwrap().forget_open_writes();
     }
 
     pub fn restart_api_server(&self) {
