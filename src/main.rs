@@ -2,19 +2,22 @@
 
 mod cluster;
 mod commands;
-mod controller;
 mod decision;
 mod election;
+mod engine;
 mod lifetime;
-mod limits;
-mod lint;
 mod objects;
-mod schedule;
+mod owners;
+mod report;
+mod runtime;
+mod server_time;
 mod settings;
+#[cfg(test)]
+mod simulation;
 mod telemetry;
 mod text;
 mod time;
-mod yaml;
+mod user_file;
 
 use std::{io::Write, process::ExitCode};
 

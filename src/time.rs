@@ -1,8 +1,19 @@
-//! Arithmetic on timestamps that saturates, because users choose the operands.
+//! Time. Its arithmetic saturates, because users choose the operands.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
+
+/// One moment, on the clocks that the pure modules are told.
+#[derive(Debug, Clone, Copy)]
+pub struct Now {
+    /// The API server's time. When in doubt it is the earliest, so that nothing happens early.
+    pub time: Timestamp,
+    /// The latest that it can be, for noting when something was spent.
+    pub latest: Timestamp,
+    /// Monotonic, since the process began.
+    pub uptime: Duration,
+}
 
 pub trait Moment: Sized {
     fn plus(self, duration: Duration) -> Self;

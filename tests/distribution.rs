@@ -10,6 +10,8 @@ use std::{
 use serde_json::json;
 use testbed::{ControlPlane, Launch, Output, Scene, Signal, manifests::*, wait_until};
 
+const FIRST_RELEASE: &str = "0f0f56c83247d6561a6a2fe0403a10b0fcc0841e";
+
 #[track_caller]
 fn run(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}; install it"));
@@ -138,6 +140,33 @@ fn cargo_install_from_the_package_or_from_git_gives_a_binary_that_does_the_job()
         let binary = outside.join(origin).join("bin/pod-reaper");
         Launch::new(&cluster, binary.to_str().unwrap(), origin, "reaper").args("--once").finish().expect(0);
         scene.wait_gone(&old);
+    }
+}
+
+/// A rolling upgrade runs two releases, and a rollback follows a bad one.
+#[test]
+fn the_first_release_and_this_one_take_over_each_others_work() {
+    let scene = Scene::new(&ControlPlane::start(), env!("CARGO_BIN_EXE_pod-reaper"), "releases");
+    let (builds, root) = (Path::new(env!("CARGO_TARGET_TMPDIR")).join("first-release"), scene.cluster.path("first"));
+    let source = format!("--git=file://{}", env!("CARGO_MANIFEST_DIR"));
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["install", "--locked", "--debug", "--rev", FIRST_RELEASE, &source, "--root"]).arg(&root);
+    run(cargo.env("CARGO_TARGET_DIR", builds));
+
+    let old = [scene.run(deployment("web", 2)), scene.run(replica_set("set", 3))];
+    scene.new_pods_become_ready(false);
+    drop(scene.replica_with_defaults("reaper"));
+    let (first, this) = (root.join("bin/pod-reaper"), PathBuf::from(env!("CARGO_BIN_EXE_pod-reaper")));
+    for (binary, expired, in_flight) in
+        [(&this, &old[0][..], 1), (&first, &old[1], 2), (&this, &[], 2), (&first, &[], 2)]
+    {
+        scene.expire(expired);
+        let reaper = Launch::new(&scene.cluster, binary.to_str().unwrap(), "releases", "reaper").start();
+        reaper.wait_held("RolloutInProgress", 2);
+        reaper.wait_held("WaitingForReplacement", 2 * (in_flight - 1));
+        reaper.wait_for_metric("in_flight", in_flight);
+        reaper.stop();
+        assert_eq!((scene.actions().len(), reaper.logs("the ledger")), (in_flight, vec![]));
     }
 }
 

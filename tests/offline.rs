@@ -80,6 +80,10 @@ fn lint_exits_2_on_input_that_it_cannot_read_and_still_reports_the_rest() {
         "{output:?}"
     );
     assert!(run(BINARY, &["lint", "/dev/zero"], b"").expect(2).stderr.contains("larger than 32 MiB"));
+    for deep in ["[", "- ", "{a: "] {
+        let refusal = run(BINARY, &["lint", "-"], deep.repeat(100_000).as_bytes()).expect(2).stderr;
+        assert!(refusal.contains("line 1: is nested more than 64 levels deep"), "{refusal}");
+    }
 }
 
 #[test]

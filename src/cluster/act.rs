@@ -2,37 +2,19 @@
 
 use std::time::Duration;
 
-use http::Method;
+use kube::core::params::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::core::subresource::EvictParams;
 use serde_json::json;
 
-use super::{ApiError, Connection, connection::request, read::Resource};
-use crate::{
-    decision::{Action, RESTARTED_AT, Reason, Refusal},
-    objects::{Kind, Reference},
-    text::printable,
-};
-
-#[derive(Debug, Clone)]
-pub enum Change {
-    Restart { kind: Kind, workload: Reference, resource_version: String, stamp: String },
-    Evict(Reference),
-    Delete(Reference),
-}
-
-#[derive(Debug, Clone)]
-pub enum Outcome {
-    Accepted,
-    /// The object changed or went since it was read. Nothing happened.
-    Outdated,
-    /// Nothing happened.
-    Refused(Refusal),
-    /// It may or may not have happened.
-    Unknown(Refusal),
-}
+use super::{ApiError, Connection, connection::Request};
+use crate::decision::{Reason, Refusal};
+use crate::engine::{Change, Outcome};
+use crate::objects::{Reference, Resource};
+use crate::{owners::RESTARTED_AT, text::printable};
 
 /// The caller has passed the throttle, since its own checks must come after that wait.
-pub async fn apply(connection: &Connection, change: &Change, patience: Duration) -> Outcome {
-    send(connection, change, false, patience).await
+pub async fn apply(connection: &Connection, change: &Change, timeout: Duration) -> Outcome {
+    send(connection, change, false, timeout).await
 }
 
 /// Gets the real answer and changes nothing.
@@ -41,39 +23,41 @@ pub async fn probe(connection: &Connection, change: &Change) -> Outcome {
     send(connection, change, true, Duration::from_secs(15)).await
 }
 
-async fn send(connection: &Connection, change: &Change, dry_run: bool, patience: Duration) -> Outcome {
-    let url = |resource: Resource, object: &Reference| resource.object_url(Some(&object.namespace), &object.name);
-    let options = |pod: &Reference| json!({"preconditions": {"uid": pod.uid}, "dryRun": dry_run.then_some(["All"])});
-    let (method, url, body) = match change {
-        Change::Restart { kind, workload, resource_version, stamp } => {
+async fn send(connection: &Connection, change: &Change, dry_run: bool, timeout: Duration) -> Outcome {
+    let reply = async { connection.exchange(request(change, dry_run, timeout)?, timeout).await?.success() };
+    reply.await.map_or_else(|error| outcome_of(change, &error), |_| Outcome::Accepted)
+}
+
+fn request(change: &Change, dry_run: bool, timeout: Duration) -> Result<Request, ApiError> {
+    let pods = |pod: &Reference| Resource::PODS.request(Some(&pod.namespace));
+    let only = |pod: &Reference| {
+        let preconditions = Some(Preconditions { uid: Some(pod.uid.clone()), resource_version: None });
+        DeleteParams { dry_run, preconditions, ..DeleteParams::default() }
+    };
+    let mut request = match change {
+        Change::Restart { resource, workload, resource_version, stamp } => {
             let mut patch = json!({"spec": {"template": {"metadata": {"annotations": {RESTARTED_AT: stamp}}}}});
             if !dry_run {
                 patch["metadata"] = json!({"resourceVersion": resource_version});
             }
-            (Method::PATCH, url(Resource::of(*kind), workload), patch)
+            let owners = resource.request(Some(&workload.namespace));
+            owners.patch(&workload.name, &PatchParams::default(), &Patch::Merge(patch))?
         }
         Change::Evict(pod) => {
-            let metadata = json!({"name": pod.name, "namespace": pod.namespace});
-            let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options(pod)});
-            (Method::POST, url(Resource::PODS, pod) + "/eviction", eviction)
+            pods(pod).evict(&pod.name, &EvictParams { delete_options: Some(only(pod)), ..EvictParams::default() })?
         }
-        Change::Delete(pod) => (Method::DELETE, url(Resource::PODS, pod), options(pod)),
+        Change::Delete(pod) => pods(pod).delete(&pod.name, &only(pod))?,
     };
     // Flux removes the fields of any manager whose name starts with kubectl, which would roll the workload again.
-    // The timeout makes the server, too, give up when we do.
+    // The timeout, which kube has no parameter for, makes the server give up when we do.
     let dry_run = if dry_run { "&dryRun=All" } else { "" };
-    let url = format!("{url}?fieldManager=pod-reaper&timeout={}ms{dry_run}", patience.as_millis().max(1));
-    let reply = async { connection.exchange(request(method, &url, Some(&body))?, patience).await?.success() };
-    reply.await.map_or_else(|error| outcome_of(change, &error), |_| Outcome::Accepted)
+    let url = format!("{}fieldManager=pod-reaper&timeout={}ms{dry_run}", request.uri(), timeout.as_millis().max(1));
+    *request.uri_mut() = url.parse().map_err(|_| ApiError::Undecodable)?;
+    Ok(request)
 }
 
 fn outcome_of(change: &Change, error: &ApiError) -> Outcome {
-    let action = match change {
-        Change::Restart { .. } => Action::Restart,
-        Change::Evict(_) => Action::Evict,
-        Change::Delete(_) => Action::Delete,
-    };
-    let refusal = |reason, firm| Refusal { action, reason, firm, message: error.to_string() };
+    let refusal = |reason, firm| Refusal { action: change.action(), reason, firm, message: error.to_string() };
     let ApiError::Status(status) = error else { return Outcome::Unknown(refusal(Reason::ApiError, false)) };
     let cause =
         |reason: &str| status.details.iter().flat_map(|details| &details.causes).find(|cause| cause.reason == reason);

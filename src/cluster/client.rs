@@ -1,10 +1,8 @@
 //! Builds kube's client.
 
 use http::{HeaderValue, header};
-use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::{Client, Config, client::ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
@@ -23,8 +21,7 @@ pub async fn build(mut config: Config) -> Result<Client, AccessError> {
     built.await.map_err(|error| unusable(&error))?.map_err(|error| unusable(&error))
 }
 
-/// kube's own stack leaves Nagle's algorithm on, which costs the first request of each connection 40 ms: most of a
-/// handover.
+/// kube's own stack leaves Nagle's algorithm on, with which a handover takes 56 ms instead of 13.
 fn direct(config: Config) -> kube::Result<Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);

@@ -1,15 +1,11 @@
 //! kube's client, with the timeouts, throttle and reconnection that it lacks.
 
-use std::{
-    num::NonZeroU32,
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::{Duration, Instant},
-};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{num::NonZeroU32, time::Duration};
 
-use http::{HeaderMap, Method, Request, Response, StatusCode, header};
+use backon::{ExponentialBuilder, Retryable};
+use http::{HeaderMap, Method, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::{Client, Config, client::Body, core::Status};
@@ -21,6 +17,8 @@ use super::{AccessError, ApiError, Clock, client, throttle::Throttle};
 const SILENCE: Duration = Duration::from_secs(12);
 /// For a reply that keeps trickling.
 pub const LONGEST_READ: Duration = Duration::from_secs(90);
+
+pub type Request = http::Request<Vec<u8>>;
 
 #[derive(Clone)]
 pub struct Connection {
@@ -67,9 +65,18 @@ impl Connection {
         }
     }
 
+    /// Passes the throttle, and tries again while the failure may pass.
+    pub async fn fetch(&self, request: Request, attempts: usize, timeout: Duration) -> Result<Reply, ApiError> {
+        let attempt = || async {
+            self.throttle().await;
+            self.exchange(request.clone(), timeout).await?.success()
+        };
+        attempt.retry(backoff(attempts)).when(ApiError::is_passing).await
+    }
+
     /// Reads the whole reply, whatever its status.
-    pub async fn exchange(&self, request: Request<Body>, patience: Duration) -> Result<Reply, ApiError> {
-        self.within(patience, async { self.finish(self.begin(request).await?).await }).await?
+    pub async fn exchange(&self, request: Request, timeout: Duration) -> Result<Reply, ApiError> {
+        self.within(timeout, async { self.finish(self.begin(request).await?).await }).await?
     }
 
     pub async fn finish(&self, response: Response<Body>) -> Result<Reply, ApiError> {
@@ -82,12 +89,12 @@ impl Connection {
     }
 
     /// Waits only for the head of the reply.
-    pub async fn begin(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
+    pub async fn begin(&self, request: Request) -> Result<Response<Body>, ApiError> {
         let client = self.shared.client.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let sent = Instant::now();
+        let sent = self.clock().uptime();
         // A write may take as long as its caller allows.
-        let patience = if request.method() == Method::GET { SILENCE } else { Duration::from_secs(3_600) };
-        let response = self.within(patience, client.send(request)).await??;
+        let timeout = if request.method() == Method::GET { SILENCE } else { Duration::from_secs(3_600) };
+        let response = self.within(timeout, client.send(request.map(Body::from))).await??;
         // The token may have been rotated, or an exec plugin's certificate have expired.
         if response.status() == StatusCode::UNAUTHORIZED {
             self.reconnect();
@@ -100,8 +107,8 @@ impl Connection {
     }
 
     /// The deadline is checked first, so that a process that wakes from a pause does not go on with the request.
-    async fn within<T>(&self, patience: Duration, work: impl Future<Output = T>) -> Result<T, ApiError> {
-        let deadline = tokio::time::Instant::now() + patience;
+    async fn within<T>(&self, timeout: Duration, work: impl Future<Output = T>) -> Result<T, ApiError> {
+        let deadline = tokio::time::Instant::now() + timeout;
         let mut work = std::pin::pin!(work);
         let in_time = std::future::poll_fn(|context| match tokio::time::Instant::now() < deadline {
             true => work.as_mut().poll(context).map(Some),
@@ -132,11 +139,10 @@ fn date_of(headers: &HeaderMap) -> Option<Timestamp> {
     httpdate::parse_http_date(headers.get(header::DATE)?.to_str().ok()?).ok()?.try_into().ok()
 }
 
-pub fn request(method: Method, url: &str, body: Option<&serde_json::Value>) -> Result<Request<Body>, ApiError> {
-    let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-    let body = body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into());
-    let builder = Request::builder().method(method).uri(url).header(header::CONTENT_TYPE, content_type);
-    builder.body(body).map_err(|error| ApiError::Transport(error.to_string()))
+/// For a failure that may pass: from 125 ms to 4 s, and up to as much again at random.
+pub fn backoff(attempts: usize) -> ExponentialBuilder {
+    let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(125));
+    delays.with_max_delay(Duration::from_secs(4)).with_jitter().with_max_times(attempts - 1)
 }
 
 impl Reply {
@@ -155,13 +161,5 @@ impl Reply {
 
     pub fn decode<T: DeserializeOwned>(self) -> Result<T, ApiError> {
         serde_json::from_slice(&self.success()?.body).map_err(|_| ApiError::Undecodable)
-    }
-
-    /// None if the API server says that there is no such object. A proxy's 404 does not say that.
-    pub fn decode_if_found<T: DeserializeOwned>(self) -> Result<Option<T>, ApiError> {
-        match self.decode() {
-            Err(ApiError::Status(status)) if status.code == 404 && status.reason == "NotFound" => Ok(None),
-            result => result.map(Some),
-        }
     }
 }

@@ -16,11 +16,22 @@ pub enum ApiError {
     Transport(String),
     #[error("the API server's reply is not what Kubernetes sends")]
     Undecodable,
+    #[error("the request cannot be made: {0}")]
+    Malformed(#[from] kube::core::request::Error),
+}
+
+pub fn if_found<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    if result.as_ref().is_err_and(ApiError::is_not_found) { Ok(None) } else { result.map(Some) }
 }
 
 impl ApiError {
     pub fn code(&self) -> Option<u16> {
         if let Self::Status(status) = self { Some(status.code) } else { None }
+    }
+
+    /// Only if the API server says that there is no such object. A proxy's 404 does not say that.
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Status(status) if status.code == 404 && status.reason == "NotFound")
     }
 
     /// Whether the same request may well succeed in a moment.

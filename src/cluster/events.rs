@@ -5,22 +5,14 @@
 
 use std::time::Duration;
 
-use http::Method;
+use kube::core::params::PostParams;
 use serde_json::json;
-use tokio::{
-    sync::{mpsc, watch},
-    task::JoinSet,
-};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
 
-use super::{
-    Connection,
-    connection::request,
-    read::{Resource, persistently},
-};
-use crate::{
-    objects::Reference,
-    text::{fingerprint, printable},
-};
+use super::{ApiError, Connection};
+use crate::objects::{Reference, Resource};
+use crate::text::{fingerprint, printable};
 
 const QUEUE_LENGTH: usize = 512;
 
@@ -47,15 +39,9 @@ pub struct Event {
 /// Without queues, as under `--dry-run`, it drops every Event.
 #[derive(Clone, Default)]
 pub struct Events {
-    queues: Option<Queues>,
+    /// Of deeds, and of findings. A backlog can raise thousands of those, and a deed should not wait behind them.
+    queues: Option<[mpsc::Sender<Event>; 2]>,
     unsent: watch::Sender<usize>,
-}
-
-#[derive(Clone)]
-struct Queues {
-    deeds: mpsc::Sender<Event>,
-    /// A backlog can raise thousands of these, and the record of an action should not wait behind them.
-    findings: mpsc::Sender<Event>,
 }
 
 impl Events {
@@ -72,20 +58,18 @@ impl Events {
             });
             sender
         };
-        Self { queues: Some(Queues { deeds: queue(), findings: queue() }), unsent }
+        Self { queues: Some([queue(), queue()]), unsent }
     }
 
-    /// Returns whether there was room for it.
-    pub fn send(&self, event: Event) -> bool {
-        let Some(queues) = &self.queues else { return true };
+    pub fn send(&self, event: Event) {
+        let Some(queues) = &self.queues else { return };
         let is_finding = matches!(event.reason, EventReason::InvalidLifetime | EventReason::LifetimeBlocked);
-        let queued = if is_finding { &queues.findings } else { &queues.deeds }.try_send(event).is_ok();
+        let queued = queues[usize::from(is_finding)].try_send(event).is_ok();
         self.unsent.send_modify(|unsent| *unsent += usize::from(queued));
-        queued
     }
 
-    pub fn has_room_for_findings(&self) -> bool {
-        self.queues.as_ref().is_none_or(|queues| queues.findings.capacity() > QUEUE_LENGTH / 2)
+    pub fn room_for_findings(&self) -> usize {
+        self.queues.as_ref().map_or(usize::MAX, |[_, findings]| findings.capacity())
     }
 
     pub async fn flush(&self) {
@@ -100,7 +84,7 @@ async fn publish(connection: &Connection, identity: &str, event: &Event) {
     let reason = format!("{reason:?}");
     let body = json!({
         "metadata": {"name": format!("{stem}.{:016x}", fingerprint(&[&regarding.name, &regarding.uid, &reason, &event.occasion]))},
-        "eventTime": format!("{:.6}", connection.clock().now()),
+        "eventTime": format!("{:.6}", connection.clock().now().time),
         "type": if event.warning { "Warning" } else { "Normal" },
         "reason": reason,
         "action": reason,
@@ -112,12 +96,12 @@ async fn publish(connection: &Connection, identity: &str, event: &Event) {
         "reportingController": "pod-reaper",
         "reportingInstance": printable(identity, 128),
     });
-    let url = Resource::EVENTS.url(Some(&regarding.namespace));
-    let attempt = || async {
-        connection.throttle().await;
-        connection.exchange(request(Method::POST, &url, Some(&body))?, Duration::from_secs(10)).await?.success()
+    let events = Resource::EVENTS.request(Some(&regarding.namespace));
+    let create = async {
+        let request = events.create(&PostParams::default(), body.to_string().into()).map_err(ApiError::from)?;
+        connection.fetch(request, 10, Duration::from_secs(10)).await
     };
-    if let Err(error) = persistently(10, attempt).await
+    if let Err(error) = create.await
         && error.code() != Some(409)
     {
         tracing::warn!(reason, namespace = regarding.namespace, object = %regarding, %error, "an Event was lost");

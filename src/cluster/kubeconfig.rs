@@ -2,10 +2,8 @@
 
 use std::path::PathBuf;
 
-use kube::{
-    Config,
-    config::{InClusterError, KubeConfigOptions, Kubeconfig, KubeconfigError},
-};
+use kube::Config;
+use kube::config::{InClusterError, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::{settings::Access, text::printable};
 

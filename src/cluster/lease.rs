@@ -3,18 +3,14 @@
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
-use http::Method;
 use kube::core::DynamicObject;
+use kube::core::params::{GetParams, PostParams};
 use kube_runtime::watcher::Event;
 use serde_json::json;
 
-use super::{
-    ApiError, Connection,
-    connection::request,
-    read::{Filter, Resource},
-    watch::Watch,
-};
-use crate::{election::Record, objects::Reference};
+use super::{ApiError, Connection, error::if_found, watch::Watch};
+use crate::election::Record;
+use crate::objects::{Reference, Resource};
 
 #[derive(Clone)]
 pub struct LeaseApi {
@@ -24,35 +20,29 @@ pub struct LeaseApi {
 }
 
 impl LeaseApi {
-    pub fn url(&self) -> String {
-        Resource::LEASES.object_url(Some(&self.namespace), &self.name)
-    }
-
-    pub async fn read(&self, patience: Duration) -> Result<Option<Record>, ApiError> {
-        self.connection.exchange(request(Method::GET, &self.url(), None)?, patience).await?.decode_if_found()
+    pub async fn read(&self, timeout: Duration) -> Result<Option<Record>, ApiError> {
+        let request = Resource::LEASES.request(Some(&self.namespace)).get(&self.name, &GetParams::default())?;
+        if_found(self.connection.exchange(request, timeout).await?.decode())
     }
 
     /// Conditional on the record's resourceVersion and UID. With neither it creates the Lease, by PUT as well,
     /// because only then can RBAC limit `create` to one name.
-    pub async fn write(&self, record: &Record, patience: Duration) -> Result<Record, ApiError> {
+    pub async fn write(&self, record: &Record, timeout: Duration) -> Result<Record, ApiError> {
         let mut body = json!(record);
-        (body["apiVersion"], body["kind"]) = (json!("coordination.k8s.io/v1"), json!("Lease"));
+        (body["apiVersion"], body["kind"]) = (json!(Resource::LEASES.api_version), json!("Lease"));
         (body["metadata"]["name"], body["metadata"]["namespace"]) = (json!(self.name), json!(self.namespace));
-        let url = format!("{}?fieldManager=pod-reaper", self.url());
-        self.connection.exchange(request(Method::PUT, &url, Some(&body))?, patience).await?.decode()
+        let params = PostParams { field_manager: Some("pod-reaper".to_owned()), dry_run: false };
+        let leases = Resource::LEASES.request(Some(&self.namespace));
+        self.connection.exchange(leases.replace(&self.name, &params, body.to_string().into())?, timeout).await?.decode()
     }
 
     /// Each new state of the Lease, None being its deletion. Errors are left out: polling covers for the watch.
     pub fn changes(&self) -> impl Stream<Item = Option<Record>> + Send + use<> {
+        let watch = Watch::new(&self.connection, Resource::LEASES, Some(self.namespace.clone()), 60);
         let watch = Watch {
-            connection: self.connection.clone(),
-            resource: Resource::LEASES,
-            namespace: Some(self.namespace.clone()),
-            filter: Filter::name(&self.name),
+            config: watch.config.fields(&format!("metadata.name={}", self.name)),
             metadata_only: false,
-            seconds: 60,
-            on_request: Box::new(drop),
-            on_page: None,
+            ..watch
         };
         watch.events::<DynamicObject>().filter_map(async |event| match event {
             Ok(Event::Apply(lease) | Event::InitApply(lease)) => serde_json::from_value(json!(lease)).ok().map(Some),
@@ -63,7 +53,7 @@ impl LeaseApi {
 
     pub fn reference(&self, record: &Record) -> Reference {
         Reference {
-            api_version: "coordination.k8s.io/v1".to_owned(),
+            api_version: Resource::LEASES.api_version.to_owned(),
             kind: "Lease".to_owned(),
             namespace: self.namespace.clone(),
             name: self.name.clone(),

@@ -2,39 +2,28 @@
 
 use std::num::NonZeroU32;
 
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use tokio::sync::Mutex;
 
+/// The locks make waiters pass in the order in which they came.
 pub struct Throttle {
-    all: Gate,
-    background: Gate,
+    all: Mutex<DefaultDirectRateLimiter>,
+    background: Mutex<DefaultDirectRateLimiter>,
 }
-
-/// The lock makes waiters pass in the order in which they came.
-struct Gate(Mutex<DefaultDirectRateLimiter>);
 
 impl Throttle {
     /// Background work gets three quarters of the rate, so that a pod that falls due finds a burst saved up.
     pub fn new(qps: NonZeroU32) -> Self {
         let share = |number: u32| NonZeroU32::new(number).unwrap_or(NonZeroU32::MIN);
         let background = Quota::per_minute(share(qps.get().saturating_mul(45))).allow_burst(share(qps.get() / 4));
-        let gate = |quota| Gate(Mutex::new(RateLimiter::direct(quota)));
+        let gate = |quota| Mutex::new(RateLimiter::direct(quota));
         Self { all: gate(Quota::per_second(qps)), background: gate(background) }
     }
 
     pub async fn pass(&self, background: bool) {
         if background {
-            self.background.pass().await;
+            self.background.lock().await.until_ready().await;
         }
-        self.all.pass().await;
-    }
-}
-
-impl Gate {
-    async fn pass(&self) {
-        let limiter = self.0.lock().await;
-        while let Err(refused) = limiter.check() {
-            tokio::time::sleep(refused.wait_time_from(limiter.clock().now())).await;
-        }
+        self.all.lock().await.until_ready().await;
     }
 }

@@ -1,43 +1,35 @@
 //! kube-runtime's watcher, guarded against lists that hang, silent links and endless retries.
 
-use std::{
-    borrow::Cow,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
+use backon::Retryable;
 use futures::{Stream, StreamExt, future::BoxFuture};
 use http::{HeaderValue, Request, Response, header};
-use kube::{
-    Api, Client,
-    client::Body,
-    core::{ApiResource, DynamicResourceScope, ObjectMeta},
-};
-use kube_runtime::watcher::{self, Event};
+use kube::core::{ApiResource, DynamicResourceScope};
+use kube::{Api, Client, client::Body};
+use kube_runtime::watcher::{self, Event, ExponentialBackoff};
+use kube_runtime::{WatchStreamExt, utils::ResetTimerBackoff};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::{
-    ApiError, Connection,
-    connection::LONGEST_READ,
-    page::{self, Cursor},
-    read::{Filter, PAGE_ATTEMPTS, PAGE_SIZE, Resource, backoff, persistently},
-};
-use crate::objects::Object;
+use super::connection::{LONGEST_READ, backoff};
+use super::page::{self, Cursor};
+use super::read::{PAGE_ATTEMPTS, PAGE_SIZE};
+use super::{ApiError, Connection};
+use crate::objects::{Object, Resource};
 
 pub struct Watch {
     pub connection: Connection,
-    pub resource: Resource,
+    pub resource: Resource<'static>,
     pub namespace: Option<String>,
-    pub filter: Filter,
+    /// Its timeout ends each watch, and one that is silent five seconds longer is dropped.
+    pub config: watcher::Config,
     pub metadata_only: bool,
-    /// The server ends each watch after this long, and one that is silent five seconds longer is dropped.
-    pub seconds: u32,
-    /// Called after each request, with whether it showed the watch to be alive.
-    pub on_request: Box<dyn Fn(bool) + Send + Sync>,
+    /// Called whenever the server has accepted a watch.
+    pub on_alive: Box<dyn Fn() + Send + Sync>,
     /// Takes the pages of each list, whose items then do not appear as events. The watcher would copy each page
-    /// twice and decode it whole, which adds a third to the cost of a large list.
+    /// twice and decode it whole: at 2,000 pods, 16.9 MiB at the peak instead of 14.8, and a sixth more CPU.
     pub on_page: Option<PageHandler>,
 }
 
@@ -56,6 +48,19 @@ impl Page {
 }
 
 impl Watch {
+    pub fn new(connection: &Connection, resource: Resource<'static>, namespace: Option<String>, seconds: u32) -> Self {
+        let (config, on_alive) = (watcher::Config::default().timeout(seconds).page_size(PAGE_SIZE), Box::new(|| ()));
+        Self {
+            connection: connection.clone(),
+            resource,
+            namespace,
+            config,
+            metadata_only: true,
+            on_alive,
+            on_page: None,
+        }
+    }
+
     /// Never ends, and waits after each error by itself.
     pub fn events<K>(self) -> impl Stream<Item = Result<Event<K>, ApiError>> + Send
     where
@@ -63,43 +68,19 @@ impl Watch {
         K: Clone + DeserializeOwned + std::fmt::Debug + Send + 'static,
     {
         let watch = Arc::new(self);
-        let start = move || watcher::watcher(watch.clone().api::<K>(), watch.config()).boxed();
-        let state = (start(), start, 0, None::<Instant>);
-        futures::stream::unfold(state, |(mut events, start, mut failures, mut resume_at)| async move {
-            if let Some(resume_at) = resume_at {
-                tokio::time::sleep_until(resume_at.into()).await;
+        let start = move || watcher::watcher(watch.clone().api::<K>(), watch.config.clone()).boxed();
+        let events = futures::stream::unfold((start(), start), |(mut events, start)| async move {
+            let item = events.next().await?.map_err(classify);
+            if matches!(item, Err((_, true))) {
+                events = start();
             }
-            let item = match events.next().await? {
-                Ok(event) => Ok(event),
-                Err(error) => {
-                    let (error, must_relist) = classify(error);
-                    if must_relist {
-                        events = start();
-                    }
-                    let was_well = resume_at.is_some_and(|time| time.elapsed() > Duration::from_secs(30));
-                    failures = if was_well { 1 } else { failures + 1 };
-                    resume_at = Some(Instant::now() + backoff(failures));
-                    Err(error)
-                }
-            };
-            Some((item, (events, start, failures, resume_at)))
-        })
-    }
-
-    fn config(&self) -> watcher::Config {
-        let non_empty = |text: String| Some(text).filter(|text| !text.is_empty());
-        watcher::Config {
-            label_selector: non_empty(self.filter.labels.to_string()),
-            field_selector: non_empty(self.filter.fields.clone()),
-            timeout: Some(self.seconds),
-            page_size: Some(PAGE_SIZE),
-            ..watcher::Config::default()
-        }
+            Some((item.map_err(|(error, _)| error), (events, start)))
+        });
+        events.backoff(ResetTimerBackoff::new(ExponentialBackoff::from(backoff(usize::MAX)), Duration::from_secs(30)))
     }
 
     fn api<K: kube::Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(self: Arc<Self>) -> Api<K> {
-        let (Resource { group, plural }, namespace) = (self.resource, self.namespace.clone());
-        let resource = ApiResource::from_gvk_with_plural(&kube::core::GroupVersionKind::gvk(group, "v1", ""), plural);
+        let (resource, namespace) = (self.resource.for_kube(), self.namespace.clone());
         let client = Client::new(tower::service_fn(move |request| self.clone().serve(request)), "");
         match namespace {
             Some(namespace) => Api::namespaced_with(client, &namespace, &resource),
@@ -121,24 +102,22 @@ impl Watch {
         }
         let attempt = || async {
             self.connection.throttle().await;
-            let request = Request::from_parts(head.clone(), Body::empty());
-            let response = match is_watch {
-                true => self.connection.begin(request).await,
-                false => self.list(request).await,
-            };
-            (self.on_request)(is_watch && response.as_ref().is_ok_and(|response| response.status().is_success()));
-            match response {
-                // The watcher would wait without limit for the body of a refusal.
-                Ok(response) if !response.status().is_success() => {
-                    Err(self.connection.finish(response).await?.into_error())
-                }
-                response => response,
+            let request = Request::from_parts(head.clone(), Vec::new());
+            if !is_watch {
+                return self.list(request).await;
             }
+            let response = self.connection.begin(request).await?;
+            if !response.status().is_success() {
+                // The watcher would wait without limit for the body of a refusal.
+                return Err(self.connection.finish(response).await?.into_error());
+            }
+            (self.on_alive)();
+            Ok(response)
         };
-        persistently(if is_later_page { PAGE_ATTEMPTS } else { 1 }, attempt).await
+        attempt.retry(backoff(if is_later_page { PAGE_ATTEMPTS } else { 1 })).when(ApiError::is_passing).await
     }
 
-    async fn list(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
+    async fn list(&self, request: Request<Vec<u8>>) -> Result<Response<Body>, ApiError> {
         let body = self.connection.exchange(request, LONGEST_READ).await?.success()?.body;
         let Some(on_page) = &self.on_page else { return Ok(Response::new(body.into())) };
         let (cursor, read) = oneshot::channel();
@@ -164,34 +143,5 @@ fn classify(error: watcher::Error) -> (ApiError, bool) {
             (ApiError::Status(status), must_relist)
         }
         watcher::Error::NoResourceVersion => (ApiError::Undecodable, true),
-    }
-}
-
-impl kube::Resource for Object {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
     }
 }

@@ -1,8 +1,8 @@
 //! The command line.
 
-use std::{ffi::OsString, path::Path};
+use std::{ffi::OsString, path::Path, path::PathBuf};
 
-use clap::{Arg, ArgAction, Command, value_parser};
+use clap::{Arg, Command, arg, value_parser};
 
 use crate::settings::{self, values};
 
@@ -12,26 +12,11 @@ const EXIT_CODES: &str = "Each setting is also a variable (POD_REAPER_MAX_PER_RU
 
 pub fn command() -> Command {
     let duration = |name: &'static str| Arg::new(name).long(name).value_name("DURATION").value_parser(values::span);
-    let output = Arg::new("output")
-        .short('o')
-        .long("output")
-        .value_parser(["table", "json"])
-        .default_value("table")
-        .help("The report's format");
-    let report = |name| {
-        let namespace =
-            Arg::new("namespace").short('n').long("namespace").value_name("NAME").value_parser(values::namespace_list);
-        let all = Arg::new("all-namespaces")
-            .short('A')
-            .long("all-namespaces")
-            .action(ArgAction::SetTrue)
-            .conflicts_with("namespace");
-        Command::new(name).args([
-            namespace.help("Only this namespace"),
-            all.help("Every namespace, whatever --namespaces says"),
-            output.clone(),
-        ])
-    };
+    let output =
+        arg!(-o --output <output> "The report's format").value_parser(["table", "json"]).default_value("table");
+    let namespace = arg!(-n --namespace <NAME> "Only this namespace").value_parser(values::namespace_list);
+    let all = arg!(-A --"all-namespaces" "Every namespace, whatever --namespaces says").conflicts_with("namespace");
+    let report = |name| Command::new(name).args([&namespace, &all, &output]);
     let plan = report("plan")
         .about("Show each pod's deadline, its action and what holds it back")
         .arg(duration("within").help("Only pods that are due within this time, such as 7d"));
@@ -40,23 +25,13 @@ pub fn command() -> Command {
         duration("grace").default_value("0s").help("Let pods be overdue by this much, for a rollout's length"),
     ]);
     let lint = Command::new("lint").about("Check manifests, without a cluster").args([
-        Arg::new("files")
-            .value_name("FILE")
-            .required(true)
-            .num_args(1..)
-            .value_parser(value_parser!(std::path::PathBuf))
-            .help("Files or folders of YAML or JSON; - is standard input"),
+        arg!(files: <FILE>... "Files or folders of YAML or JSON; - is standard input")
+            .value_parser(value_parser!(PathBuf)),
         duration("cert-ttl").help("Warn of lifetimes that leave no time before a certificate of this validity expires"),
     ]);
     let doctor = Command::new("doctor").about("Find out why the controller is not working").args([
-        Arg::new("as")
-            .long("as")
-            .value_name("USER")
-            .help("Check this user's permissions, as in system:serviceaccount:NAMESPACE:NAME"),
-        Arg::new("expect-holder")
-            .long("expect-holder")
-            .value_name("NAME")
-            .help("Fail unless the Lease is held by this pod, or a pod of this ReplicaSet"),
+        arg!(--as <USER> "Check this user's permissions, as in system:serviceaccount:NAMESPACE:NAME"),
+        arg!(--"expect-holder" <NAME> "Fail unless the Lease is held by this pod, or a pod of this ReplicaSet"),
         output,
     ]);
     let shell = Arg::new("shell").required(true).value_parser(value_parser!(clap_complete::Shell));

@@ -1,26 +1,16 @@
 //! `pod-reaper lint`.
 
-use std::{
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::{fs::File, io::Read, time::Duration};
 
 use anyhow::{Result, bail};
 use clap::ArgMatches;
 use walkdir::WalkDir;
 
-use super::{
-    Conclusion,
-    output::{self, BAD, DOUBTFUL},
-};
-use crate::{
-    lint::{Linter, Severity},
-    settings::Settings,
-    text::{count, printable},
-    yaml::{self, Bounds, YamlError},
-};
+use super::output::{self, Conclusion};
+use crate::report::lint::{self, Linter};
+use crate::user_file::{Bounds, FileError, read_documents};
+use crate::{settings::Settings, text::printable};
 
 const BOUNDS: Bounds = Bounds { mebibytes: 32, values: 1_000_000 };
 
@@ -29,47 +19,25 @@ pub fn lint(settings: &Settings, arguments: &ArgMatches) -> Result<Conclusion> {
     let mut linter = Linter::new(&settings.rules, settings.limits.pace, cert_ttl, jiff::Timestamp::now());
     let mut unreadable = Vec::new();
     for argument in arguments.get_many::<PathBuf>("files").into_iter().flatten() {
-        match files_of(argument) {
-            Ok(files) => {
-                for file in files {
-                    let name = if file == Path::new("-") {
-                        "<stdin>".to_owned()
-                    } else {
-                        printable(&file.to_string_lossy(), 4_096)
-                    };
-                    let read = open(&file)
-                        .and_then(|source| yaml::read(source, BOUNDS, |document| linter.add(&name, &document)));
-                    unreadable.extend(read.err().map(|error| format!("{name} {error}")));
-                }
-            }
-            Err(problem) => unreadable.push(printable(&problem, 4_096)),
+        for file in
+            files_of(argument).map_err(|problem| unreadable.push(printable(&problem, 4_096))).unwrap_or_default()
+        {
+            let name =
+                if file == Path::new("-") { "<stdin>".into() } else { printable(&file.to_string_lossy(), 4_096) };
+            let read = open(&file).and_then(|source| read_documents(source, BOUNDS, |node| linter.add(&name, &node)));
+            unreadable.extend(read.err().map(|error| format!("{name} {error}")));
         }
     }
 
     let (templates, findings) = linter.finish();
-    let mut report = String::new();
-    for finding in &findings {
-        let severity = if finding.severity == Severity::Error {
-            output::paint("error", BAD)
-        } else {
-            output::paint("warning", DOUBTFUL)
-        };
-        report += &format!("{}:{}: {severity}: {}\n", finding.place.file, finding.place.line, finding.message);
-    }
-    let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
-    if unreadable.is_empty() {
-        let counts =
-            [count(templates, "pod template"), count(errors, "error"), count(findings.len() - errors, "warning")];
-        report += &format!("{} checked: {}, {}\n", counts[0], counts[1], counts[2]);
-    }
-    output::print(&report)?;
+    output::print(&lint::text(&findings, unreadable.is_empty().then_some(templates)))?;
     if !unreadable.is_empty() {
         bail!("{}", unreadable.join("\nerror: "));
     }
-    Ok(Conclusion::findings_if(errors > 0))
+    Ok(Conclusion::findings_if(lint::errors(&findings) > 0))
 }
 
-fn open(file: &Path) -> Result<Box<dyn Read>, YamlError> {
+fn open(file: &Path) -> Result<Box<dyn Read>, FileError> {
     Ok(if file == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(file)?) })
 }
 

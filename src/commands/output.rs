@@ -2,19 +2,22 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use clap::{
-    ArgMatches,
-    builder::styling::{AnsiColor, Style},
-};
+use clap::ArgMatches;
 
-pub const BAD: Style = AnsiColor::Red.on_default();
-pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const PLAIN: Style = Style::new();
+pub enum Conclusion {
+    Fine,
+    Findings,
+}
+
+impl Conclusion {
+    pub fn findings_if(found: bool) -> Self {
+        if found { Self::Findings } else { Self::Fine }
+    }
+}
 
 /// A reader that has seen enough, as `head` has, is no error.
 pub fn print(text: &str) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
+    let mut stdout = anstream::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
@@ -29,35 +32,27 @@ pub fn wants_json(arguments: &ArgMatches) -> bool {
     arguments.get_one::<String>("output").is_some_and(|format| format == "json")
 }
 
-pub fn paint(text: &str, style: Style) -> String {
-    static COLOURED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-        io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-    });
-    if *COLOURED { format!("{style}{text}{style:#}") } else { text.to_owned() }
-}
-
-pub fn table<const N: usize>(header: [&str; N], rows: Vec<(Style, [String; N])>) -> String {
-    let rows: Vec<_> = std::iter::once((PLAIN.bold(), header.map(str::to_owned))).chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|(_, row)| row[column].chars().count()).max().unwrap_or(0));
-    let line = |(style, row): &(Style, [String; N])| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        paint(cells.join("  ").trim_end(), *style) + "\n"
-    };
-    rows.iter().map(line).collect()
-}
-
 /// A line on standard error that rewrites itself, on a terminal only.
 pub struct Progress {
     visible: bool,
+    pods: usize,
 }
 
 impl Progress {
     pub fn new() -> Self {
-        Self { visible: io::stderr().is_terminal() }
+        let progress = Self { visible: io::stderr().is_terminal(), pods: 0 };
+        progress.show("Reading workloads...");
+        progress
     }
 
-    pub fn show(&self, text: &str) {
+    pub fn count_pod(&mut self) {
+        self.pods += 1;
+        if self.pods.is_multiple_of(250) {
+            self.show(&format!("Reading pods... {}", self.pods));
+        }
+    }
+
+    fn show(&self, text: &str) {
         if self.visible {
             drop(write!(io::stderr(), "\r\x1b[K{text}"));
         }

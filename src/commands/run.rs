@@ -1,19 +1,14 @@
 //! `pod-reaper run`.
 
 use anyhow::{Context, Result};
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-    task::JoinSet,
-};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::{net::TcpListener, task::JoinSet};
 
-use super::{Cluster, Conclusion};
-use crate::{
-    cluster::{Connection, lease::LeaseApi},
-    controller::{self, Ending},
-    settings::Settings,
-    telemetry::{Telemetry, serve},
-};
+use super::{cluster::Cluster, output::Conclusion};
+use crate::cluster::{Connection, lease::LeaseApi};
+use crate::runtime::{self, Ending};
+use crate::settings::Settings;
+use crate::telemetry::{Telemetry, server::serve};
 
 pub async fn run(settings: Settings) -> Result<Conclusion> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -41,7 +36,7 @@ pub async fn run(settings: Settings) -> Result<Conclusion> {
     if settings.rules.may_force() && !settings.dry_run {
         tracing::warn!("force is on: overdue pods that stay blocked are deleted, even against a PodDisruptionBudget");
     }
-    Ok(match controller::run(settings, cluster.connection, lease, telemetry, tasks, stop).await? {
+    Ok(match runtime::run(settings, cluster.connection, lease, telemetry, tasks, stop).await? {
         Ending::Signalled => Conclusion::Fine,
         Ending::Ran { failed } => Conclusion::findings_if(failed),
         Ending::Yielded(holder) => {

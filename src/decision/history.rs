@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Owner, Pod, Workload};
+use super::verdict::Method;
+use super::workload::{Owner, Pod, Workload};
 use crate::time::Moment;
 
 #[derive(Debug, Clone, Copy)]
@@ -63,19 +64,23 @@ struct Progress {
 }
 
 impl Step {
-    pub fn restart(workload: &Workload, now: Timestamp) -> Self {
-        // The server's own creation times tell old pods from their replacements better than our clock does.
-        let newest = workload.live().map(|pod| pod.created).max().unwrap_or_default();
-        Self::Restart {
-            stamp: format!("{now:.3}"),
-            covered: newest.min(now.whole_seconds().minus(Duration::from_secs(1))),
-        }
-    }
-
-    pub fn evict(workload: &Workload, history: &History, pod: &Pod) -> Self {
-        // An earlier replacement that never came is still owed.
-        let awaited_ready = (workload.ready() + u32::from(!pod.ready)).max(history.awaited_ready.unwrap_or(0));
-        Self::Evict { uid: pod.uid.clone(), created: pod.created, awaited_ready }
+    /// None if nothing about the action needs remembering.
+    pub fn of(method: Method, pod: &Pod, workload: &Workload, history: &History, now: Timestamp) -> Option<Self> {
+        Some(match method {
+            Method::Restart => {
+                // The server's own creation times tell old pods from their replacements better than our clock does.
+                let newest = workload.live().map(|pod| pod.created).max().unwrap_or_default();
+                let covered = newest.min(now.whole_seconds().minus(Duration::from_secs(1)));
+                Self::Restart { stamp: format!("{now:.3}"), covered }
+            }
+            Method::Evict(_) if !method.awaits_replacement() => return None,
+            Method::Evict(_) => {
+                // An earlier replacement that never came is still owed.
+                let awaited_ready = (workload.ready() + u32::from(!pod.ready)).max(history.awaited_ready.unwrap_or(0));
+                Self::Evict { uid: pod.uid.clone(), created: pod.created, awaited_ready }
+            }
+            Method::Delete(_) => Self::Force { uid: pod.uid.clone() },
+        })
     }
 
     pub fn needs_slot(&self) -> bool {
@@ -84,9 +89,7 @@ impl Step {
 
     fn shows_in(&self, workload: &Workload) -> bool {
         match self {
-            Self::Restart { stamp, .. } => {
-                workload.controller().is_some_and(|c| c.restarted_at.as_ref() == Some(stamp))
-            }
+            Self::Restart { stamp, .. } => workload.facts().is_some_and(|c| c.restarted_at.as_ref() == Some(stamp)),
             Self::Evict { uid, .. } | Self::Force { uid } => workload.live().all(|pod| pod.uid != *uid),
         }
     }
@@ -151,6 +154,7 @@ impl History {
 
     /// The workload has no pods and no owner any more.
     pub fn abandon(&mut self) {
+        self.confirm();
         *self = Self { began: self.began, forced: self.forced, ..Self::default() };
     }
 
@@ -170,7 +174,12 @@ impl History {
         self.slot || self.attempt.as_ref().is_some_and(|attempt| attempt.step.needs_slot())
     }
 
-    /// Whether only another look at the workload can end it.
+    pub fn slot_ends_at(&self, pace: Pace) -> Option<Timestamp> {
+        let unsure = self.unsure_until().map(|until| until.plus(pace.rollout_timeout));
+        unsure.max(self.stalls_at(pace).filter(|_| self.slot))
+    }
+
+    /// Whether only another reconcile can end it.
     pub fn is_open(&self) -> bool {
         self.attempt.is_some() || self.progress.is_some() || self.covered.is_some()
     }

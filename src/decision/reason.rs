@@ -23,6 +23,7 @@ impl Action {
     }
 }
 
+/// Of several in one workload, the first is announced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason {
     DisruptionBudget,
@@ -42,52 +43,82 @@ pub enum Reason {
     Terminating,
 }
 
+/// How a reason ends.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Nature {
+    /// The pod is being replaced, which is no news.
+    Underway,
+    /// It passes by itself.
+    Waiting,
+    /// The pod is on its way out, which is news only if it gets stuck.
+    Leaving,
+    /// Only a change to the pod ends it, which the watch reports.
+    Untouchable,
+    /// A person has to change something in the cluster.
+    Blocked,
+    /// A request went wrong, which fails `--once`.
+    Failed,
+}
+
+/// Whether `--force-after` overrules a reason.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Force {
+    Never,
+    Always,
+    /// Only where the cluster or the team has clearly said so: never on passing trouble or a doubtful value.
+    IfFirm,
+}
+
+pub struct Profile {
+    pub nature: Nature,
+    pub force: Force,
+    /// The cause, and what to do about it.
+    pub advice: &'static str,
+}
+
 impl Reason {
     /// Part of a normal rotation: it passes without anybody's help.
     pub fn is_routine(self) -> bool {
-        self >= Self::Cooldown
+        matches!(self.profile().nature, Nature::Underway | Nature::Waiting | Nature::Leaving)
     }
 
-    pub fn is_budget(self) -> bool {
-        matches!(self, Self::DisruptionBudget | Self::MultipleBudgets)
-    }
-
-    /// The cause, and what to do about it.
-    pub fn advice(self) -> &'static str {
-        match self {
-            Self::DisruptionBudget => {
+    #[rustfmt::skip]
+    pub fn profile(self) -> Profile {
+        use {Force::*, Nature::*};
+        let (nature, force, advice) = match self {
+            Self::DisruptionBudget => (Blocked, IfFirm,
                 "a PodDisruptionBudget allows no eviction now. Add a replica or loosen the budget; \
-                 for unready pods, set its unhealthyPodEvictionPolicy to AlwaysAllow"
-            }
-            Self::MultipleBudgets => {
+                 for unready pods, set its unhealthyPodEvictionPolicy to AlwaysAllow"),
+            Self::MultipleBudgets => (Blocked, IfFirm,
                 "more than one PodDisruptionBudget selects the pod, so Kubernetes refuses every eviction. \
-                 Make their selectors disjoint"
-            }
-            Self::Forbidden => {
-                "the API server forbids the request. Run pod-reaper doctor, and check admission policies"
-            }
-            Self::ApiError => "the request failed and will be tried again. If this lasts, check the API server",
-            Self::RolloutStalled => {
-                "a rollout makes no progress, so the old pods are kept. Find out why the new pods are not ready"
-            }
-            Self::Degraded => "the workload lacks ready pods, so no ready pod is taken down. Repair the unready ones",
-            Self::StagedChange => {
+                 Make their selectors disjoint"),
+            Self::Forbidden => (Failed, IfFirm,
+                "the API server forbids the request. Run pod-reaper doctor, and check admission policies"),
+            Self::ApiError => (Failed, IfFirm,
+                "the request failed and will be tried again. If this lasts, check the API server"),
+            Self::RolloutStalled => (Blocked, Always,
+                "a rollout makes no progress, so the old pods are kept. Find out why the new pods are not ready"),
+            Self::Degraded => (Blocked, Always,
+                "the workload lacks ready pods, so no ready pod is taken down. Repair the unready ones"),
+            Self::StagedChange => (Blocked, Always,
                 "under OnDelete the replacement would run another revision. Roll that change out, \
-                 or accept it with pod-reaper/strategy: evict"
-            }
-            Self::ReportOnly => {
-                "pod-reaper/strategy is report, or invalid. Replace the pod yourself, or set it to auto"
-            }
-            Self::MirrorPod => "only the kubelet can replace a static pod. Restart it on its node",
-            Self::Cooldown => "the workload was renewed within --cooldown. If this repeats, lengthen the lifetime",
-            Self::OutsideWindow => "the maintenance window closed. Work resumes before the deadline",
-            Self::RateLimited => "it waits for its turn under the limits. If this lasts, raise them",
-            Self::RolloutInProgress => "a rollout is under way",
-            Self::WaitingForReplacement => "the last pod's replacement is not ready yet",
-            Self::Terminating => {
-                "it is being deleted. If it stays past its grace period, check its node and finalizers"
-            }
-        }
+                 or accept it with pod-reaper/strategy: evict"),
+            Self::ReportOnly => (Untouchable, IfFirm,
+                "pod-reaper/strategy is report, or invalid. Replace the pod yourself, or set it to auto"),
+            Self::MirrorPod => (Untouchable, Never,
+                "only the kubelet can replace a static pod. Restart it on its node"),
+            Self::Cooldown => (Waiting, Never,
+                "the workload was renewed within --cooldown. If this repeats, lengthen the lifetime"),
+            Self::OutsideWindow => (Waiting, Never,
+                "the maintenance window closed. Work resumes before the deadline"),
+            Self::RateLimited => (Waiting, Never,
+                "it waits for its turn under the limits. If this lasts, raise them"),
+            Self::RolloutInProgress => (Underway, Never, "a rollout is under way"),
+            Self::WaitingForReplacement => (Underway, Never, "the last pod's replacement is not ready yet"),
+            Self::Terminating => (Leaving, Never,
+                "it is being deleted. If it stays past its grace period, check its node and finalizers"),
+        };
+        Profile { nature, force, advice }
     }
 }
 

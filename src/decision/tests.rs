@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::{fixtures::*, *};
 use crate::{lifetime::Strategy, time::at};
 
-fn three(kind: Kind) -> Workload {
+fn three(kind: &str) -> Workload {
     let pods = (0..3).map(|ordinal| Pod { ordinal, ..pod(&format!("p{ordinal}"), ordinal.into(), 100) });
     workload(kind, "shop", "web", pods.collect())
 }
@@ -11,32 +11,31 @@ fn three(kind: Kind) -> Workload {
 /// Each verdict as `pod action` or `pod Reason`, after the history has seen the workload at `now`.
 fn verdicts(workload: &Workload, history: &mut History, now: u64) -> Vec<String> {
     history.observe(workload, at(now), PACE);
-    let word = |verdict: &Verdict| {
-        verdict.reason.map_or(Action::name_of(verdict.action).to_owned(), |reason| reason.to_string())
-    };
-    decide(situation(workload, history, at(now)))
-        .iter()
-        .map(|verdict| format!("{} {}", verdict.pod.name, word(verdict)))
-        .collect()
+    let word =
+        |verdict: Verdict| verdict.reason().map_or(Action::name_of(verdict.action()).to_owned(), |it| it.to_string());
+    let decisions = situation(workload, history, at(now)).decide();
+    decisions.iter().map(|decision| format!("{} {}", decision.pod.name, word(decision.verdict))).collect()
 }
 
 fn attempt(workload: &Workload, history: &mut History, now: u64) {
-    let step = decide(situation(workload, history, at(now))).into_iter().find_map(|verdict| verdict.step).unwrap();
+    let decisions = situation(workload, history, at(now)).decide();
+    let (position, method) = requests(&decisions)[0];
+    let step = Step::of(method, decisions[position].pod, workload, history, at(now)).unwrap();
     history.attempt(step, at(now), at(now + 20));
 }
 
 #[test]
 fn nothing_is_decided_before_a_pod_is_due() {
-    assert_eq!(verdicts(&three(Kind::Deployment), &mut History::default(), 99), [""; 0]);
+    assert_eq!(verdicts(&three("Deployment"), &mut History::default(), 99), [""; 0]);
     assert_eq!(
-        verdicts(&three(Kind::Deployment), &mut History::default(), 100),
+        verdicts(&three("Deployment"), &mut History::default(), 100),
         ["p0 restart", "p1 restart", "p2 restart"]
     );
 }
 
 #[test]
 fn unready_pods_go_first_and_in_a_stateful_set_the_lowest() {
-    let mut set = three(Kind::StatefulSet);
+    let mut set = three("StatefulSet");
     (set.pods[1].ready, set.pods[2].ready, set.pods[2].created) = (false, false, at(0));
     assert_eq!(
         verdicts(&set, &mut History::default(), 100),
@@ -46,10 +45,10 @@ fn unready_pods_go_first_and_in_a_stateful_set_the_lowest() {
 
 #[test]
 fn an_ordered_set_keeps_the_pods_that_it_could_not_recreate() {
-    let mut set = three(Kind::StatefulSet);
+    let mut set = three("StatefulSet");
     (set.pods[0].ready, set.pods[0].gone_by) = (false, Some(at(50)));
     assert_eq!(verdicts(&set, &mut History::default(), 100), ["p0 Terminating", "p1 Degraded", "p2 Degraded"]);
-    set.controller_mut().ordered = false;
+    facts_mut(&mut set).ordered = false;
     assert_eq!(
         verdicts(&set, &mut History::default(), 100),
         ["p0 Terminating", "p1 evict", "p2 WaitingForReplacement"]
@@ -58,7 +57,7 @@ fn an_ordered_set_keeps_the_pods_that_it_could_not_recreate() {
 
 #[test]
 fn an_attempt_of_unknown_outcome_holds_until_it_shows_or_can_no_longer_land() {
-    let (mut set, mut history) = (three(Kind::ReplicaSet), History::default());
+    let (mut set, mut history) = (three("ReplicaSet"), History::default());
     attempt(&set, &mut history, 100);
     assert_eq!(verdicts(&set, &mut history.clone(), 119)[0], "p0 WaitingForReplacement");
     assert_eq!(verdicts(&set, &mut history.clone(), 120)[0], "p0 evict");
@@ -71,41 +70,39 @@ fn an_attempt_of_unknown_outcome_holds_until_it_shows_or_can_no_longer_land() {
 
 #[test]
 fn a_rollout_stalls_a_timeout_after_an_old_pod_last_went() {
-    let (mut web, mut history) = (three(Kind::Deployment), History::default());
+    let (mut web, mut history) = (three("Deployment"), History::default());
     web.pods.iter_mut().for_each(|pod| pod.outdated = true);
     assert_eq!(verdicts(&web, &mut history, 100)[0], "p0 RolloutInProgress");
     web.pods.pop();
     assert_eq!(verdicts(&web, &mut history, 900)[0], "p0 RolloutInProgress");
     assert_eq!(verdicts(&web, &mut history, 1_799)[0], "p0 RolloutInProgress");
     assert_eq!(verdicts(&web, &mut history, 1_800)[0], "p0 RolloutStalled");
-    web.pods[1].terms.timing.as_mut().unwrap().force_at = Some(at(1_900));
+    web.pods[1].lifetime.timing.as_mut().unwrap().force_at = Some(at(1_900));
     assert_eq!(verdicts(&web, &mut history, 1_899), ["p0 RolloutStalled", "p1 RolloutStalled"]);
     assert_eq!(verdicts(&web, &mut history, 1_900), ["p0 RolloutStalled", "p1 delete"]);
 }
 
 #[test]
 fn work_that_a_window_left_waits_until_it_would_have_been_due() {
-    let (mut web, history) = (three(Kind::Deployment), &mut History::default());
+    let (mut web, history) = (three("Deployment"), &mut History::default());
     web.pods.truncate(1);
-    web.pods[0].terms.timing.as_mut().unwrap().pause = Some(at(200)..at(300));
+    web.pods[0].lifetime.timing.as_mut().unwrap().closed_window = Some(at(200)..at(300));
     assert_eq!(
         [199, 200, 299, 300].map(|now| verdicts(&web, history, now).concat()),
         ["p0 restart", "p0 OutsideWindow", "p0 OutsideWindow", "p0 restart"]
     );
     let waiting = situation(&web, history, at(250));
-    assert_eq!(waiting.changes_at(&decide(waiting)), Some(at(300)));
+    assert_eq!(waiting.changes_at(&waiting.decide()), Some(at(300)));
 }
 
 #[test]
 fn passing_trouble_is_never_forced() {
-    let (mut set, history) = (three(Kind::ReplicaSet), History::default());
-    set.pods[0].terms.timing.as_mut().unwrap().force_at = Some(at(100));
+    let (mut set, history) = (three("ReplicaSet"), History::default());
+    set.pods[0].lifetime.timing.as_mut().unwrap().force_at = Some(at(100));
     let action = |firm| {
         let refusal = Refusal { action: Action::Evict, reason: Reason::ApiError, firm, message: String::new() };
-        decide(Situation { refusal: Some(&refusal), ..situation(&set, &history, at(200)) })
-            .into_iter()
-            .find(Verdict::is_order)
-            .and_then(|order| order.action)
+        let decisions = Situation { refusal: Some(&refusal), ..situation(&set, &history, at(200)) }.decide();
+        requests(&decisions).first().map(|(_, method)| method.action())
     };
     assert_eq!((action(false), action(true)), (None, Some(Action::Delete)));
 }
@@ -113,7 +110,7 @@ fn passing_trouble_is_never_forced() {
 prop_compose! {
     fn any_pod()(due in 90..105u64, state in 0..8, outdated in prop::bool::weighted(0.1), strategy in 0..12usize) -> Pod {
         let mut pod = Pod { outdated, ready: state > 2, finished: state == 1, gone_by: (state == 2).then(|| at(110)), ..pod("", 0, due) };
-        pod.terms.strategy = *[Strategy::Restart, Strategy::Evict, Strategy::Report, Strategy::Invalid].get(strategy).unwrap_or(&Strategy::Auto);
+        pod.lifetime.strategy = *[Strategy::Restart, Strategy::Evict, Strategy::Report, Strategy::Invalid].get(strategy).unwrap_or(&Strategy::Auto);
         pod
     }
 }
@@ -122,28 +119,28 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn the_promises_hold_for_any_workload(pods in prop::collection::vec(any_pod(), 1..5), kind in prop::sample::select(&Kind::OWNERS[..4])) {
+    fn the_promises_hold_for_any_workload(pods in prop::collection::vec(any_pod(), 1..5), kind in prop::sample::select(&["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"][..])) {
         let (workload, history) = (workload(kind, "shop", "web", pods), History::default());
-        let verdicts = decide(situation(&workload, &history, at(100)));
-        let orders: Vec<_> = verdicts.iter().filter(|verdict| verdict.is_order()).collect();
-        let restarts = orders.iter().any(|order| order.action == Some(Action::Restart));
-        prop_assert!(orders.iter().filter(|order| !order.pod.finished).count() <= 1);
-        for order in &orders {
-            prop_assert!(order.pod.timing().unwrap().due <= at(100) && order.pod.gone_by.is_none());
-            prop_assert!(!order.pod.terms.strategy.only_reports() && order.action != Some(Action::Delete));
-            prop_assert!(order.action == Some(Action::Restart) || !order.pod.ready || workload.ready() == workload.pods.len() as u32);
+        let decisions = situation(&workload, &history, at(100)).decide();
+        let sent: Vec<_> = requests(&decisions).into_iter().map(|(position, method)| (decisions[position].pod, method)).collect();
+        let restarts = sent.iter().any(|(_, method)| *method == Method::Restart);
+        prop_assert!(sent.iter().filter(|(pod, _)| !pod.finished).count() <= 1);
+        for (pod, method) in &sent {
+            prop_assert!(pod.is_due(at(100)) && pod.gone_by.is_none());
+            prop_assert!(!pod.lifetime.strategy.only_reports() && method.action() != Action::Delete);
+            prop_assert!(*method == Method::Restart || !pod.ready || workload.ready() == workload.pods.len() as u32);
         }
-        prop_assert!(!restarts || workload.live().all(|pod| !pod.terms.strategy.only_reports()));
-        prop_assert!(verdicts.iter().all(|verdict| verdict.is_order() || verdict.reason.is_some() || restarts));
+        prop_assert!(!restarts || workload.live().all(|pod| !pod.lifetime.strategy.only_reports()));
+        prop_assert_eq!(decisions.len(), workload.pods.iter().filter(|pod| pod.is_due(at(100))).count());
     }
 }
 
 #[test]
 fn a_refusal_holds_only_its_own_kind_of_action() {
-    let (set, history) = (three(Kind::ReplicaSet), History::default());
+    let (set, history) = (three("ReplicaSet"), History::default());
     let first_reason = |action| {
         let refusal = Refusal { action, reason: Reason::Forbidden, firm: true, message: String::new() };
-        decide(Situation { refusal: Some(&refusal), ..situation(&set, &history, at(200)) })[0].reason
+        Situation { refusal: Some(&refusal), ..situation(&set, &history, at(200)) }.decide()[0].verdict.reason()
     };
     assert_eq!(
         [Action::Restart, Action::Evict, Action::Delete].map(first_reason),
@@ -154,7 +151,7 @@ fn a_refusal_holds_only_its_own_kind_of_action() {
 #[test]
 fn an_attempt_that_nobody_can_look_into_gives_its_slot_up() {
     let mut history = History::default();
-    attempt(&three(Kind::Deployment), &mut history, 100);
+    attempt(&three("Deployment"), &mut history, 100);
     let held = [1_019, 1_020].map(|now| {
         history.expire(at(now), PACE);
         history.holds_slot()

@@ -1,23 +1,24 @@
 //! Plain facts about a workload, and the terms that the decision table defines on them.
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
-use crate::{
-    lifetime::{Terms, Timing},
-    objects::{Budget, Kind, Reference, Update},
-    text::fingerprint,
-    time::Moment,
-};
+use crate::lifetime::{PodLifetime, Timing};
+use crate::objects::{Budget, Reference};
+use crate::owners::{OwnerFacts, OwnerKey};
+use crate::time::Moment;
 
 /// A healthy kubelet reports the end of a pod a moment after the grace period.
 const KUBELET_LAG: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub struct Workload {
+    pub key: OwnerKey,
     /// The topmost owner that we know, or the bare pod.
     pub reference: Reference,
+    /// The owners that it runs its pods through, each with its UID. The last is the likeliest to stay.
+    pub children: Vec<(OwnerKey, String)>,
     pub owner: Owner,
     pub pods: Vec<Pod>,
     /// Its namespace or the owner itself is being deleted.
@@ -30,21 +31,7 @@ pub enum Owner {
     /// A bare pod, a Job, or an owner that is gone: the lifetime is a time limit.
     None,
     Unknown,
-    Known(Controller),
-}
-
-#[derive(Debug, Clone)]
-pub struct Controller {
-    pub kind: Kind,
-    pub resource_version: String,
-    pub wanted: u32,
-    pub observed: bool,
-    pub paused: bool,
-    pub update: Update,
-    /// A StatefulSet that creates no pod above one that is not running.
-    pub ordered: bool,
-    pub has_controller: bool,
-    pub restarted_at: Option<String>,
+    Known(OwnerFacts),
 }
 
 #[derive(Debug, Clone, Default)]
@@ -63,7 +50,7 @@ pub struct Pod {
     /// Counted from a StatefulSet's first pod, as its partition is. Zero elsewhere.
     pub ordinal: u32,
     pub budgets: Vec<Arc<Budget>>,
-    pub terms: Terms,
+    pub lifetime: PodLifetime,
 }
 
 impl Pod {
@@ -81,7 +68,15 @@ impl Pod {
     }
 
     pub fn timing(&self) -> Option<&Timing> {
-        self.terms.timing.as_ref()
+        self.lifetime.timing.as_ref()
+    }
+
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        self.timing().is_some_and(|timing| timing.due <= now)
+    }
+
+    pub fn closed_window(&self) -> Option<&Range<Timestamp>> {
+        self.timing()?.closed_window.as_ref()
     }
 
     pub fn deadline(&self) -> Option<Timestamp> {
@@ -89,34 +84,15 @@ impl Pod {
     }
 }
 
-impl Controller {
-    /// Its pods have fixed places, so one that lingers keeps its replacement out.
-    pub fn replaces_in_place(&self) -> bool {
-        matches!(self.kind, Kind::StatefulSet | Kind::DaemonSet)
-    }
-
-    /// Whether a change of the template replaces this pod.
-    pub fn rolls(&self, pod: &Pod) -> bool {
-        match self.update {
-            Update::Rolling { partition, .. } => !self.paused && pod.ordinal >= partition,
-            Update::Recreate => !self.paused,
-            Update::OnDelete | Update::Never => false,
-        }
-    }
-
-    pub fn max_unavailable(&self) -> u32 {
-        if let Update::Rolling { max_unavailable, .. } = self.update { max_unavailable } else { self.wanted }
-    }
-}
-
 impl Workload {
-    /// Its key in the ledger.
-    pub fn id(&self) -> u64 {
-        fingerprint(&[&self.reference.namespace, &self.reference.uid])
+    /// Without pods, and with nothing known of its owner.
+    pub fn new(key: OwnerKey, reference: Reference) -> Self {
+        let (children, pods) = Default::default();
+        Self { key, reference, children, owner: Owner::None, pods, terminating: false, expiry_in_template: false }
     }
 
-    pub fn controller(&self) -> Option<&Controller> {
-        if let Owner::Known(controller) = &self.owner { Some(controller) } else { None }
+    pub fn facts(&self) -> Option<&OwnerFacts> {
+        if let Owner::Known(facts) = &self.owner { Some(facts) } else { None }
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Pod> {
@@ -133,28 +109,27 @@ impl Workload {
 
     /// How many ready pods it can have now, if its kind tells.
     pub fn wanted(&self, now: Timestamp) -> Option<u32> {
-        let controller = self.controller()?;
-        Some(controller.wanted.saturating_sub(if controller.replaces_in_place() { self.stuck(now) } else { 0 }))
+        let facts = self.facts()?;
+        Some(facts.wanted.saturating_sub(if facts.in_place { self.stuck(now) } else { 0 }))
     }
 
     pub fn is_whole(&self, now: Timestamp) -> bool {
         let enough = self.wanted(now).is_none_or(|wanted| self.ready() >= wanted);
-        let interchangeable = self.controller().is_some_and(|controller| !controller.replaces_in_place());
+        let interchangeable = self.facts().is_some_and(|facts| !facts.in_place);
         enough && (interchangeable || self.live().all(|pod| pod.ready))
     }
 
     /// The live pods that a rollout has yet to replace.
     pub fn old_pods(&self) -> u32 {
-        let Some(controller) = self.controller() else { return 0 };
-        self.live().filter(|pod| pod.outdated && controller.rolls(pod)).count() as u32
+        let Some(facts) = self.facts() else { return 0 };
+        self.live().filter(|pod| pod.outdated && facts.rolls(pod.ordinal)).count() as u32
     }
 
     pub fn is_rolling(&self, now: Timestamp) -> bool {
-        let Some(controller) = self.controller() else { return false };
-        let only_dead_nodes_block = controller.replaces_in_place()
-            && self.stuck(now) >= controller.max_unavailable().max(1)
-            && self.is_whole(now);
-        !controller.observed || (self.old_pods() > 0 && !only_dead_nodes_block)
+        let Some(facts) = self.facts() else { return false };
+        let only_dead_nodes_block =
+            facts.in_place && self.stuck(now) >= facts.max_unavailable().max(1) && self.is_whole(now);
+        !facts.observed || (self.old_pods() > 0 && !only_dead_nodes_block)
     }
 
     /// Each PodDisruptionBudget that covers a live pod, once.

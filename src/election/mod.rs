@@ -4,8 +4,6 @@
 
 mod record;
 #[cfg(test)]
-mod simulation;
-#[cfg(test)]
 mod tests;
 
 use std::time::Duration;
@@ -33,6 +31,13 @@ pub struct Tenure {
     pub inherited: Option<std::sync::Arc<str>>,
     /// The latest draft of this term that is on the Lease.
     pub stored: u64,
+}
+
+impl Tenure {
+    /// Without a Lease.
+    pub fn alone(inherited: Option<std::sync::Arc<str>>, stored: u64) -> Self {
+        Self { term: 1, deadline: Duration::MAX, inherited, stored }
+    }
 }
 
 /// A ledger for the leader to store.
@@ -105,7 +110,7 @@ impl Elector {
     }
 
     /// How long to wait for a reply: short enough to try again before the deadline, and never past it.
-    pub fn patience(&self, now: Duration) -> Duration {
+    pub fn timeout(&self, now: Duration) -> Duration {
         let half = self.timings.renew_deadline / 2;
         self.tenure(now).map_or(half, |tenure| half.min(tenure.deadline - now))
     }

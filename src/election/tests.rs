@@ -71,7 +71,7 @@ fn the_deadline_counts_from_when_the_last_confirmed_write_was_sent() {
     elector.written(&write, write.record.clone());
     elector.failed(seconds(110));
     assert_eq!([119, 120].map(|now| elector.tenure(seconds(now)).is_some()), [true, false]);
-    assert_eq!(elector.patience(seconds(117)), seconds(3));
+    assert_eq!(elector.timeout(seconds(117)), seconds(3));
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Labels, duration, expiry};
+use super::{duration, expiry};
+use crate::objects::Labels;
 use crate::text::{nearest, quote};
 
 pub const LIFETIME: &str = "pod.kubernetes.io/lifetime";

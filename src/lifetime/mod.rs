@@ -15,11 +15,8 @@ use jiff::Timestamp;
 use kube::core::{Selector, SelectorExt};
 
 use self::{annotations::Stated, window::Window};
-use crate::{
-    objects::{Labels, Object},
-    text::fingerprint,
-    time::Moment,
-};
+use crate::objects::{Labels, Object};
+use crate::{text::fingerprint, time::Moment};
 
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
@@ -55,7 +52,7 @@ pub struct Policy {
 
 /// What the rules mean for one pod.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Terms {
+pub struct PodLifetime {
     pub in_scope: bool,
     pub timing: Option<Timing>,
     pub strategy: Strategy,
@@ -68,7 +65,7 @@ pub struct Timing {
     /// None for a pod that is due only because the kubelet evicted it.
     pub deadline: Option<Timestamp>,
     /// From the close of the window until the pod would have been due without one.
-    pub pause: Option<Range<Timestamp>>,
+    pub closed_window: Option<Range<Timestamp>>,
     pub force_at: Option<Timestamp>,
 }
 
@@ -106,21 +103,21 @@ impl Rules {
         self.force_after.is_some() || self.policies.iter().any(|policy| policy.force_after.is_some())
     }
 
-    pub fn terms(&self, pod: &Object, namespace_labels: &Labels, expiry_in_template: bool) -> Terms {
-        let Some(created) = pod.created() else { return Terms::default() };
+    pub fn lifetime_of(&self, pod: &Object, namespace_labels: &Labels, expiry_in_template: bool) -> PodLifetime {
+        let Some(created) = pod.created() else { return PodLifetime::default() };
         let stated = Stated::read(pod.annotations(), pod.labels(), created, expiry_in_template);
         if !self.scope.contains(pod) {
             // Its strategy still counts: a restart for a sibling would replace it too.
-            return Terms { strategy: stated.strategy, ..Terms::default() };
+            return PodLifetime { strategy: stated.strategy, ..PodLifetime::default() };
         }
         let no_policy = Policy::default();
         let policy = self.policies.iter().find(|policy| policy.covers(pod, namespace_labels)).unwrap_or(&no_policy);
         let mut timing = self.timing(pod, created, &stated, policy);
         if self.reap_evicted && pod.was_evicted_by_kubelet() {
             let deadline = timing.and_then(|timing| timing.deadline);
-            timing = Some(Timing { due: created, deadline, pause: None, force_at: None });
+            timing = Some(Timing { due: created, deadline, closed_window: None, force_at: None });
         }
-        Terms { in_scope: true, timing, strategy: stated.strategy, problems: stated.problems }
+        PodLifetime { in_scope: true, timing, strategy: stated.strategy, problems: stated.problems }
     }
 
     fn timing(&self, pod: &Object, created: Timestamp, stated: &Stated, policy: &Policy) -> Option<Timing> {
@@ -137,7 +134,7 @@ impl Rules {
         Some(Timing {
             due: window.as_ref().map_or(unwindowed, |window| window.start),
             deadline: Some(deadline),
-            pause: window.map(|window| window.end..unwindowed),
+            closed_window: window.map(|window| window.end..unwindowed),
             force_at: policy.force_after.or(self.force_after).map(|after| deadline.plus(after)),
         })
     }

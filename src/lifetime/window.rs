@@ -2,11 +2,8 @@
 
 use std::ops::Range;
 
-use jiff::{
-    Timestamp, ToSpan,
-    civil::{Date, Time, Weekday},
-    tz::TimeZone,
-};
+use jiff::civil::{Date, Time, Weekday};
+use jiff::{Timestamp, ToSpan, tz::TimeZone};
 
 #[derive(Debug, Clone)]
 pub struct Window {

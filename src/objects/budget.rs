@@ -4,10 +4,7 @@ use k8s_openapi::apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
-use super::{
-    Labels, Object,
-    owner::{metadata_only, scaled},
-};
+use super::object::{Labels, Object, metadata_only};
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Budget {
@@ -71,5 +68,16 @@ impl Budget {
         self.status =
             Status { observed_generation: i64::MAX, disruptions_allowed, current_healthy: pods, desired_healthy };
         self
+    }
+}
+
+/// A number, or a percentage of `total`.
+pub fn scaled(value: &IntOrString, total: u32, round_up: bool) -> u32 {
+    match value {
+        IntOrString::Int(number) => u32::try_from(*number).unwrap_or(0),
+        IntOrString::String(text) => {
+            let hundredths = u64::from(total) * u64::from(text.trim_end_matches('%').parse().unwrap_or(100u32));
+            u32::try_from(if round_up { hundredths.div_ceil(100) } else { hundredths / 100 }).unwrap_or(u32::MAX)
+        }
     }
 }

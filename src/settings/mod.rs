@@ -2,26 +2,24 @@
 
 mod catalog;
 mod file;
+mod given;
 mod policies;
 mod sources;
 #[cfg(test)]
 mod tests;
 pub mod values;
 
-use std::{collections::BTreeMap, fmt, net::SocketAddr, num::NonZeroU32, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, net::SocketAddr, num::NonZeroU32, path::PathBuf, sync::Arc};
 
 pub use catalog::flags;
 use clap::ArgMatches;
+use given::SettingsError;
 use sources::Sources;
+pub use values::LogFormat;
 
-use crate::{
-    decision::Pace,
-    election::Timings,
-    lifetime::{Rules, Scope},
-    limits::{Limits, MAX_IN_FLIGHT},
-    text::quote,
-    yaml::YamlError,
-};
+use crate::engine::{Config, Limits, MAX_IN_FLIGHT, Mode};
+use crate::lifetime::{Rules, Scope};
+use crate::{decision::Pace, election::Timings};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -55,51 +53,14 @@ pub struct Election {
     pub identity: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum LogFormat {
-    Text,
-    Json,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum SettingsError {
-    #[error("{given} {problem}")]
-    Value { given: Given, problem: String },
-    #[error("the settings file {path} {error}")]
-    File { path: String, error: YamlError },
-    #[error("{0}")]
-    Other(String),
-}
-
-/// A setting's text, and where it stood.
-#[derive(Debug, Clone)]
-pub struct Given {
-    origin: String,
-    text: String,
-}
-
-impl Given {
-    fn parse<T>(self, parse: impl Fn(&str) -> values::Parsed<T>) -> Result<T, SettingsError> {
-        parse(self.text.trim()).map_err(|problem| SettingsError::Value { given: self, problem })
-    }
-}
-
-impl fmt::Display for Given {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}: {}", self.origin, quote(&self.text))
-    }
-}
-
 impl Settings {
     pub fn load(flags: &ArgMatches, variables: BTreeMap<String, String>) -> Result<Self, SettingsError> {
         let sources = Sources::new(flags, variables)?;
+        let text = |name| sources.optional(name, values::text).map(|text| text.filter(|text| !text.is_empty()));
         let mut settings = Self {
             access: Access {
-                kubeconfig: sources
-                    .optional("kubeconfig", values::text)?
-                    .filter(|path| !path.is_empty())
-                    .map(PathBuf::from),
-                context: sources.optional("context", values::text)?.filter(|name| !name.is_empty()),
+                kubeconfig: text("kubeconfig")?.map(PathBuf::from),
+                context: text("context")?,
                 in_cluster: sources.variable("REMOTE_EXEC").map(|given| given.parse(values::switch)).transpose()?,
             },
             rules: Arc::new(rules(&sources)?),
@@ -113,10 +74,15 @@ impl Settings {
             log_format: sources.get("log-format", values::log_format)?,
             record: serde_json::json!(sources.used.take()),
         };
-        if let Some(policies) = sources.file.as_ref().and_then(|file| file.node.get("policies")) {
-            settings.record["policies"] = policies.to_json();
+        if let Some(policies) = sources.file.json.get("policies") {
+            settings.record["policies"] = policies.clone();
         }
         Ok(settings)
+    }
+
+    pub fn engine(&self, mode: Mode) -> Config {
+        let renew_deadline = self.election.timings.renew_deadline;
+        Config { rules: self.rules.clone(), limits: self.limits, renew_deadline, mode }
     }
 
     pub fn uses_lease(&self) -> bool {
@@ -140,7 +106,7 @@ fn rules(sources: &Sources) -> Result<Rules, SettingsError> {
         lead_time: sources.get("lead-time", values::span)?,
         jitter: sources.get("jitter", values::span)?,
         force_after: sources.optional("force-after", values::positive_span)?,
-        policies: sources.file.as_ref().map(policies::read).transpose()?.unwrap_or_default(),
+        policies: policies::read(&sources.file.origin, sources.file.content.policies.as_deref().unwrap_or_default())?,
     })
 }
 

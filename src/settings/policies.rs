@@ -1,85 +1,87 @@
 //! The `policies` of the file.
 
-use jiff::{
-    civil::{Time, Weekday},
-    tz::TimeZone,
-};
+use jiff::civil::{Time, Weekday};
+use jiff::tz::TimeZone;
 
-use super::{
-    SettingsError,
-    file::Section,
-    values::{self, Parsed},
-};
-use crate::{
-    lifetime::{Policy, window::Window},
-    text::quote,
-};
+use serde::Deserialize;
+use serde_saphyr::Spanned;
 
-const POLICY_KEYS: [&str; 10] = [
-    "name",
-    "namespaces",
-    "namespaceSelector",
-    "selector",
-    "lifetime",
-    "maxLifetime",
-    "leadTime",
-    "jitter",
-    "forceAfter",
-    "windows",
-];
-const WINDOW_KEYS: [&str; 4] = ["days", "start", "end", "timeZone"];
+use super::given::{Origin, SettingsError, Written};
+use super::values::{self, Parsed};
+use crate::lifetime::{Policy, window::Window};
+use crate::text::quote;
 
-pub fn read(file: &Section) -> Result<Vec<Policy>, SettingsError> {
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct PolicyEntry {
+    name: Written,
+    namespaces: Written,
+    namespace_selector: Written,
+    selector: Written,
+    lifetime: Written,
+    max_lifetime: Written,
+    lead_time: Written,
+    jitter: Written,
+    force_after: Written,
+    windows: Option<Vec<Spanned<WindowEntry>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct WindowEntry {
+    days: Written,
+    start: Written,
+    end: Written,
+    time_zone: Written,
+}
+
+pub fn read(file: &Origin, entries: &[Spanned<PolicyEntry>]) -> Result<Vec<Policy>, SettingsError> {
     let mut policies: Vec<Policy> = Vec::new();
-    for section in file.sections("policies", &POLICY_KEYS)? {
-        let policy = policy(&section)?;
+    for Spanned { value, referenced, .. } in entries {
+        let policy = policy(file, value, referenced.line())?;
         if policies.iter().any(|earlier| earlier.name == policy.name) {
-            return Err(section.error(&format!("two policies are named {}; rename one", quote(&policy.name))));
+            let problem = format!("two policies are named {}; rename one", quote(&policy.name));
+            return Err(file.error(referenced.line(), &problem));
         }
         policies.push(policy);
     }
     Ok(policies)
 }
 
-fn policy(section: &Section) -> Result<Policy, SettingsError> {
-    // Left blank, one of these would widen the policy to every pod.
-    if let Some(key) = POLICY_KEYS[1..4].iter().find(|key| {
-        section
-            .node
-            .get(key)
-            .is_some_and(|node| node.is_null() || node.text().is_some_and(|text| text.trim().is_empty()))
-    }) {
-        return Err(
-            section.error(&format!("the policy's {key} has no value; give one, or remove the key to match everything"))
-        );
-    }
+fn policy(file: &Origin, entry: &PolicyEntry, line: u64) -> Result<Policy, SettingsError> {
+    // Left blank, a matcher would widen the policy to every pod.
+    let matcher = |key: &str, written: &Written| match file.given(key, written)? {
+        given if written.0.is_some() && given.as_ref().is_none_or(|given| given.text.trim().is_empty()) => Err(file
+            .error(line, &format!("the policy's {key} has no value; give one, or remove the key to match everything"))),
+        given => Ok(given),
+    };
+    let selector = |key, written| matcher(key, written)?.map(|given| given.parse(values::label_selector)).transpose();
+    let namespaces = matcher("namespaces", &entry.namespaces)?.map(|given| given.parse(values::covered_namespaces));
+    let unnamed = || file.error(line, "the policy has no name; add one, such as name: mtls");
     Ok(Policy {
-        name: section
-            .get("name", values::text)?
-            .ok_or_else(|| section.error("the policy has no name; add one, such as name: mtls"))?,
-        namespaces: section.get("namespaces", values::covered_namespaces)?.unwrap_or_default(),
-        namespace_selector: section.get("namespaceSelector", values::label_selector)?.unwrap_or_default(),
-        selector: section.get("selector", values::label_selector)?.unwrap_or_default(),
-        lifetime: section.get("lifetime", values::positive_span)?,
-        max_lifetime: section.get("maxLifetime", values::positive_span)?,
-        lead_time: section.get("leadTime", values::span)?,
-        jitter: section.get("jitter", values::span)?,
-        force_after: section.get("forceAfter", values::positive_span)?,
-        windows: section.sections("windows", &WINDOW_KEYS)?.iter().map(window).collect::<Result<_, _>>()?,
+        name: file.get("name", &entry.name, values::text)?.ok_or_else(unnamed)?,
+        namespaces: namespaces.transpose()?.unwrap_or_default(),
+        namespace_selector: selector("namespaceSelector", &entry.namespace_selector)?.unwrap_or_default(),
+        selector: selector("selector", &entry.selector)?.unwrap_or_default(),
+        lifetime: file.get("lifetime", &entry.lifetime, values::positive_span)?,
+        max_lifetime: file.get("maxLifetime", &entry.max_lifetime, values::positive_span)?,
+        lead_time: file.get("leadTime", &entry.lead_time, values::span)?,
+        jitter: file.get("jitter", &entry.jitter, values::span)?,
+        force_after: file.get("forceAfter", &entry.force_after, values::positive_span)?,
+        windows: entry.windows.iter().flatten().map(|entry| window(file, entry)).collect::<Result<_, _>>()?,
     })
 }
 
-fn window(section: &Section) -> Result<Window, SettingsError> {
-    let time = |key| {
-        section
-            .get(key, time_of_day)?
-            .ok_or_else(|| section.error(&format!("the window has no {key}; add one, such as {key}: \"02:00\"")))
+fn window(file: &Origin, Spanned { value, referenced, .. }: &Spanned<WindowEntry>) -> Result<Window, SettingsError> {
+    let time = |key, written| {
+        let problem = format!("the window has no {key}; add one, such as {key}: \"02:00\"");
+        file.get(key, written, time_of_day)?.ok_or_else(|| file.error(referenced.line(), &problem))
     };
     Ok(Window {
-        days: section.get("days", days)?.unwrap_or_else(|| week().collect()),
-        start: time("start")?,
-        end: time("end")?,
-        zone: section.get("timeZone", zone)?.unwrap_or(TimeZone::UTC),
+        days: file.get("days", &value.days, days)?.unwrap_or_else(|| week().collect()),
+        start: time("start", &value.start)?,
+        end: time("end", &value.end)?,
+        zone: file.get("timeZone", &value.time_zone, zone)?.unwrap_or(TimeZone::UTC),
     })
 }
 

@@ -4,18 +4,16 @@ use std::{cell::RefCell, collections::BTreeMap};
 
 use clap::ArgMatches;
 
-use super::{
-    Given, SettingsError,
-    catalog::{self, OLDER_VARIABLES, Setting, VARIABLE_PREFIX},
-    file::Section,
-    values::{self, Parsed},
-};
+use super::catalog::{self, OLDER_VARIABLES, Setting, VARIABLE_PREFIX};
+use super::file::SettingsFile;
+use super::given::{Given, SettingsError};
+use super::values::{self, Parsed};
 use crate::text::{nearest, printable};
 
 pub struct Sources<'a> {
     flags: &'a ArgMatches,
     variables: BTreeMap<String, String>,
-    pub file: Option<Section>,
+    pub file: SettingsFile,
     /// What each setting came to, by its key.
     pub used: RefCell<BTreeMap<String, String>>,
 }
@@ -24,15 +22,14 @@ impl<'a> Sources<'a> {
     pub fn new(flags: &'a ArgMatches, mut variables: BTreeMap<String, String>) -> Result<Self, SettingsError> {
         variables.retain(|_, value| !value.trim().is_empty());
         if let Some(unknown) = variables.keys().find(|name| is_unknown(name)) {
-            let meant = nearest(unknown, catalog::all().map(Setting::variable));
+            let meant = nearest(unknown, catalog::ALL.iter().map(Setting::variable));
             let advice =
                 meant.map_or("unset it, and see pod-reaper --help".to_owned(), |meant| format!("write {meant}"));
             return Err(SettingsError::Other(format!("unknown variable {}; {advice}", printable(unknown, 80))));
         }
-        let mut sources = Self { flags, variables, file: None, used: RefCell::default() };
+        let mut sources = Self { flags, variables, file: SettingsFile::default(), used: RefCell::default() };
         if let Some(path) = sources.optional("config", values::text)? {
-            let keys = catalog::all().filter(|setting| setting.name != "config").map(Setting::key);
-            sources.file = Section::read(&path, &["policies".to_owned()].into_iter().chain(keys).collect::<Vec<_>>())?;
+            sources.file = SettingsFile::read(&path)?;
         }
         Ok(sources)
     }
@@ -57,10 +54,12 @@ impl<'a> Sources<'a> {
 
     fn given(&self, name: &str) -> Result<Option<Given>, SettingsError> {
         let setting =
-            catalog::all().find(|setting| setting.name == name).expect("settings are named as in the catalog");
+            catalog::ALL.iter().find(|setting| setting.name() == name).expect("settings are named as in the catalog");
         let flag =
             self.flags.get_one::<String>(name).map(|text| Given { origin: format!("--{name}"), text: text.clone() });
-        let in_file = self.file.as_ref().map(|file| file.given(&setting.key())).transpose()?.flatten();
+        let in_file =
+            (setting.in_file)(&self.file.content).map(|written| self.file.origin.given(&setting.key(), written));
+        let in_file = in_file.transpose()?.flatten();
         let default = || Given { origin: format!("the default of --{name}"), text: setting.default.to_owned() };
         let given = flag
             .or_else(|| self.variable(&setting.variable()))
@@ -72,10 +71,8 @@ impl<'a> Sources<'a> {
     }
 
     fn older_variable(&self, name: &str) -> Option<Given> {
-        let mut given = OLDER_VARIABLES
-            .iter()
-            .filter(|(_, setting)| *setting == name)
-            .find_map(|(older, _)| self.variable(older))?;
+        let mut older = OLDER_VARIABLES.iter().filter(|(_, setting)| *setting == name);
+        let mut given = older.find_map(|(older, _)| self.variable(older))?;
         if name == "interval" && given.text.trim().parse::<i64>().is_ok() {
             given.text = format!("{}s", given.text.trim());
         }
@@ -88,5 +85,5 @@ fn is_unknown(name: &str) -> bool {
     name.starts_with(VARIABLE_PREFIX)
         && !name.contains("_SERVICE_")
         && !name.contains("_PORT")
-        && !catalog::all().any(|setting| setting.variable() == name)
+        && !catalog::ALL.iter().any(|setting| setting.variable() == name)
 }

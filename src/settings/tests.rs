@@ -57,11 +57,11 @@ fn the_replaced_tools_variables_work_unchanged() {
 fn the_example_file_holds_the_defaults_and_the_docs_name_every_setting() {
     assert_eq!(effect(include_str!("../../config/pod-reaper.yaml")), effect(""));
     let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md")).unwrap();
-    for setting in catalog::all() {
+    for setting in catalog::ALL {
         let row = page
             .lines()
-            .find(|line| line.starts_with(&format!("| `--{}`", setting.name)))
-            .unwrap_or_else(|| panic!("{}", setting.name));
+            .find(|line| line.starts_with(&format!("| `--{}`", setting.name())))
+            .unwrap_or_else(|| panic!("{}", setting.name()));
         assert!(setting.default.is_empty() || row.contains(&format!("| `{}` |", setting.default)), "{row}");
     }
 }
@@ -77,6 +77,15 @@ fn the_way_a_file_is_written_changes_nothing() {
         assert_eq!(effect(file), clean, "{file}");
     }
     assert_eq!([effect("\u{feff}"), effect("# nothing\n---\n")], [effect(""), effect("")]);
+}
+
+#[test]
+fn a_name_that_yaml_takes_for_a_number_or_a_switch_keeps_its_spelling() {
+    let settings = load("", &[], Some("# é\nnamespaces: [1e3, 007, no]\nidentity: 0x10 # ours")).unwrap();
+    assert_eq!(
+        (&settings.rules.scope.namespaces[..], &*settings.election.identity),
+        (&["007", "1e3", "no"].map(String::from)[..], "0x10")
+    );
 }
 
 #[test]
@@ -125,6 +134,12 @@ fn a_bad_setting_is_named_with_its_source_and_a_right_value() {
         (
             load("", &[], Some("namespaces: [Shop]")),
             r#"line 1: namespaces: "Shop" has "Shop", which is no namespace name"#,
+        ),
+        (load("", &[], Some("policies:\n  name: a")), "line 2: this takes a list; start each item with a dash"),
+        (load("", &[], Some("once")), "line 1: expected lines such as"),
+        (
+            load("", &[], Some("policies:\n- name: a\n  leadtime: 1h")),
+            r#"line 3: unknown key "leadtime"; write leadTime"#,
         ),
         (load("", &[], Some("policies:\n- lifetime: 29d")), "line 2: the policy has no name"),
         (load("", &[], Some("policies:\n- name: a\n  selector:\n  lifetime: 1h")), "selector has no value"),

@@ -1,22 +1,22 @@
 //! The text of one setting to its value. An error completes the sentence that begins with the text.
 
-use std::{
-    net::{SocketAddr, ToSocketAddrs},
-    num::NonZeroU32,
-    time::Duration,
-};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::{num::NonZeroU32, time::Duration};
 
 use kube::core::Selector;
 use tracing::Level;
 
-use super::LogFormat;
-use crate::{
-    lifetime::{duration, selector},
-    limits::Rate,
-    text::{is_namespace_name, is_object_name, quote},
-};
+use crate::engine::Rate;
+use crate::lifetime::{duration, selector};
+use crate::text::{is_namespace_name, is_object_name, quote};
 
 pub type Parsed<T> = Result<T, String>;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
 
 /// Go's spellings, and YAML's.
 pub fn switch(text: &str) -> Parsed<bool> {
@@ -37,9 +37,7 @@ pub fn positive_span(text: &str) -> Parsed<Duration> {
 
 pub fn lease_span(text: &str) -> Parsed<Duration> {
     let possible = Duration::from_millis(100)..=Duration::from_secs(3_600);
-    Some(positive_span(text)?)
-        .filter(|span| possible.contains(span))
-        .ok_or("is out of range; write 100ms to 1h".to_owned())
+    Some(positive_span(text)?).filter(|it| possible.contains(it)).ok_or("is out of range; write 100ms to 1h".into())
 }
 
 pub fn number(text: &str, most: u32) -> Parsed<NonZeroU32> {
@@ -89,9 +87,7 @@ pub fn namespace(text: &str) -> Parsed<String> {
 }
 
 pub fn object_name(text: &str) -> Parsed<String> {
-    is_object_name(text)
-        .then(|| text.to_owned())
-        .ok_or("is no Kubernetes name; write one such as pod-reaper".to_owned())
+    is_object_name(text).then(|| text.to_owned()).ok_or("is no Kubernetes name; write one such as pod-reaper".into())
 }
 
 pub fn identity(text: &str) -> Parsed<String> {

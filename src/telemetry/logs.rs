@@ -1,7 +1,8 @@
 //! Logs go to standard error.
 
-use std::io::{IsTerminal, stderr};
+use std::io::stderr;
 
+use anstream::{AutoStream, ColorChoice};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
@@ -14,7 +15,7 @@ pub fn start(level: Level, format: LogFormat) {
     match format {
         LogFormat::Json => registry.with(lines.json().flatten_event(true)).init(),
         LogFormat::Text => {
-            registry.with(lines.with_ansi(stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())).init();
+            registry.with(lines.with_ansi(AutoStream::choice(&stderr()) != ColorChoice::Never)).init();
         }
     }
 }

@@ -1,20 +1,15 @@
 //! The Prometheus metrics. No label names a pod, so churn adds no series.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicI64, Ordering},
-    },
-    time::{Duration, Instant},
-};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use prometheus::{
-    Gauge, Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder, core::Collector,
-};
+use prometheus::{Gauge, Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry};
+use prometheus::{TextEncoder, core::Collector};
 
-use crate::decision::{Action, Reason};
+use crate::{decision::Action, engine::Backlog};
 
 /// Namespaces come and go, so a counter is dropped when it has not moved for this long.
 const COUNTER_LIFETIME: Duration = Duration::from_secs(24 * 3_600);
@@ -29,31 +24,11 @@ pub struct Metrics {
     invalid: IntGaugeVec,
     in_flight: IntGauge,
     last_sync: IntGauge,
-    sync_marks: Mutex<Vec<Arc<SyncMark>>>,
+    sync_marks: Mutex<Vec<Arc<AtomicI64>>>,
     pub tracked: IntGauge,
     pub leader: IntGauge,
     pub lease_renewal: Histogram,
     pub clock_skew: Gauge,
-}
-
-/// What only the leader reports, so that a sum over replicas counts nothing twice.
-#[derive(Default)]
-pub struct Backlog<'a> {
-    pub overdue: BTreeMap<(&'a str, Reason), i64>,
-    pub blocked: BTreeMap<(&'a str, Reason), i64>,
-    pub overdue_max: Duration,
-    pub invalid: BTreeMap<&'a str, i64>,
-    pub in_flight: usize,
-}
-
-/// When one watch was last known to be alive.
-#[derive(Default)]
-pub struct SyncMark(AtomicI64);
-
-impl SyncMark {
-    pub fn set(&self, now: Timestamp) {
-        self.0.store(now.as_second(), Ordering::Relaxed);
-    }
 }
 
 impl Metrics {
@@ -69,9 +44,8 @@ impl Metrics {
         let count = |name, help| add(&registry, IntGauge::new(name, help));
         let seconds = |name, help| add(&registry, Gauge::new(name, help));
         let counts = |name, help, labels| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
-        counts("build_info", "The running version.", &["version"])?
-            .with_label_values(&[env!("CARGO_PKG_VERSION")])
-            .set(1);
+        let build_info = counts("build_info", "The running version.", &["version"])?;
+        build_info.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
         let actions = Opts::new("actions_total", "Restarts, evictions and deletes that were sent.");
         let renewal = HistogramOpts::new("lease_renew_duration_seconds", "How long writes of the Lease took.");
         Ok(Self {
@@ -117,15 +91,16 @@ impl Metrics {
         self.in_flight.set(backlog.in_flight as i64);
     }
 
-    pub fn sync_mark(&self) -> Arc<SyncMark> {
-        let mark = Arc::<SyncMark>::default();
+    /// For one more watch. It is to be called with the time whenever that is known to be alive.
+    pub fn sync_mark(&self) -> impl Fn(Timestamp) + Send + Sync + use<> {
+        let mark = Arc::<AtomicI64>::default();
         self.sync_marks.lock().unwrap_or_else(PoisonError::into_inner).push(mark.clone());
-        mark
+        move |now| mark.store(now.as_second(), Ordering::Relaxed)
     }
 
     pub fn render(&self) -> String {
         let marks = self.sync_marks.lock().unwrap_or_else(PoisonError::into_inner);
-        self.last_sync.set(marks.iter().map(|mark| mark.0.load(Ordering::Relaxed)).min().unwrap_or(0));
+        self.last_sync.set(marks.iter().map(|mark| mark.load(Ordering::Relaxed)).min().unwrap_or(0));
         TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
     }
 }

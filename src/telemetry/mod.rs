@@ -3,13 +3,12 @@
 mod health;
 pub mod logs;
 mod metrics;
-mod server;
+pub mod server;
 
 use std::sync::Arc;
 
 pub use health::Health;
-pub use metrics::{Backlog, Metrics};
-pub use server::serve;
+pub use metrics::Metrics;
 
 #[derive(Clone)]
 pub struct Telemetry {

@@ -8,12 +8,13 @@ mod latency;
 mod measure;
 mod pods;
 mod scale;
+mod simulation;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_pod-reaper");
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let default = ["scale", "latency", "churn", "first-day", "handover", "shutdown"].map(String::from);
+    let default = ["scale", "latency", "churn", "first-day", "handover", "shutdown", "simulation"].map(String::from);
     for part in if arguments.is_empty() { &default[..] } else { &arguments } {
         match part.as_str() {
             "scale" => scale::run(&[2_000, 20_000], pods::Shape::Production),
@@ -23,6 +24,7 @@ fn main() {
             "first-day" => first_day::run(),
             "handover" => handover::run(),
             "shutdown" => handover::shutdown(),
+            "simulation" => simulation::run(),
             baselines::REFLECTOR | baselines::METADATA_WATCHER => baselines::run(part),
             _ => {
                 eprintln!("unknown part {part:?}; name any of {}, largest", default.join(", "));

@@ -20,6 +20,7 @@ pub struct Fleet {
     pub links: Vec<Link>,
     workloads: [Vec<Pod>; 2],
     ended: Mutex<BTreeSet<usize>>,
+    edits: Mutex<Vec<jiff::Timestamp>>,
 }
 
 impl Fleet {
@@ -97,8 +98,13 @@ impl Fleet {
         self.assert_only_leaders_acted();
     }
 
-    /// Each action follows its sender's own write of the Lease, and comes before anybody else's. An edit by hand
-    /// may depose a leader unawares, but not for longer than it takes to send what it had reserved.
+    /// Somebody is about to empty or delete the Lease, which may depose a leader unawares.
+    pub fn note_edit(&self) {
+        self.edits.lock().unwrap().push(jiff::Timestamp::now());
+    }
+
+    /// Each action follows its sender's own write of the Lease, and comes before anybody else's. Only after an edit
+    /// by hand may a deposed leader still send what it had reserved.
     fn assert_only_leaders_acted(&self) {
         let calls = self.scene.calls();
         let writes: Vec<_> =
@@ -109,8 +115,9 @@ impl Fleet {
                 .find(|write| write.account == action.account)
                 .unwrap_or_else(|| panic!("{action:?} was never reserved"));
             let rival = before().find(|write| write.account != action.account && write.received > own.received);
+            let unawares = |edit: &jiff::Timestamp| (0..5).contains(&action.received.duration_since(*edit).as_secs());
             assert!(
-                rival.is_none_or(|rival| rival.received.duration_since(own.received).as_secs() < 5),
+                rival.is_none() || self.edits.lock().unwrap().iter().any(unawares),
                 "{action:?} came after {rival:?}"
             );
             assert!(action.received.duration_since(own.received).as_secs() < 14, "{action:?} came long after {own:?}");
@@ -147,6 +154,6 @@ impl Plan {
             adjust(account(&scene, &other, &format!("replica-{number}")).through(link).args(&flags), link).spawn()
         };
         let replicas = links.iter().enumerate().map(start).collect();
-        Fleet { scene, other, replicas, links, workloads, ended: Mutex::default() }
+        Fleet { scene, other, replicas, links, workloads, ended: Mutex::default(), edits: Mutex::default() }
     }
 }

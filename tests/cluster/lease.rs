@@ -63,6 +63,7 @@ fn a_deleted_lease_comes_back_with_everything_spent() {
     fleet.add_backlog();
     fleet.wait_for_backlog();
     let deleted = jiff::Timestamp::now();
+    fleet.note_edit();
     fleet.scene.delete("Lease", "pod-reaper");
     fleet.add_backlog();
     assert!(first_action(&fleet.scene, deleted).received >= deleted + Duration::from_secs(2));
@@ -90,9 +91,11 @@ fn a_holder_emptied_by_hand_or_by_a_manifest_is_replaced_at_once() {
     assert_eq!((&lease["spec"]["acquireTime"], &lease["metadata"]["labels"]["from"]), (&acquired, &json!("git")));
 
     fleet.add_backlog();
+    fleet.note_edit();
     fleet.scene.patch("Lease", "pod-reaper", json!({"spec": {"holderIdentity": ""}}));
     wait_until("a second election", || fleet.elections() >= 2);
     fleet.add_backlog();
+    fleet.note_edit();
     apply(&manifest);
     wait_until("a third election", || fleet.elections() >= 3);
     fleet.verify();
@@ -140,6 +143,7 @@ fn a_ledger_that_is_garbage_oversized_or_newer_counts_as_everything_spent() {
         (r#"{"version": 2}"#.to_owned(), "version 2"),
     ] {
         let planted = jiff::Timestamp::now();
+        fleet.note_edit();
         fleet.scene.patch(
             "Lease",
             "pod-reaper",

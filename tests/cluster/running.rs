@@ -40,10 +40,9 @@ fn runs_of_once_share_the_limits_and_end_when_those_are_spent() {
         scene.actions().len()
     };
     assert_eq!(run("1h"), 2);
+    assert_eq!(run("1h"), 2);
     // The earlier actions leave a shorter span while this run lasts, and then the namespace has one left.
-    let earlier = jiff::Timestamp::now();
-    wait_until("the clocks' doubt to pass", || jiff::Timestamp::now().duration_since(earlier).as_secs() >= 4);
-    assert_eq!(run("5s"), 3);
+    assert_eq!(run("10s"), 3);
 }
 
 #[test]
@@ -262,12 +261,16 @@ fn an_expiry_in_a_template_is_reported_at_once_and_never_acted_on() {
     let (soon, far) =
         (jiff::Timestamp::now() + std::time::Duration::from_secs(6), "2999-01-01T00:00:00Z".parse().unwrap());
     let old = [in_template(job("batch", 1), soon), in_template(deployment("app", 2), far)].concat();
-    wait_until("the expiry", || jiff::Timestamp::now() > soon);
     let reaper = scene.reaper().start();
     reaper.wait_for_metric("invalid_annotations", 3);
     scene.wait_for_event("InvalidLifetime", "stands in the pod template");
     reaper.wait_for_metric("tracked_pods", 0);
-    assert_eq!((scene.actions(), scene.survivors(&old)), (vec![], 3));
+    // This one is due after the Job's pod would have been, so its going shows that the time has come and passed.
+    let later = scene.run(pod("later").annotated(LIFETIME, "7s"));
+    scene.wait_gone(&later);
+    reaper.stop();
+    scene.reaper().args("--once").finish().expect(0);
+    assert_eq!((scene.actions(), scene.survivors(&old)), (evictions_of(&later), 3));
 }
 
 #[test]

@@ -5,16 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ResourceQuota;
 
-use super::Check;
-use crate::{
-    cluster::{ApiError, Connection, Filter, Resource, lease::LeaseApi},
-    election::Record,
-    limits::Ledger,
-    objects::Object,
-    settings::Settings,
-    text::quote,
-    time::{Moment, brief},
-};
+use crate::cluster::{ApiError, Collection, Connection, lease::LeaseApi};
+use crate::objects::{Object, Resource};
+use crate::time::{Moment, brief};
+use crate::{election::Record, engine::Ledger, report::check::Check, settings::Settings, text::quote};
 
 /// What Kubernetes' own controllers use.
 const SHORTEST_USUAL: Duration = Duration::from_secs(15);
@@ -26,7 +20,7 @@ pub async fn check(
     settings: &Settings,
     expected: Option<&str>,
 ) -> Result<Vec<Check>, ApiError> {
-    let now = lease.connection.clock().now();
+    let now = lease.connection.clock().now().time;
     let record = match lease.read(Duration::from_secs(10)).await {
         Err(error) if error.code() == Some(403) => {
             let fix = "grant get on it, or name its namespace with --leader-elect-resource-namespace".to_owned();
@@ -38,13 +32,10 @@ pub async fn check(
     checks.extend(expected.map(|expected| expected_holder(lease, record.as_ref(), expected, now)));
     if let Some(record) = &record {
         checks.extend(duration(record, settings));
+        let fix = "none; the next leader waits out the limits and writes it anew".to_owned();
         checks.extend(record.ledger().map(|text| match Ledger::decode(text, settings.limits, now) {
             Ok(ledger) => Check::ok("ledger", format!("{} bytes, {} in flight", text.len(), ledger.in_flight())),
-            Err(error) => Check::warn(
-                "ledger",
-                format!("it cannot be used: {error}"),
-                "none; the next leader waits out the limits and writes it anew".to_owned(),
-            ),
+            Err(error) => Check::warn("ledger", format!("it cannot be used: {error}"), fix),
         }));
     }
     checks.push(namesakes(lease).await?);
@@ -68,21 +59,18 @@ fn read_logs(lease: &LeaseApi) -> String {
 fn holder(lease: &LeaseApi, record: Option<&Record>, once: bool, now: Timestamp) -> Check {
     let Some((record, holder)) = record.and_then(|record| Some((record, record.holder()?))) else {
         let detail = format!("the Lease {lease} {}", if record.is_some() { "has no holder" } else { "does not exist" });
-        return if once {
-            Check::ok("lease", detail + ", as is usual between runs")
-        } else {
-            Check::fail("lease", detail, read_logs(lease))
-        };
+        let usual = Check::ok("lease", format!("{detail}, as is usual between runs"));
+        return if once { usual } else { Check::fail("lease", detail, read_logs(lease)) };
     };
     let renewed = age(record, now).map_or("never renewed".to_owned(), |age| format!("renewed {} ago", brief(age)));
-    match live_holder(record, now) {
-        Some(_) => Check::ok("lease", format!("the Lease {lease} is held by {}, {renewed}", quote(holder))),
-        None => Check::fail(
-            "lease",
-            format!("the Lease {lease} has the stale holder {}, {renewed}", quote(holder)),
-            read_logs(lease),
-        ),
+    if live_holder(record, now).is_some() {
+        return Check::ok("lease", format!("the Lease {lease} is held by {}, {renewed}", quote(holder)));
     }
+    Check::fail(
+        "lease",
+        format!("the Lease {lease} has the stale holder {}, {renewed}", quote(holder)),
+        read_logs(lease),
+    )
 }
 
 fn expected_holder(lease: &LeaseApi, record: Option<&Record>, expected: &str, now: Timestamp) -> Check {
@@ -92,11 +80,8 @@ fn expected_holder(lease: &LeaseApi, record: Option<&Record>, expected: &str, no
         return Check::ok("holder", format!("it is {}, as expected", quote(expected)));
     }
     let detail = format!("expected {}, found {}", quote(expected), holder.map_or("no live holder".to_owned(), quote));
-    Check::fail(
-        "holder",
-        detail,
-        format!("kubectl -n {} get pods shows whether the old replicas have stopped", lease.namespace),
-    )
+    let fix = format!("kubectl -n {} get pods shows whether the old replicas have stopped", lease.namespace);
+    Check::fail("holder", detail, fix)
 }
 
 fn duration(record: &Record, settings: &Settings) -> Option<Check> {
@@ -113,35 +98,28 @@ fn duration(record: &Record, settings: &Settings) -> Option<Check> {
 }
 
 async fn namesakes(lease: &LeaseApi) -> Result<Check, ApiError> {
-    if !lease.connection.may("list", Resource::LEASES, None, &lease.name).await? {
+    let leases = Collection::new(&lease.connection, Resource::LEASES, None);
+    if !leases.allows("list", &lease.name).await? {
         return Ok(Check::ok("namesakes", "not checked: you may not list Leases in other namespaces".to_owned()));
     }
-    let all: Vec<Object> = lease.connection.collect(Resource::LEASES, None, &Filter::name(&lease.name)).await?;
+    let all: Vec<Object> = leases.filtered(None, Some(format!("metadata.name={}", lease.name))).list().await?;
     let others: Vec<_> = all.iter().map(Object::namespace).filter(|namespace| *namespace != lease.namespace).collect();
-    Ok(match others.first() {
-        None => Check::ok("namesakes", format!("no other namespace has a Lease named {}", lease.name)),
-        Some(first) => Check::warn(
-            "namesakes",
-            format!(
-                "a Lease named {} is also in {}; two installations do not share their limits",
-                lease.name,
-                others.join(", ")
-            ),
-            format!(
-                "if that is the one in use, give --leader-elect-resource-namespace {first}; if it is left over, kubectl -n {first} delete lease {}",
-                lease.name
-            ),
-        ),
-    })
+    let (name, places) = (&lease.name, others.join(", "));
+    let Some(first) = others.first() else {
+        return Ok(Check::ok("namesakes", format!("no other namespace has a Lease named {name}")));
+    };
+    let detail = format!("a Lease named {name} is also in {places}; two installations do not share their limits");
+    let used = format!("if that is the one in use, give --leader-elect-resource-namespace {first}");
+    Ok(Check::warn("namesakes", detail, format!("{used}; if it is left over, kubectl -n {first} delete lease {name}")))
 }
 
 async fn quota(lease: &LeaseApi, exists: bool) -> Result<Check, ApiError> {
     const KEY: &str = "count/leases.coordination.k8s.io";
-    let place = Some(lease.namespace.as_str());
-    if !lease.connection.may("list", Resource::QUOTAS, place, "").await? {
+    let quotas = Collection::new(&lease.connection, Resource::new("v1", "resourcequotas"), Some(&lease.namespace));
+    if !quotas.allows("list", "").await? {
         return Ok(Check::ok("quota", "not checked: you may not list ResourceQuotas".to_owned()));
     }
-    let quotas: Vec<ResourceQuota> = lease.connection.collect(Resource::QUOTAS, place, &Filter::default()).await?;
+    let quotas: Vec<ResourceQuota> = quotas.list().await?;
     let exhausted = quotas.iter().find_map(|quota| {
         let status = quota.status.as_ref()?;
         let [hard, used] = [&status.hard, &status.used].map(|counts| counts.as_ref()?.get(KEY)?.0.parse::<u64>().ok());
@@ -160,12 +138,12 @@ async fn quota(lease: &LeaseApi, exists: bool) -> Result<Check, ApiError> {
 }
 
 async fn priority(lease: &LeaseApi, patient: &Connection) -> Result<Check, ApiError> {
-    let reply = patient.fetch(&lease.url()).await?;
+    let reply = Collection::new(patient, Resource::LEASES, Some(&lease.namespace)).fetch(&lease.name).await?;
     let uid = reply.headers.get("X-Kubernetes-PF-PriorityLevel-UID").and_then(|uid| uid.to_str().ok());
-    let levels: Vec<Object> = match lease.connection.may("list", Resource::PRIORITY_LEVELS, None, "").await? {
-        true => lease.connection.collect(Resource::PRIORITY_LEVELS, None, &Filter::default()).await.unwrap_or_default(),
-        false => Vec::new(),
-    };
+    let levels = Resource::new("flowcontrol.apiserver.k8s.io/v1", "prioritylevelconfigurations");
+    let levels = Collection::new(&lease.connection, levels, None);
+    let levels: Vec<Object> =
+        if levels.allows("list", "").await? { levels.list().await.unwrap_or_default() } else { Vec::new() };
     Ok(match levels.iter().find(|level| Some(level.uid()) == uid).map(Object::name) {
         Some(level @ ("leader-election" | "exempt")) => {
             Check::ok("priority", format!("Lease calls get the priority level {level}"))

@@ -5,52 +5,16 @@ mod permissions;
 
 use anyhow::{Context, Result};
 use clap::ArgMatches;
-use serde::Serialize;
 use serde_json::json;
 
-use super::{
-    Cluster, Conclusion,
-    output::{self, BAD, DOUBTFUL, GOOD},
-};
-use crate::{
-    cluster::{Connection, TOLERATED_SKEW},
-    settings::Settings,
-    text::printable,
-    time::brief,
-};
+use super::cluster::Cluster;
+use super::output::{self, Conclusion};
+use crate::cluster::{Connection, TOLERATED_SKEW, is_missing_namespace};
+use crate::report::check::{Check, Status, line};
+use crate::{settings::Settings, time::brief};
 
 /// The oldest release that has the `v1` of every API that the controller and the chart use.
 const OLDEST_MINOR: u32 = 29;
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Status {
-    Ok,
-    Warn,
-    Fail,
-}
-
-#[derive(Serialize)]
-struct Check {
-    check: &'static str,
-    status: Status,
-    detail: String,
-    fix: Option<String>,
-}
-
-impl Check {
-    fn ok(check: &'static str, detail: String) -> Self {
-        Self { check, status: Status::Ok, detail, fix: None }
-    }
-
-    fn warn(check: &'static str, detail: String, fix: String) -> Self {
-        Self { check, status: Status::Warn, detail, fix: Some(fix) }
-    }
-
-    fn fail(check: &'static str, detail: String, fix: String) -> Self {
-        Self { check, status: Status::Fail, detail, fix: Some(fix) }
-    }
-}
 
 pub async fn doctor(mut settings: Settings, arguments: &ArgMatches) -> Result<Conclusion> {
     let cluster = Cluster::find(&settings).await?;
@@ -68,7 +32,7 @@ pub async fn doctor(mut settings: Settings, arguments: &ArgMatches) -> Result<Co
     let advice = "cannot ask about permissions (--as needs the right to impersonate)";
     checks.extend(permissions::check(&patient, &settings, &lease, user).await.context(advice)?);
     for namespace in &settings.rules.scope.namespaces {
-        if cluster.connection.is_missing_namespace(namespace).await? {
+        if is_missing_namespace(&cluster.connection, namespace).await? {
             let fix = format!("kubectl create namespace {namespace}, or correct --namespaces");
             checks.push(Check::fail("namespace", format!("namespace {namespace} does not exist"), fix));
         }
@@ -84,16 +48,6 @@ pub async fn doctor(mut settings: Settings, arguments: &ArgMatches) -> Result<Co
         output::print(&checks.iter().map(line).collect::<String>())?;
     }
     Ok(Conclusion::findings_if(checks.iter().any(|check| check.status == Status::Fail)))
-}
-
-fn line(Check { check, status, detail, fix }: &Check) -> String {
-    let status = match status {
-        Status::Ok => output::paint("ok  ", GOOD),
-        Status::Warn => output::paint("warn", DOUBTFUL),
-        Status::Fail => output::paint("FAIL", BAD),
-    };
-    let fix = fix.as_ref().map(|fix| format!(". Fix: {fix}")).unwrap_or_default();
-    format!("{status}  {check:<10}  {}\n", printable(&format!("{detail}{fix}"), 2_000))
 }
 
 fn api(address: &str, version: &str) -> Check {

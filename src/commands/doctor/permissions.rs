@@ -1,14 +1,10 @@
 //! The permissions that the settings need. The chart's roles grant exactly these.
 
-use super::Check;
-use crate::{
-    cluster::{ApiError, Connection, Resource, lease::LeaseApi},
-    objects::Kind,
-    settings::Settings,
-};
+use crate::cluster::{ApiError, Collection, Connection, lease::LeaseApi};
+use crate::{objects::Resource, owners::Kind, report::check::Check, settings::Settings};
 
 struct Need {
-    resource: Resource,
+    resource: Resource<'static>,
     verbs: Vec<&'static str>,
     namespace: Option<String>,
     name: String,
@@ -26,21 +22,12 @@ fn needs(settings: &Settings, lease: &LeaseApi) -> Vec<Need> {
     };
     let parts = settings.rules.scope.parts();
     for namespace in parts.iter().map(Option::as_deref) {
-        add(
-            Resource::PODS,
-            &["get", "list", "watch", when(acts && settings.rules.may_force(), "delete")],
-            namespace,
-            "",
-        );
-        add(Resource { group: "", plural: "pods/eviction" }, &[when(acts, "create")], namespace, "");
-        for kind in Kind::OWNERS {
-            let restarted = matches!(kind, Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet);
-            add(
-                Resource::of(kind),
-                &["get", when(kind == Kind::ReplicaSet, "list"), when(acts && restarted, "patch")],
-                namespace,
-                "",
-            );
+        let delete = when(acts && settings.rules.may_force(), "delete");
+        add(Resource::PODS, &["get", "list", "watch", delete], namespace, "");
+        add(Resource::new("v1", "pods/eviction"), &[when(acts, "create")], namespace, "");
+        for (kind, resource) in Kind::known() {
+            let is_child = Kind::known().any(|(parent, _)| parent.child == Some(kind.name));
+            add(resource, &["get", when(is_child, "list"), when(acts && kind.restartable, "patch")], namespace, "");
         }
         add(Resource::BUDGETS, &["list"], namespace, "");
         add(Resource::EVENTS, &[when(acts, "create")], namespace, "");
@@ -66,7 +53,7 @@ pub async fn check(
     for need in needs(settings, lease) {
         let mut missing = Vec::new();
         for verb in &need.verbs {
-            if !connection.may(verb, need.resource, need.namespace.as_deref(), &need.name).await? {
+            if !Collection::new(connection, need.resource, need.namespace.as_deref()).allows(verb, &need.name).await? {
                 missing.push(*verb);
             }
         }
@@ -84,10 +71,8 @@ pub async fn check(
 
 fn grant(need: &Need, verbs: &[&str], user: Option<&str>) -> String {
     let role = format!("pod-reaper-{}-{}", verbs.join("-"), need.resource.plural.replace('/', "-"));
-    let (kind, place) = need
-        .namespace
-        .as_ref()
-        .map_or(("clusterrole", String::new()), |namespace| ("role", format!(" -n {namespace}")));
+    let kind = if need.namespace.is_some() { "role" } else { "clusterrole" };
+    let place = need.namespace.as_ref().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
     let name = if need.name.is_empty() { String::new() } else { format!(" --resource-name={}", need.name) };
     let subject = match user.and_then(service_account) {
         Some((namespace, account)) => format!("--serviceaccount={namespace}:{account}"),

@@ -16,6 +16,7 @@ use crate::{
     audit::{self, AuditLog},
     free_port,
     kubelet::Kubelet,
+    node::Isolated,
     processes::Sandbox,
     programs, wait_for, wait_until,
 };
@@ -24,6 +25,7 @@ const CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefuls
 
 pub struct ControlPlane {
     pub api: Api,
+    host: &'static str,
     pub port: u16,
     pub admin_kubeconfig: PathBuf,
     pub(crate) kubelet: Kubelet,
@@ -45,6 +47,22 @@ impl ControlPlane {
     }
 
     pub fn start_with(api_server_flags: &[&str], controllers: &str) -> Arc<Self> {
+        let flags = [api_server_flags, &["--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"]].concat();
+        Self::launch("127.0.0.1", free_port(), &flags, controllers, Kubelet::stand_in)
+    }
+
+    /// With every controller and admission plugin, and no stand-in for the kubelet.
+    pub(crate) fn start_for_node(_: Isolated, address: &'static str) -> Arc<Self> {
+        Self::launch(address, 443, &[], "*", Kubelet::onlooker)
+    }
+
+    fn launch(
+        host: &'static str,
+        port: u16,
+        api_server_flags: &[&str],
+        controllers: &str,
+        kubelet: fn(&Api) -> Kubelet,
+    ) -> Arc<Self> {
         let [etcd, api_server, manager] = ["etcd", "kube-apiserver", "kube-controller-manager"].map(programs::find);
         let sandbox = Sandbox::new();
         let folder = &sandbox.folder;
@@ -63,20 +81,19 @@ impl ControlPlane {
         fs::write(folder.join("sa.pub"), key.public_key_pem()).unwrap();
         fs::write(folder.join("tokens.csv"), format!("{token},admin,admin,system:masters\n")).unwrap();
         fs::write(folder.join("audit.json"), audit::POLICY).unwrap();
-        let port = free_port();
         let mut command = Command::new(api_server);
         command.current_dir(folder).args(api_server_flags).args(words(&format!(
-            "--etcd-servers={store} --cert-dir=certs --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
+            "--etcd-servers={store} --cert-dir=certs --bind-address={host} --advertise-address={host} \
              --secure-port={port} --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24 \
              --token-auth-file=tokens.csv --authorization-mode=RBAC \
              --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=sa.pub \
-             --service-account-signing-key-file=sa.key --disable-admission-plugins=ServiceAccount,TaintNodesByCondition \
+             --service-account-signing-key-file=sa.key \
              --audit-policy-file=audit.json --audit-log-path=audit.log --audit-log-maxsize=100000"
         )));
         let server = sandbox.spawn(&mut command);
 
         let admin_kubeconfig = folder.join("admin.kubeconfig");
-        let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": folder.join("certs/apiserver.crt")});
+        let cluster = json!({"server": format!("https://{host}:{port}"), "certificate-authority": folder.join("certs/apiserver.crt")});
         fs::write(&admin_kubeconfig, kubeconfig(&cluster, &json!({"token": token}), "default")).unwrap();
         let api = wait_for("kube-apiserver", || {
             assert!(
@@ -89,15 +106,16 @@ impl ControlPlane {
         });
         let flags = format!(
             "--kubeconfig=admin.kubeconfig --secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=500 \
-             --controllers={controllers}"
+             --root-ca-file=certs/apiserver.crt --controllers={controllers}"
         );
         let manager = sandbox.spawn(Command::new(manager).current_dir(folder).args(words(&flags)));
         Arc::new(Self {
-            kubelet: Kubelet::start(&api),
+            kubelet: kubelet(&api),
             audit: Mutex::new(AuditLog::new(folder.join("audit.log"))),
             api_server: Mutex::new((command, server)),
             _others: vec![manager, etcd],
             api,
+            host,
             port,
             admin_kubeconfig,
             sandbox,
@@ -135,7 +153,7 @@ impl ControlPlane {
 
     /// The `cluster` entry of a kubeconfig.
     pub fn endpoint(&self) -> Value {
-        json!({"server": format!("https://127.0.0.1:{}", self.port), "certificate-authority": self.certificate()})
+        json!({"server": format!("https://{}:{}", self.host, self.port), "certificate-authority": self.certificate()})
     }
 
     pub fn kubeconfig(&self, cluster: &Value, user: &Value, namespace: &str) -> PathBuf {

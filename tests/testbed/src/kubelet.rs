@@ -42,12 +42,21 @@ pub struct App {
 }
 
 impl Kubelet {
-    pub fn start(api: &Api) -> Self {
+    pub fn stand_in(api: &Api) -> Self {
         for node in 0..NODES {
             api.create("", &json!({"kind": "Node", "metadata": {"name": format!("node-{node}")}}));
         }
+        Self::start(api, true)
+    }
+
+    /// Beside a real kubelet, it only keeps count of ready pods.
+    pub fn onlooker(api: &Api) -> Self {
+        Self::start(api, false)
+    }
+
+    fn start(api: &Api, acts: bool) -> Self {
         let state = Arc::<Mutex<State>>::default();
-        Self { task: RUNTIME.spawn(watch(api.clone(), state.clone())).abort_handle(), state }
+        Self { task: RUNTIME.spawn(watch(api.clone(), state.clone(), acts)).abort_handle(), state }
     }
 }
 
@@ -57,7 +66,7 @@ impl Drop for Kubelet {
     }
 }
 
-async fn watch(api: Api, state: Arc<Mutex<State>>) {
+async fn watch(api: Api, state: Arc<Mutex<State>>, acts: bool) {
     // The benchmarks' ballast is not worth decoding.
     let config = watcher::Config::default().labels("!ballast");
     let mut events = watcher::watcher(kube::Api::<Pod>::all(api.client.clone()), config).boxed();
@@ -89,7 +98,7 @@ async fn watch(api: Api, state: Arc<Mutex<State>>) {
             false => app.ready.remove(&uid),
         };
         app.fewest_ready = app.fewest_ready.min(app.ready.len());
-        if gone {
+        if gone || !acts {
             state.started.remove(&uid);
         } else if terminating && !pod.annotations().contains_key(DEAD_NODE) {
             let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});

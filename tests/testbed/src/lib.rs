@@ -7,6 +7,7 @@ mod control_plane;
 mod kubelet;
 mod link;
 pub mod manifests;
+pub mod node;
 mod processes;
 pub mod programs;
 mod reaper;

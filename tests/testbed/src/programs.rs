@@ -1,4 +1,4 @@
-//! Finds the programs that the testbed runs, and installs them from conda-forge on first use.
+//! Finds the programs that the testbed runs, and installs them on first use.
 
 use std::{
     env,
@@ -13,17 +13,24 @@ use anyhow::{Context, Result, bail};
 const FOLDER_VARIABLE: &str = "TESTBED_PROGRAMS";
 const CONTROL_PLANE: &[&str] = &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"];
 const TOOLS: &[&str] = &["kubernetes-helm=4.2.0", "kustomize=5.8.1", "prometheus=2.34.0", "libfaketime=0.9.8"];
+/// Debian's, for the real node.
+const CONTAINERS: &[&str] = &["containerd", "crun", "libyajl2", "busybox-static", "containernetworking-plugins"];
 const RATTLER: &str = "py-rattler==0.30.0";
 
 pub fn find(name: &str) -> PathBuf {
-    static FOLDERS: [OnceLock<Result<PathBuf>>; 2] = [OnceLock::new(), OnceLock::new()];
-    let is_tool = !(name.starts_with("kube") || name == "etcd");
-    let specs = if is_tool { TOOLS } else { CONTROL_PLANE };
-    let folder = FOLDERS[usize::from(is_tool)]
+    static FOLDERS: [OnceLock<Result<PathBuf>>; 3] = [const { OnceLock::new() }; 3];
+    let (set, specs) = match name {
+        "containerd" | "ctr" | "crun" | "bridge" | "busybox" => (0, CONTAINERS),
+        _ if name.starts_with("kube") || name == "etcd" => (1, CONTROL_PLANE),
+        _ => (2, TOOLS),
+    };
+    let folder = FOLDERS[set]
         .get_or_init(|| env::var_os(FOLDER_VARIABLE).map_or_else(|| cached(specs), |folder| Ok(folder.into())));
     let folder = folder.as_ref().unwrap_or_else(|error| panic!("{error:#}"));
-    let found =
-        ["", "bin", "lib/faketime"].iter().map(|place| folder.join(place).join(name)).find(|path| path.is_file());
+    let found = ["", "bin", "lib/faketime", "usr/bin", "usr/lib/cni"]
+        .iter()
+        .map(|place| folder.join(place).join(name))
+        .find(|path| path.is_file());
     found.unwrap_or_else(|| {
         panic!("{} has no {name}; put it there, or unset {FOLDER_VARIABLE} to have it installed", folder.display())
     })
@@ -40,6 +47,10 @@ fn cached(specs: &[&str]) -> Result<PathBuf> {
         return Ok(folder);
     }
     eprintln!("Installing {} into {} (once)", specs.join(" "), cache.display());
+    if specs == CONTAINERS {
+        unpack_from_debian(&folder, specs).context("the real node needs Debian's packages; run apt-get update")?;
+        return Ok(fs::write(folder.join("complete"), "").map(|()| folder)?);
+    }
     let mut failures = String::new();
     for installer in ["micromamba", "mamba", "conda", "python3"] {
         drop(fs::remove_dir_all(&folder));
@@ -60,6 +71,13 @@ fn cached(specs: &[&str]) -> Result<PathBuf> {
          or put the programs into a folder and name it in {FOLDER_VARIABLE}. Tried:{failures}",
         specs.join(", ")
     )
+}
+
+/// Unpacked and not installed, so that no service starts.
+fn unpack_from_debian(folder: &Path, packages: &[&str]) -> Result<()> {
+    let script = r#"apt-get download "$@" && for file in *.deb; do dpkg -x "$file" . && rm "$file" || exit; done"#;
+    fs::create_dir_all(folder)?;
+    run(Command::new("sh").args(["-c", script, "sh"]).args(packages).current_dir(folder))
 }
 
 fn with_rattler(cache: &Path, folder: &Path, specs: &[&str]) -> Result<()> {

@@ -1,0 +1,211 @@
+//! The watches that keep the index current.
+
+use std::{collections::HashMap, pin::pin, sync::Arc, time::Instant};
+
+use backon::Retryable;
+use futures::StreamExt;
+use kube::core::SelectorExt;
+use kube_runtime::watcher::Event;
+use tokio::sync::{broadcast, mpsc, watch};
+use tokio::task::JoinSet;
+
+use super::read::{Collection, is_missing_namespace};
+use super::watch::{Page, Watch};
+use super::{ApiError, Connection, connection::backoff};
+use crate::objects::{Labels, NO_LABELS, Object, Resource};
+use crate::{engine::Source, lifetime::Rules, telemetry::Telemetry};
+
+pub enum Update {
+    Listing(Source),
+    Listed(Source),
+    /// The source cannot be read until somebody acts.
+    Refused(Source),
+    Page(Page),
+    Pod(Box<Object>),
+    PodGone(Box<Object>),
+    /// Other policies now apply to the namespace.
+    Namespace(String, Option<Labels>),
+}
+
+#[derive(Clone)]
+struct PodWatch {
+    connection: Connection,
+    rules: Arc<Rules>,
+    telemetry: Telemetry,
+    updates: mpsc::Sender<Update>,
+    /// Pods without a lifetime are not kept, so they are read again when their namespace comes under a policy.
+    rereads: broadcast::Sender<String>,
+    watch_seconds: u32,
+}
+
+pub fn sources(rules: &Rules) -> Vec<Source> {
+    let of_part = |namespace: Option<String>| {
+        [false, true].map(|failed_only| Source { namespace: namespace.clone(), failed_only })
+    };
+    rules.scope.parts().into_iter().flat_map(of_part).filter(|it| rules.reap_evicted || !it.failed_only).collect()
+}
+
+/// Its tasks never end.
+pub fn start(
+    connection: &Connection,
+    rules: Arc<Rules>,
+    telemetry: &Telemetry,
+    tasks: &mut JoinSet<()>,
+) -> mpsc::Receiver<Update> {
+    let sources = sources(&rules);
+    let (updates, receiver) = mpsc::channel(64);
+    // Short watches notice a frozen link soon, but together they should renew no more than once a second.
+    let watch_seconds = sources.len().clamp(15, 290) as u32;
+    let (rereads, _) = broadcast::channel(256);
+    let (connection, telemetry) = (connection.clone(), telemetry.clone());
+    let pod_watch = PodWatch { connection, rules, telemetry, updates, rereads, watch_seconds };
+    let (labels_known, wait_for_labels) = watch::channel(!pod_watch.rules.needs_namespace_labels());
+    if pod_watch.rules.needs_namespace_labels() {
+        tasks.spawn(pod_watch.clone().namespaces(labels_known));
+    }
+    for source in sources {
+        let (pod_watch, mut labels_known) = (pod_watch.clone(), wait_for_labels.clone());
+        tasks.spawn(async move {
+            drop(labels_known.wait_for(|known| *known).await);
+            pod_watch.pods(source).await;
+        });
+    }
+    receiver
+}
+
+impl PodWatch {
+    async fn pods(self, source: Source) {
+        let mut watch = self.watch(Resource::PODS, source.namespace.clone());
+        (watch.config.label_selector, watch.config.field_selector) = self.filters(source.failed_only);
+        watch.metadata_only = !source.failed_only;
+        if !source.failed_only {
+            let pod_watch = self.clone();
+            watch.on_page = Some(Box::new(move |page| {
+                let pod_watch = pod_watch.clone();
+                Box::pin(async move { pod_watch.send(Update::Page(page)).await })
+            }));
+        }
+        let mut events = pin!(watch.events::<Object>().inspect(log_errors(Resource::PODS, source.namespace.clone())));
+        let mut rereads = self.rereads.subscribe();
+        let wanted = |pod: &Object| !source.failed_only || pod.was_evicted_by_kubelet();
+        loop {
+            let event = tokio::select! {
+                Some(event) = events.next() => event,
+                namespace = rereads.recv(), if !source.failed_only => {
+                    // One that fell behind reads everything.
+                    let namespace = namespace.ok().or(source.namespace.clone());
+                    if source.namespace.is_none() || source.namespace == namespace {
+                        self.reread(namespace.as_deref()).await;
+                    }
+                    continue;
+                }
+            };
+            let update = match event {
+                Ok(Event::Init) => Update::Listing(source.clone()),
+                Ok(Event::InitApply(pod) | Event::Apply(pod)) if wanted(&pod) => Update::Pod(Box::new(pod)),
+                Ok(Event::Delete(pod)) if wanted(&pod) => Update::PodGone(Box::new(pod)),
+                Ok(Event::InitDone) => {
+                    self.check_exists(&source).await;
+                    Update::Listed(source.clone())
+                }
+                Err(error) if !error.is_passing() && error.code() != Some(410) => Update::Refused(source.clone()),
+                _ => continue,
+            };
+            self.send(update).await;
+        }
+    }
+
+    async fn check_exists(&self, source: &Source) {
+        if let Some(namespace) = source.namespace.as_ref().filter(|_| !source.failed_only)
+            && let Ok(true) = is_missing_namespace(&self.connection, namespace).await
+        {
+            tracing::warn!(namespace, "the namespace does not exist; check --namespaces. It is watched all the same");
+        }
+    }
+
+    /// The watch waits meanwhile, so its events, which are applied afterwards, have the last word.
+    async fn reread(&self, namespace: Option<&str>) {
+        let attempt = || async {
+            let (labels, fields) = self.filters(false);
+            let mut pages = Collection::new(&self.connection, Resource::PODS, namespace).filtered(labels, fields);
+            loop {
+                let mut pods = Vec::new();
+                let more = pages.next_page(|pod: Object| pods.push(pod.metadata)).await?;
+                for metadata in pods {
+                    self.send(Update::Pod(Box::new(metadata.into()))).await;
+                }
+                if !more {
+                    return Ok(());
+                }
+            }
+        };
+        let may_pass = |error: &ApiError| {
+            tracing::warn!(namespace, %error, "cannot read the pods that a policy now covers");
+            error.is_passing() || error.code() == Some(410)
+        };
+        drop(attempt.retry(backoff(usize::MAX)).when(may_pass).await);
+    }
+
+    /// The selectors of labels and of fields.
+    fn filters(&self, failed_only: bool) -> (Option<String>, Option<String>) {
+        let excluded = self.rules.scope.excluded.iter().map(|name| format!("metadata.namespace!={name}"));
+        let fields: Vec<_> = excluded.chain(failed_only.then(|| "status.phase=Failed".to_owned())).collect();
+        [self.rules.scope.selector.to_string(), fields.join(",")].map(|it| Some(it).filter(|it| !it.is_empty())).into()
+    }
+
+    async fn namespaces(self, labels_known: watch::Sender<bool>) {
+        let matches = |labels: &Labels| -> Vec<bool> {
+            self.rules.policies.iter().map(|policy| policy.namespace_selector.matches(labels)).collect()
+        };
+        let unlabelled = matches(&NO_LABELS);
+        let mut known: HashMap<String, Vec<bool>> = HashMap::new();
+        let events = self.watch(Resource::NAMESPACES, None).events::<Object>();
+        let mut events = pin!(events.inspect(log_errors(Resource::NAMESPACES, None)));
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::InitApply(namespace) | Event::Apply(namespace)) => {
+                    let (name, now) = (namespace.name().to_owned(), matches(namespace.labels()));
+                    if *known.get(&name).unwrap_or(&unlabelled) != now {
+                        known.insert(name.clone(), now);
+                        self.send(Update::Namespace(name.clone(), Some(namespace.labels().clone()))).await;
+                        drop(self.rereads.send(name));
+                    }
+                }
+                Ok(Event::Delete(namespace)) => {
+                    known.remove(namespace.name());
+                    self.send(Update::Namespace(namespace.name().to_owned(), None)).await;
+                }
+                Ok(Event::InitDone) => drop(labels_known.send_replace(true)),
+                Ok(Event::Init) | Err(_) => {}
+            }
+        }
+    }
+
+    fn watch(&self, resource: Resource<'static>, namespace: Option<String>) -> Watch {
+        let (clock, sync) = (self.connection.clock().clone(), self.telemetry.metrics.sync_mark());
+        let on_alive = Box::new(move || sync(clock.now().time));
+        Watch { on_alive, ..Watch::new(&self.connection, resource, namespace, self.watch_seconds) }
+    }
+
+    async fn send(&self, update: Update) {
+        // The receiver goes only when the process is ending.
+        drop(self.updates.send(update).await);
+    }
+}
+
+/// Logs a watch's errors without repeating itself more than once a minute.
+fn log_errors<T>(resource: Resource<'static>, namespace: Option<String>) -> impl FnMut(&Result<T, ApiError>) {
+    let (namespace, mut last) = (namespace.unwrap_or("all".to_owned()), None::<(Option<u16>, Instant)>);
+    move |event| {
+        let is_recent = |error: &ApiError| last.is_some_and(|it| it.0 == error.code() && it.1.elapsed().as_secs() < 60);
+        let Some(error) = event.as_ref().err().filter(|error| !is_recent(error)) else { return };
+        last = Some((error.code(), Instant::now()));
+        match error.code() {
+            Some(410) => tracing::info!(namespace, "the watch of {resource} expired; listing again"),
+            Some(403) => {
+                tracing::error!(namespace, %error, "cannot watch {resource}; pod-reaper doctor shows what to grant")
+            }
+            _ => tracing::warn!(namespace, %error, "cannot watch {resource}; trying again"),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Reads one workload afresh: its owners, its budgets, and last its pods.
+
+use tokio::sync::OnceCell;
+
+use super::{ApiError, Connection, act, read::Collection};
+use crate::decision::{Workload, WorkloadBuilder};
+use crate::engine::{Config, Facts, Mode, Read, Reading};
+use crate::objects::{Object, Resource};
+use crate::owners::{BARE_POD, Kind, OwnerKey, OwnerObject};
+
+pub struct WorkloadReader {
+    config: Config,
+    /// Whether a namespace is terminating is worth knowing, but not worth a permission of its own.
+    may_read_namespaces: OnceCell<bool>,
+}
+
+impl WorkloadReader {
+    pub fn new(config: Config) -> Self {
+        Self { may_read_namespaces: OnceCell::new_with(config.rules.needs_namespace_labels().then_some(true)), config }
+    }
+
+    pub async fn carry_out(&self, connection: &Connection, read: &Read) -> Reading {
+        let connection = &if read.urgent { connection.clone() } else { connection.in_background() };
+        let refusal = match &read.probe {
+            Some(change) => act::probe(connection, change).await.refusal().cloned(),
+            None => None,
+        };
+        if refusal.is_some() && !read.wants_facts {
+            return Reading { refusal, facts: Facts::NotAsked };
+        }
+        let facts = match self.read_workload(connection, &read.key).await {
+            Ok(workload) => workload.map_or(Facts::Gone, |workload| Facts::Found(Box::new(workload))),
+            Err(error) => Facts::Unreadable(error.reason(), error.to_string()),
+        };
+        Reading { refusal, facts }
+    }
+
+    async fn read_workload(&self, connection: &Connection, key: &OwnerKey) -> Result<Option<Workload>, ApiError> {
+        let place = Some(&*key.namespace);
+        let budgets = async {
+            // Where no replacement is awaited, budgets matter only if no eviction is sent to find out.
+            let needed = key.kind.replaces_pods || self.config.mode != Mode::Act;
+            if needed { Collection::new(connection, Resource::BUDGETS, place).list().await } else { Ok(Vec::new()) }
+        };
+        let (namespace, budgets, owners) =
+            tokio::try_join!(self.namespace(connection, &key.namespace), budgets, owners(connection, key))?;
+        let mut builder = WorkloadBuilder::default();
+        builder.namespace = namespace;
+        budgets.into_iter().for_each(|budget| builder.add_budget(budget));
+        let keys: Vec<_> = owners.iter().map(|(kind, owner)| OwnerKey::of_object(*kind, &owner.head)).collect();
+        // Without an owner's selector, only the whole namespace shows the siblings.
+        let selector = owners.first().and_then(|(kind, owner)| (kind.selector)(owner));
+        owners.into_iter().for_each(|(kind, owner)| builder.add_owner(kind, owner));
+        keys.first().into_iter().for_each(|top| builder.open(top));
+
+        let add = |pod: Object| {
+            let owner = OwnerKey::of_pod(&pod);
+            if owner == *key || keys.contains(&owner) {
+                builder.add_pod(&pod, &self.config.rules);
+            }
+        };
+        let pods = Collection::new(connection, Resource::PODS, place);
+        if key.kind == BARE_POD {
+            pods.get(&key.name).await?.into_iter().for_each(add);
+        } else {
+            pods.filtered(selector.map(|it| it.to_string()), None).for_each(add).await?;
+        }
+        Ok(builder.finish().next())
+    }
+
+    async fn namespace(&self, connection: &Connection, name: &str) -> Result<Object, ApiError> {
+        let namespaces = Collection::new(connection, Resource::NAMESPACES, None);
+        if !*self.may_read_namespaces.get_or_try_init(|| namespaces.allows("get", "")).await? {
+            return Ok(Object::default());
+        }
+        match namespaces.get(name).await {
+            Err(error) if error.code() == Some(403) && !self.config.rules.needs_namespace_labels() => Ok(None),
+            result => result,
+        }
+        .map(Option::unwrap_or_default)
+    }
+}
+
+/// The topmost, and then its children. Empty if the key is of no owner that we can read, or that is gone.
+async fn owners(connection: &Connection, key: &OwnerKey) -> Result<Vec<(Kind, OwnerObject)>, ApiError> {
+    let id = |owner: &OwnerObject| OwnerKey::of_object(key.kind, &owner.head).id;
+    let Some(direct) = named(connection, key).await? else { return Ok(Vec::new()) };
+    let (direct_id, mut top) = (id(&direct), (key.kind, direct));
+    if let Some(parent) = key.parent(&top.1)
+        && let Some(object) = named(connection, &parent).await?.filter(|object| id(object) == parent.id)
+    {
+        top = (parent.kind, object);
+    }
+    // A key from the ledger has the workload's id with the name of a child.
+    if key.id != direct_id && key.id != id(&top.1) {
+        return Ok(Vec::new());
+    }
+    let Some((child, resource)) = top.0.child.map(Kind::named).and_then(|child| Some((child, child.resource?))) else {
+        return Ok(vec![top]);
+    };
+    let selected = Collection::new(connection, resource, Some(&key.namespace));
+    let selected = selected.filtered((top.0.selector)(&top.1).map(|it| it.to_string()), None);
+    let mut children: Vec<OwnerObject> = selected.list().await?;
+    children.retain(|child| child.head.controller().is_some_and(|owner| owner.uid == top.1.head.uid()));
+    Ok([top].into_iter().chain(children.into_iter().map(|object| (child, object))).collect())
+}
+
+async fn named(connection: &Connection, key: &OwnerKey) -> Result<Option<OwnerObject>, ApiError> {
+    let Some(resource) = key.kind.resource.filter(|_| !key.name.is_empty()) else { return Ok(None) };
+    Collection::new(connection, resource, Some(&key.namespace)).get(&key.name).await
+}

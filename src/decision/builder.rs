@@ -1,0 +1,112 @@
+//! Sorts the pods of one namespace into workloads.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::workload::{Owner, Pod, Workload};
+use crate::lifetime::{Rules, annotations::EXPIRES_AT};
+use crate::objects::{Budget, Object, Reference};
+use crate::owners::{Kind, OwnerKey, OwnerObject, UNKNOWN};
+
+/// Takes the namespace, owners and budgets first, and then the pods, which it does not keep whole.
+#[derive(Default)]
+pub struct WorkloadBuilder {
+    pub namespace: Object,
+    owners: HashMap<OwnerKey, OwnerObject>,
+    children: HashMap<OwnerKey, Vec<OwnerKey>>,
+    budgets: Vec<Arc<Budget>>,
+    drafts: BTreeMap<OwnerKey, Draft>,
+}
+
+struct Draft {
+    workload: Workload,
+    /// Of each pod.
+    revisions: Vec<String>,
+    /// The owner's latest revision, once known.
+    latest: Option<String>,
+}
+
+impl WorkloadBuilder {
+    pub fn add_owner(&mut self, kind: Kind, owner: OwnerObject) {
+        let key = OwnerKey::of_object(kind, &owner.head);
+        if let Some(parent) = key.parent(&owner) {
+            self.children.entry(parent).or_default().push(key.clone());
+        }
+        self.owners.insert(key, owner);
+    }
+
+    pub fn add_budget(&mut self, budget: Budget) {
+        self.budgets.push(Arc::new(budget));
+    }
+
+    /// Makes a workload of an owner, even if it has no pods just now.
+    pub fn open(&mut self, key: &OwnerKey) {
+        self.start(key, Reference::default);
+    }
+
+    pub fn add_pod(&mut self, object: &Object, rules: &Rules) {
+        let direct = OwnerKey::of_pod(object);
+        // A ReplicaSet stands for its Deployment. Under any other controller it still knows how many pods it wants.
+        let parent = self.owners.get(&direct).and_then(|owner| direct.parent(owner));
+        let key = parent.filter(|parent| self.owners.contains_key(parent)).unwrap_or(direct);
+        self.start(&key, || match object.owner() {
+            Some(owner) => Reference::owner(object.namespace(), owner),
+            None => Reference::pod(object.namespace(), object.name(), object.uid()),
+        });
+        let (owner, Some(draft)) = (self.owners.get(&key), self.drafts.get_mut(&key)) else { return };
+        draft.workload.pods.push(Pod {
+            name: object.name().to_owned(),
+            uid: object.uid().to_owned(),
+            created: object.created().unwrap_or_default(),
+            gone_by: object.gone_by(),
+            mirror: object.is_mirror(),
+            pending: object.is_pending(),
+            finished: object.is_finished(),
+            ready: object.is_ready() && object.gone_by().is_none() && !object.is_finished(),
+            outdated: false,
+            ordinal: owner.and_then(|owner| (key.kind.ordinal)(owner, object)).unwrap_or(0),
+            budgets: self.budgets.iter().filter(|budget| budget.covers(object.labels())).cloned().collect(),
+            lifetime: rules.lifetime_of(object, self.namespace.labels(), draft.workload.expiry_in_template),
+        });
+        let revision = (key.kind.revision)(object).cloned();
+        if draft.latest.is_some() && owner.is_some_and(|owner| (key.kind.shows_latest)(owner, object)) {
+            draft.latest.clone_from(&revision);
+        }
+        draft.revisions.push(revision.unwrap_or_default());
+    }
+
+    pub fn finish(self) -> impl Iterator<Item = Workload> {
+        self.drafts.into_values().map(|Draft { mut workload, revisions, latest }| {
+            for (pod, revision) in workload.pods.iter_mut().zip(revisions) {
+                pod.outdated = latest.as_ref().is_some_and(|latest| *latest != revision);
+            }
+            workload
+        })
+    }
+
+    fn start(&mut self, key: &OwnerKey, unread: impl FnOnce() -> Reference) {
+        if self.drafts.contains_key(key) {
+            return;
+        }
+        let object = self.owners.get(key);
+        let children = self.children.get(key).into_iter().flatten();
+        let mut children: Vec<_> = children.filter_map(|child| self.owners.get_key_value(child)).collect();
+        children.sort_by_key(|(_, child)| (child.replicas() > 0, child.head.created()));
+        let workload = Workload {
+            key: key.clone(),
+            reference: object.map_or_else(unread, |object| key.reference(object.head.uid())),
+            children: children.iter().map(|(key, child)| ((*key).clone(), child.head.uid().to_owned())).collect(),
+            owner: match object {
+                Some(object) if key.kind.replaces_pods => Owner::Known((key.kind.facts)(object)),
+                _ if key.kind == UNKNOWN => Owner::Unknown,
+                _ => Owner::None,
+            },
+            pods: Vec::new(),
+            terminating: self.namespace.gone_by().or(object.and_then(|object| object.head.gone_by())).is_some(),
+            expiry_in_template: object.is_some_and(|it| it.spec.template.annotations().contains_key(EXPIRES_AT)),
+        };
+        let children: Vec<_> = children.into_iter().map(|(_, child)| child).collect();
+        let latest = object.and_then(|object| (key.kind.latest_revision)(object, &children)).map(str::to_owned);
+        self.drafts.insert(key.clone(), Draft { workload, revisions: Vec::new(), latest });
+    }
+}

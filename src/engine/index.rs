@@ -1,0 +1,242 @@
+//! The pods that have a deadline or a bad annotation, in about a hundred bytes each. It only says when to read.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::interned::Interned;
+use crate::decision::{Reason, Workload, untouchable};
+use crate::lifetime::{PodLifetime, Rules, annotations::EXPIRES_AT};
+use crate::objects::{Labels, NO_LABELS, Object, Reference};
+use crate::owners::{BARE_POD, OwnerKey};
+use crate::text::fingerprint;
+
+/// The fingerprint of a pod's UID.
+pub type PodId = u64;
+
+pub fn pod_id(uid: &str) -> PodId {
+    fingerprint(&[uid])
+}
+
+/// One watch of pods.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Source {
+    pub namespace: Option<String>,
+    /// The extra watch of failed pods, whose status tells whether the kubelet evicted them.
+    pub failed_only: bool,
+}
+
+#[derive(Default)]
+pub struct Index {
+    entries: BTreeMap<PodId, Entry>,
+    upcoming: BTreeSet<(i64, PodId)>,
+    due: BTreeSet<(Arc<OwnerKey>, PodId)>,
+    flaws: BTreeMap<PodId, Flaw>,
+    unannounced: BTreeSet<PodId>,
+    namespace_labels: HashMap<String, Labels>,
+    owners: Interned<OwnerKey>,
+    texts: Interned<str>,
+    /// A relist marks and sweeps, so that there are never two copies.
+    epoch: u32,
+    listings: HashMap<Source, u32>,
+}
+
+pub struct Entry {
+    owner: Arc<OwnerKey>,
+    /// Milliseconds, at half the size of a `Timestamp`.
+    due: i64,
+    deadline: i64,
+    epoch: u32,
+    pub untouchable: Option<Reason>,
+    evicted_by_kubelet: bool,
+    /// Has an `expires-at` that may yet turn out to stand in its owner's template.
+    unchecked_expiry: bool,
+}
+
+struct Flaw {
+    namespace: Arc<str>,
+    name: Box<str>,
+    uid: Box<str>,
+    message: Arc<str>,
+    expiry_in_template: bool,
+    epoch: u32,
+}
+
+impl Entry {
+    /// `Timestamp::MAX` if it has none.
+    pub fn deadline(&self) -> Timestamp {
+        Timestamp::from_millisecond(self.deadline).unwrap_or(Timestamp::MAX)
+    }
+
+    pub fn is_evicted_by_kubelet(&self) -> bool {
+        self.evicted_by_kubelet
+    }
+}
+
+impl Index {
+    pub fn set_namespace(&mut self, name: String, labels: Option<Labels>) {
+        match labels {
+            Some(labels) => self.namespace_labels.insert(name, labels),
+            None => self.namespace_labels.remove(&name),
+        };
+    }
+
+    /// Returns whether the pod newly calls for a read of its owner's template.
+    pub fn apply(&mut self, pod: &Object, owner: &OwnerKey, rules: &Rules) -> bool {
+        let id = pod_id(pod.uid());
+        let in_template = self.flaws.get(&id).is_some_and(|flaw| flaw.expiry_in_template);
+        let lifetime =
+            rules.lifetime_of(pod, self.namespace_labels.get(pod.namespace()).unwrap_or(&NO_LABELS), in_template);
+        self.set_flaw(pod.namespace(), pod.name(), pod.uid(), &lifetime, in_template);
+
+        let before = self.take(id);
+        // Metadata alone does not repeat that the kubelet evicted it.
+        let evicted = before.as_ref().filter(|entry| entry.evicted_by_kubelet).map(|entry| (entry.due, entry.deadline));
+        let Some((due, deadline)) = evicted.or(milliseconds(&lifetime)) else { return false };
+        let has_template = owner.kind.resource.is_some();
+        let is_news = before.as_ref().is_none_or(|entry| entry.deadline != deadline);
+        let to_check = is_news && has_template && !in_template && pod.annotations().contains_key(EXPIRES_AT);
+        let entry = Entry {
+            owner: self.share(owner),
+            due,
+            deadline,
+            epoch: self.epoch,
+            untouchable: untouchable(pod.is_mirror(), pod.gone_by().is_some(), lifetime.strategy),
+            evicted_by_kubelet: evicted.is_some() || pod.was_evicted_by_kubelet(),
+            unchecked_expiry: to_check || before.is_some_and(|entry| entry.unchecked_expiry),
+        };
+        self.upcoming.insert((due, id));
+        self.entries.insert(id, entry);
+        to_check
+    }
+
+    /// Takes over what a fresh read shows of a workload's pods, which knows more than their metadata.
+    pub fn correct(&mut self, workload: &Workload) {
+        for pod in &workload.pods {
+            let id = pod_id(&pod.uid);
+            let Some(entry) = self.entries.get_mut(&id) else { continue };
+            entry.unchecked_expiry = false;
+            let times = milliseconds(&pod.lifetime);
+            if times != Some((entry.due, entry.deadline))
+                && let (Some(entry), Some((due, deadline))) = (self.take(id), times)
+            {
+                self.upcoming.insert((due, id));
+                self.entries.insert(id, Entry { due, deadline, ..entry });
+            }
+            self.set_flaw(&workload.key.namespace, &pod.name, &pod.uid, &pod.lifetime, workload.expiry_in_template);
+        }
+    }
+
+    /// Returns the deadline of a pod that was due.
+    pub fn remove(&mut self, id: PodId) -> Option<Timestamp> {
+        self.flaws.remove(&id);
+        self.unannounced.remove(&id);
+        let was_due = self.entries.get(&id).is_some_and(|entry| self.due.contains(&(entry.owner.clone(), id)));
+        self.take(id).filter(|_| was_due).map(|entry| entry.deadline())
+    }
+
+    pub fn begin_listing(&mut self, source: Source) {
+        self.epoch += 1;
+        self.listings.insert(source, self.epoch);
+    }
+
+    /// Drops the source's pods that its list no longer had.
+    pub fn end_listing(&mut self, source: &Source) {
+        let Some(began) = self.listings.remove(source) else { return };
+        let missed =
+            |namespace: &str, epoch| epoch < began && source.namespace.as_ref().is_none_or(|name| name == namespace);
+        let entries = self.entries.iter().filter(|(_, entry)| entry.evicted_by_kubelet || !source.failed_only);
+        let entries = entries.filter(|(_, entry)| missed(&entry.owner.namespace, entry.epoch)).map(|(id, _)| *id);
+        let flaws = self.flaws.iter().filter(|(_, flaw)| !source.failed_only && missed(&flaw.namespace, flaw.epoch));
+        for id in entries.chain(flaws.map(|(id, _)| *id)).collect::<Vec<_>>() {
+            self.remove(id);
+        }
+    }
+
+    /// Marks the pods that are due by `now`, and returns their owners.
+    pub fn advance(&mut self, now: Timestamp) -> BTreeSet<Arc<OwnerKey>> {
+        let mut owners = BTreeSet::new();
+        while self.upcoming.first().is_some_and(|(due, _)| *due <= now.as_millisecond()) {
+            if let Some((id, entry)) = self.upcoming.pop_first().and_then(|(_, id)| self.entries.get_key_value(&id)) {
+                self.due.insert((entry.owner.clone(), *id));
+                owners.insert(entry.owner.clone());
+            }
+        }
+        owners
+    }
+
+    pub fn next_due(&self) -> Option<Timestamp> {
+        Timestamp::from_millisecond(self.upcoming.first()?.0).ok()
+    }
+
+    pub fn due_pods(&self, owner: &Arc<OwnerKey>) -> impl Iterator<Item = (PodId, &Entry)> {
+        let range = self.due.range((owner.clone(), PodId::MIN)..=(owner.clone(), PodId::MAX));
+        range.filter_map(|(_, id)| Some((*id, self.entries.get(id)?)))
+    }
+
+    pub fn all_due(&self) -> impl Iterator<Item = (&Arc<OwnerKey>, PodId, &Entry)> {
+        self.due.iter().filter_map(|(owner, id)| Some((owner, *id, self.entries.get(id)?)))
+    }
+
+    pub fn unchecked_owners(&self) -> impl Iterator<Item = &Arc<OwnerKey>> {
+        self.entries.values().filter(|entry| entry.unchecked_expiry).map(|entry| &entry.owner)
+    }
+
+    pub fn tracked(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The namespace of each pod with a bad annotation.
+    pub fn flawed(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.flaws.values().map(|flaw| &flaw.namespace)
+    }
+
+    pub fn has_unannounced(&self) -> bool {
+        !self.unannounced.is_empty()
+    }
+
+    /// A pod whose bad annotation this replica has not reported yet, and what is wrong with it.
+    pub fn next_unannounced(&mut self) -> Option<(Reference, Arc<str>)> {
+        let flaw = self.flaws.get(&self.unannounced.pop_first()?)?;
+        Some((Reference::pod(&flaw.namespace, &flaw.name, &flaw.uid), flaw.message.clone()))
+    }
+
+    fn take(&mut self, id: PodId) -> Option<Entry> {
+        let entry = self.entries.remove(&id)?;
+        if !self.upcoming.remove(&(entry.due, id)) {
+            self.due.remove(&(entry.owner.clone(), id));
+        }
+        Some(entry)
+    }
+
+    fn share(&mut self, owner: &OwnerKey) -> Arc<OwnerKey> {
+        let mut own = || Arc::new(OwnerKey { namespace: self.texts.text(&owner.namespace), ..owner.clone() });
+        if owner.kind == BARE_POD { own() } else { self.owners.get_or(owner, own) }
+    }
+
+    fn set_flaw(&mut self, namespace: &str, name: &str, uid: &str, lifetime: &PodLifetime, expiry_in_template: bool) {
+        let id = pod_id(uid);
+        let before = self.flaws.remove(&id);
+        if lifetime.problems.is_empty() {
+            self.unannounced.remove(&id);
+            return;
+        }
+        let messages: Vec<_> = lifetime.problems.iter().take(4).map(|problem| &*problem.message).collect();
+        let message = self.texts.text(&messages.join(". "));
+        if before.is_none_or(|before| before.message != message) {
+            self.unannounced.insert(id);
+        }
+        let namespace = self.texts.text(namespace);
+        let flaw =
+            Flaw { namespace, name: name.into(), uid: uid.into(), message, expiry_in_template, epoch: self.epoch };
+        self.flaws.insert(id, flaw);
+    }
+}
+
+/// Due is rounded up, so that a reconcile never comes too early to act.
+fn milliseconds(lifetime: &PodLifetime) -> Option<(i64, i64)> {
+    let timing = lifetime.timing.as_ref()?;
+    let due = timing.due.as_millisecond() + i64::from(timing.due.subsec_nanosecond() % 1_000_000 > 0);
+    Some((due, timing.deadline.map_or(i64::MAX, Timestamp::as_millisecond)))
+}

@@ -1,0 +1,172 @@
+//! The controller as a state machine: due, read, decide, reserve, act, report. It never waits and reads no clock.
+//! `run`, `--dry-run`, `plan` and the simulation all drive it.
+
+mod action;
+mod announce;
+mod index;
+mod interned;
+mod leader;
+mod ledger;
+mod pending;
+mod protocol;
+mod queue;
+mod reconcile;
+mod state;
+#[cfg(test)]
+mod tests;
+mod turns;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::{sync::Arc, time::Duration};
+
+#[cfg(test)]
+pub use action::ReservedAction;
+pub use action::{Change, DuePod, Outcome};
+use index::Index;
+pub use index::{Source, pod_id};
+use jiff::Timestamp;
+use leader::Leader;
+pub use ledger::{Ledger, Limits, MAX_IN_FLIGHT, Rate};
+use protocol::Context;
+pub use protocol::{Config, Effect, Facts, Input, Mode, Notice, Read, Reading};
+
+use crate::time::{Moment, Now};
+use crate::{decision::Reason, objects::Reference, owners::OwnerKey};
+
+/// Invalid annotations can wait in the index, so they leave this much of the queue of Events to what cannot.
+const SPARED_EVENTS: usize = 256;
+
+pub struct Engine {
+    config: Config,
+    /// Kept on standbys too, so that a new leader can act at once.
+    index: Index,
+    leader: Option<Leader>,
+    effects: VecDeque<Effect>,
+    event_room: usize,
+    stopped: bool,
+}
+
+/// What only the leader reports, so that a sum over replicas counts nothing twice.
+#[derive(Default)]
+pub struct Backlog<'a> {
+    pub overdue: BTreeMap<(&'a str, Reason), i64>,
+    pub blocked: BTreeMap<(&'a str, Reason), i64>,
+    pub overdue_max: Duration,
+    pub invalid: BTreeMap<&'a str, i64>,
+    pub in_flight: usize,
+}
+
+impl Engine {
+    pub fn new(config: Config) -> Self {
+        Self { config, index: Index::default(), leader: None, effects: VecDeque::new(), event_room: 0, stopped: false }
+    }
+
+    pub fn handle(&mut self, now: Now, input: Input) {
+        let Self { config, index, leader, effects, event_room, stopped } = self;
+        let cx = &mut Context { config, now, index, effects, event_room };
+        match input {
+            Input::Tick { tenure, event_room } => {
+                *cx.event_room = event_room;
+                advance(cx, leader);
+                if leader.as_ref().map(Leader::term) != tenure.map(|tenure| tenure.term) {
+                    *leader = tenure.map(|tenure| Leader::begin(cx, tenure));
+                }
+                let (Some(leader), Some(tenure)) = (leader, tenure) else { return };
+                if !*stopped {
+                    leader.start_work(cx, tenure.stored);
+                }
+                leader.store_ledger(cx);
+                while *cx.event_room > SPARED_EVENTS
+                    && let Some((pod, message)) = cx.index.next_unannounced()
+                {
+                    cx.notice(Notice::InvalidAnnotation(pod, message));
+                }
+            }
+            Input::Listing(source) => cx.index.begin_listing(source),
+            Input::Listed(source) => cx.index.end_listing(&source),
+            Input::Namespace(name, labels) => cx.index.set_namespace(name, labels),
+            Input::Pod(pod) => {
+                let owner = OwnerKey::of_pod(pod);
+                let unchecked = cx.index.apply(pod, &owner, &cx.config.rules);
+                advance(cx, leader);
+                let Some(leader) = leader else { return };
+                leader.pod_changed(cx, &owner);
+                if unchecked {
+                    leader.check_template(&Arc::new(owner), now.time);
+                }
+            }
+            Input::PodGone(pod) => {
+                let (deadline, Some(leader)) = (cx.index.remove(pod_id(pod.uid())), leader) else { return };
+                leader.pod_changed(cx, &OwnerKey::of_pod(pod));
+                if let (Some(deadline), Some(created)) = (deadline, pod.created()) {
+                    let pod = Reference::pod(pod.namespace(), pod.name(), pod.uid());
+                    cx.notice(Notice::PodGone { pod, created, deadline });
+                }
+            }
+            Input::Inspect(key) => leader.iter_mut().for_each(|it| it.inspect(&Arc::new(key.clone()), now.time)),
+            Input::Read(read, reading) => {
+                if let Some(leader) = leader.as_mut().filter(|leader| leader.term() == read.term && !*stopped) {
+                    leader.was_read(cx, read, *reading);
+                    advance(cx, &mut self.leader);
+                }
+            }
+            Input::Replied(action, outcome) => {
+                // Also when its term is over.
+                if let Some(outcome) = outcome.clone() {
+                    cx.notice(Notice::Acted(Box::new(action.due.clone()), action.change.clone(), outcome));
+                }
+                if let Some(leader) = leader.as_mut().filter(|leader| leader.term() == action.term) {
+                    leader.settle(cx, *action, outcome);
+                }
+            }
+            Input::Stop => {
+                *stopped = true;
+                leader.iter_mut().for_each(|leader| leader.take_back(cx, Duration::MAX));
+            }
+        }
+    }
+
+    pub fn poll_effect(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+
+    /// When the next `Tick` is needed if no other input comes.
+    pub fn next_wakeup(&self, now: Timestamp) -> Option<Timestamp> {
+        self.index.next_due().into_iter().chain(self.leader.as_ref().and_then(|leader| leader.next_wakeup(now))).min()
+    }
+
+    pub fn leads(&self) -> bool {
+        self.leader.is_some()
+    }
+
+    pub fn tracked_pods(&self) -> usize {
+        self.index.tracked()
+    }
+
+    /// For `--once`: None while something can still start before `end`, and then whether anything failed.
+    pub fn run_failed(&self, end: Timestamp, now: Timestamp) -> Option<bool> {
+        let leader = self.leader.as_ref()?;
+        (end <= now || !(leader.can_start_before(end, now) || self.index.has_unannounced())).then_some(leader.failed)
+    }
+
+    pub fn backlog(&self, now: Timestamp) -> Backlog<'_> {
+        let Some(leader) = &self.leader else { return Backlog::default() };
+        let mut backlog = Backlog { in_flight: leader.ledger.in_flight(), ..Backlog::default() };
+        for (owner, id, entry) in self.index.all_due() {
+            let Some(reason) = entry.untouchable.or_else(|| leader.reason(owner, id)) else { continue };
+            *backlog.blocked.entry((&owner.namespace, reason)).or_default() += 1;
+            if entry.deadline() < now {
+                *backlog.overdue.entry((&owner.namespace, reason)).or_default() += 1;
+                backlog.overdue_max = backlog.overdue_max.max(now.after(entry.deadline()));
+            }
+        }
+        self.index.flawed().for_each(|namespace| *backlog.invalid.entry(namespace).or_default() += 1);
+        backlog
+    }
+}
+
+fn advance(cx: &mut Context, leader: &mut Option<Leader>) {
+    for owner in cx.index.advance(cx.now.time) {
+        leader.iter_mut().for_each(|leader| leader.fell_due(cx, &owner));
+    }
+}

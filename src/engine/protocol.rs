@@ -1,0 +1,114 @@
+//! What goes into the engine and what comes out.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+
+use super::action::{Change, DuePod, Outcome, ReservedAction};
+use super::index::{Index, PodId, Source};
+use super::ledger::{LedgerError, Limits};
+use crate::decision::{Reason, Refusal, Verdict, Workload};
+use crate::election::{Draft, Tenure};
+use crate::objects::{Labels, Object, Reference};
+use crate::{lifetime::Rules, owners::OwnerKey, time::Now};
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub rules: Arc<Rules>,
+    pub limits: Limits,
+    pub renew_deadline: Duration,
+    pub mode: Mode,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Mode {
+    Act,
+    /// Says what it would do, whatever the limits.
+    DryRun,
+    /// Judges each workload once, and spends the limits without sending anything.
+    Plan,
+}
+
+pub enum Input<'a> {
+    /// Starts what can start. It follows each batch of other inputs, and comes at `next_wakeup`.
+    Tick {
+        tenure: Option<&'a Tenure>,
+        /// How many more findings the queue of Events takes.
+        event_room: usize,
+    },
+    Listing(Source),
+    Listed(Source),
+    /// None once it is gone.
+    Namespace(String, Option<Labels>),
+    Pod(&'a Object),
+    PodGone(&'a Object),
+    /// Asks for a reconcile, whether or not anything is due.
+    Inspect(OwnerKey),
+    Read(Read, Box<Reading>),
+    /// None if it was not sent.
+    Replied(Box<ReservedAction>, Option<Outcome>),
+    /// Nothing starts from here on, and what was not sent is taken back.
+    Stop,
+}
+
+pub enum Effect {
+    Read(Read),
+    Store(Draft),
+    Send(Box<ReservedAction>),
+    Notice(Notice),
+    /// Under `Mode::Plan`: first the pods that are due, and then the others as if they were.
+    Judged(Arc<OwnerKey>, Vec<(PodId, Verdict)>),
+}
+
+pub struct Read {
+    pub term: u64,
+    pub key: Arc<OwnerKey>,
+    /// An action may follow, so it should not wait behind other requests.
+    pub urgent: bool,
+    /// To be sent first, as a dry run.
+    pub probe: Option<Change>,
+    /// Whether to read the workload even if the probe is refused.
+    pub wants_facts: bool,
+}
+
+pub struct Reading {
+    pub refusal: Option<Refusal>,
+    pub facts: Facts,
+}
+
+pub enum Facts {
+    NotAsked,
+    Found(Box<Workload>),
+    /// Neither the owner nor any pod of it is left.
+    Gone,
+    Unreadable(Reason, String),
+}
+
+/// One value feeds the log line, the Event and the metric.
+#[derive(Debug)]
+pub enum Notice {
+    Acted(Box<DuePod>, Change, Outcome),
+    DryRun(Box<DuePod>),
+    Held { regarding: Reference, reason: Reason, pod: Option<String>, detail: Option<String> },
+    InvalidAnnotation(Reference, Arc<str>),
+    PodGone { pod: Reference, created: Timestamp, deadline: Timestamp },
+    LedgerUnusable(LedgerError),
+}
+
+/// What the engine lends its parts for the length of one input.
+pub struct Context<'a> {
+    pub config: &'a Config,
+    pub now: Now,
+    pub index: &'a mut Index,
+    pub effects: &'a mut VecDeque<Effect>,
+    pub event_room: &'a mut usize,
+}
+
+impl Context<'_> {
+    pub fn notice(&mut self, notice: Notice) {
+        if matches!(notice, Notice::Held { .. } | Notice::InvalidAnnotation(..)) {
+            *self.event_room = self.event_room.saturating_sub(1);
+        }
+        self.effects.push_back(Effect::Notice(notice));
+    }
+}

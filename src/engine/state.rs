@@ -1,0 +1,137 @@
+//! What the leader knows of one workload between two reconciles.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use jiff::Timestamp;
+
+use super::{action::Change, index::PodId, turns::Place};
+use crate::decision::{Reason, Refusal};
+use crate::{owners::OwnerKey, time::Moment};
+
+/// For what only a change to a pod can alter, which the watch reports anyway.
+const QUIET_REST: Duration = Duration::from_secs(300);
+/// Every so many probes the workload is read again, since a change to its owner may open another way.
+const PROBES_PER_READ: u32 = 6;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum WorkloadState {
+    /// It waits for its turn under the limits.
+    Queued(Place),
+    Sleeping(Lane, Timestamp),
+    Reading(Origin, Timestamp),
+    /// This many actions are reserved or on the wire. What the limits left undone then goes back to its place.
+    Acting(usize, Option<Place>),
+}
+
+/// Reconciles that wait for a time and not for the limits. Each lane moves by itself, so that a crowd in one does not
+/// hold up the others.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Lane {
+    /// A replacement is in flight.
+    Follow,
+    /// Something held it back.
+    Recheck,
+    /// Nothing is due, but its template is to be read.
+    Inspect,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// The limits are kept free for it while it is read.
+    Turn {
+        slot: bool,
+    },
+    Lane(Lane),
+}
+
+impl WorkloadState {
+    pub fn is_busy(self) -> bool {
+        matches!(self, Self::Reading(..) | Self::Acting(..))
+    }
+}
+
+#[derive(Default)]
+pub struct Tracked {
+    /// The owners under it, by which the index files its pods.
+    pub children: Vec<Arc<OwnerKey>>,
+    /// Its template is yet to be read.
+    pub unchecked: bool,
+    pub findings: Findings,
+    pub pacing: Pacing,
+    /// What was last announced about it, and when.
+    pub announced: Option<(Reason, Timestamp)>,
+    /// Fingerprints of the decisions that a dry run has logged.
+    pub logged: Vec<u64>,
+}
+
+/// What the last reconcile, and the answers to its actions, showed.
+#[derive(Default)]
+pub struct Findings {
+    /// Why each due pod is still there.
+    pub reasons: BTreeMap<PodId, Reason>,
+    pub refused: Option<(Change, Refusal)>,
+    /// When time alone changes a verdict.
+    pub changes_at: Option<Timestamp>,
+    /// From when an action could start without anybody's help.
+    pub can_start_at: Option<Timestamp>,
+}
+
+#[derive(Default)]
+pub struct Pacing {
+    /// A pod of it changed since the last read began.
+    pub changed: bool,
+    not_before: Timestamp,
+    /// Since it last made progress.
+    pub rests: usize,
+    probes: u32,
+}
+
+impl Tracked {
+    /// Returns the earliest time for the reconcile that a change to a pod calls for.
+    pub fn nudge(&mut self) -> Timestamp {
+        self.pacing.changed = true;
+        if self.findings.refused.is_none() {
+            self.pacing.rests = 0;
+        }
+        self.pacing.not_before
+    }
+
+    /// Returns whether to read the workload even if a probe shows that the refusal stands.
+    pub fn begin_read(&mut self, now: Timestamp) -> bool {
+        let Self { pacing, findings, .. } = self;
+        pacing.probes = if findings.refused.is_some() { pacing.probes + 1 } else { 0 };
+        let is_news = std::mem::take(&mut pacing.changed) || findings.changes_at.is_some_and(|time| time <= now);
+        is_news || pacing.probes.is_multiple_of(PROBES_PER_READ)
+    }
+
+    pub fn wake_at(&mut self, now: Timestamp, lane: Lane, quiet: bool) -> Timestamp {
+        let longest = Duration::from_secs(if lane == Lane::Follow { 10 } else { 30 });
+        let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(longest);
+        let backoff = delays.with_max_times(6).build().nth(self.pacing.rests).unwrap_or(longest);
+        self.pacing.rests += 1;
+        let rested = now.plus(if quiet { QUIET_REST } else { backoff });
+        let wake = if self.pacing.changed { self.pacing.not_before } else { rested };
+        self.findings.changes_at.filter(|time| *time > now).map_or(wake, |time| time.min(wake))
+    }
+}
+
+impl Findings {
+    pub fn is_empty(&self) -> bool {
+        self.reasons.is_empty() && self.refused.is_none()
+    }
+
+    pub fn refuse(&mut self, change: Change, refusal: Refusal) {
+        let last = self.refused.as_ref().map(|(_, last)| last.reason);
+        let passing = self.reasons.values_mut().filter(|reason| reason.is_routine() || Some(**reason) == last);
+        passing.for_each(|reason| *reason = refusal.reason);
+        (self.can_start_at, self.refused) = (None, Some((change, refusal)));
+    }
+}
+
+impl Pacing {
+    /// Pod events come in bursts, and a large workload is a large read.
+    pub fn was_read(&mut self, now: Timestamp, pods: usize) {
+        self.not_before = now.plus(Duration::from_millis(200 + 10 * pods as u64));
+    }
+}

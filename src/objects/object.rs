@@ -1,0 +1,198 @@
+//! Any object, with all but a few fields skipped while decoding, which is where the time and memory of a large
+//! cluster would go.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use kube::core::{ApiResource, DynamicResourceScope};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+
+pub type Labels = BTreeMap<String, String>;
+
+pub static NO_LABELS: Labels = Labels::new();
+
+/// Any object's metadata, and a pod's status if the reply had it.
+#[derive(Debug, Clone, Default, Deserialize)]
+pub struct Object {
+    #[serde(default, deserialize_with = "slim_metadata")]
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    status: PodStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct PodStatus {
+    #[serde(deserialize_with = "lenient")]
+    phase: String,
+    #[serde(deserialize_with = "lenient")]
+    reason: String,
+    #[serde(deserialize_with = "lenient")]
+    conditions: Vec<Condition>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+impl From<ObjectMeta> for Object {
+    fn from(metadata: ObjectMeta) -> Self {
+        Self { metadata, status: PodStatus::default() }
+    }
+}
+
+impl Object {
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.metadata.uid.as_deref().unwrap_or_default()
+    }
+
+    pub fn labels(&self) -> &Labels {
+        self.metadata.labels.as_ref().unwrap_or(&NO_LABELS)
+    }
+
+    pub fn annotations(&self) -> &Labels {
+        self.metadata.annotations.as_ref().unwrap_or(&NO_LABELS)
+    }
+
+    pub fn created(&self) -> Option<Timestamp> {
+        self.metadata.creation_timestamp.as_ref().map(|time| time.0)
+    }
+
+    /// When the grace period of a terminating object ends.
+    pub fn gone_by(&self) -> Option<Timestamp> {
+        self.metadata.deletion_timestamp.as_ref().map(|time| time.0)
+    }
+
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+    }
+
+    /// A mirror pod's controller is its node, which is no workload.
+    pub fn owner(&self) -> Option<&OwnerReference> {
+        self.controller().filter(|_| !self.is_mirror())
+    }
+
+    pub fn is_mirror(&self) -> bool {
+        self.annotations().contains_key("kubernetes.io/config.mirror")
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.status.phase == "Pending"
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.status.phase == "Succeeded" || self.status.phase == "Failed"
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True")
+    }
+
+    pub fn was_evicted_by_kubelet(&self) -> bool {
+        self.status.phase == "Failed" && self.status.reason == "Evicted"
+    }
+}
+
+pub fn metadata_only<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Object, D::Error> {
+    slim_metadata(deserializer).map(Object::from)
+}
+
+fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Slim {
+        name: Option<String>,
+        namespace: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+        generation: Option<i64>,
+        creation_timestamp: Option<String>,
+        deletion_timestamp: Option<String>,
+        #[serde(deserialize_with = "lenient")]
+        labels: Option<Labels>,
+        #[serde(deserialize_with = "lenient")]
+        annotations: Option<Labels>,
+        #[serde(deserialize_with = "lenient")]
+        owner_references: Option<Vec<OwnerReference>>,
+    }
+    let slim = Slim::deserialize(deserializer)?;
+    Ok(ObjectMeta {
+        name: slim.name,
+        namespace: slim.namespace,
+        uid: slim.uid,
+        resource_version: slim.resource_version,
+        generation: slim.generation,
+        creation_timestamp: slim.creation_timestamp.and_then(|text| text.parse().ok()).map(Time),
+        deletion_timestamp: slim.deletion_timestamp.map(|text| Time(text.parse().unwrap_or(Timestamp::MAX))),
+        labels: slim.labels,
+        annotations: slim.annotations,
+        owner_references: slim.owner_references,
+        ..ObjectMeta::default()
+    })
+}
+
+/// One odd field must not fail the page of a list that it came in.
+fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Field<T> {
+        Expected(T),
+        Odd(IgnoredAny),
+    }
+    Ok(if let Field::Expected(value) = Field::deserialize(deserializer)? { value } else { T::default() })
+}
+
+impl kube::Resource for Object {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_odd_object_does_not_fail_its_page() {
+        let page = r#"[{"metadata": {"name": "odd", "labels": {"a": 1}, "creationTimestamp": "soon",
+            "deletionTimestamp": "292277026596-12-04T15:30:07Z"}, "status": {"conditions": 3}},
+            {"metadata": {"name": "fine"}}]"#;
+        let pods: Vec<Object> = serde_json::from_str(page).unwrap();
+        assert_eq!((pods[0].created(), pods[0].gone_by(), pods[1].name()), (None, Some(Timestamp::MAX), "fine"));
+    }
+}

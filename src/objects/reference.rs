@@ -1,0 +1,39 @@
+//! Names one object, for Events, logs and requests.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Reference {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl Reference {
+    pub fn pod(namespace: &str, name: &str, uid: &str) -> Self {
+        let [api_version, kind, namespace, name, uid] = ["v1", "Pod", namespace, name, uid].map(str::to_owned);
+        Self { api_version, kind, namespace, name, uid }
+    }
+
+    /// Whoever made the pod wrote these fields, and the API server checks none of them.
+    pub fn owner(namespace: &str, owner: &OwnerReference) -> Self {
+        let tame = |text: &str, max_bytes| crate::text::printable(text, max_bytes);
+        Self {
+            api_version: tame(&owner.api_version, 253),
+            kind: tame(&owner.kind, 63),
+            namespace: namespace.to_owned(),
+            name: tame(&owner.name, 253),
+            uid: tame(&owner.uid, 63),
+        }
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}/{}", self.kind, self.name)
+    }
+}

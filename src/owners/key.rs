@@ -1,0 +1,54 @@
+//! The identity of a workload, in the index, the work queue and the ledger.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use super::kinds::{BARE_POD, Kind};
+use super::object::OwnerObject;
+use crate::objects::{Object, Reference};
+use crate::text::{fingerprint, is_object_name};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct OwnerKey {
+    /// The fingerprint of the namespace and the UID.
+    pub id: u64,
+    pub namespace: Arc<str>,
+    pub kind: Kind,
+    /// Empty if no object could have the name that a pod gives.
+    pub name: Box<str>,
+}
+
+impl OwnerKey {
+    pub fn new(kind: Kind, namespace: &str, name: &str, uid: &str) -> Self {
+        let name = if is_object_name(name) { name } else { "" };
+        Self { id: fingerprint(&[namespace, uid]), namespace: namespace.into(), kind, name: name.into() }
+    }
+
+    pub fn of_object(kind: Kind, object: &Object) -> Self {
+        Self::new(kind, object.namespace(), object.name(), object.uid())
+    }
+
+    pub fn of_owner(namespace: &str, owner: &OwnerReference) -> Self {
+        Self::new(Kind::of(&owner.api_version, &owner.kind), namespace, &owner.name, &owner.uid)
+    }
+
+    /// As far as a pod's metadata tells. Only a read shows that a ReplicaSet is part of a Deployment.
+    pub fn of_pod(pod: &Object) -> Self {
+        pod.owner().map_or_else(|| Self::of_object(BARE_POD, pod), |owner| Self::of_owner(pod.namespace(), owner))
+    }
+
+    /// The owner that runs its pods through this one, as a Deployment does through a ReplicaSet.
+    pub fn parent(&self, object: &OwnerObject) -> Option<Self> {
+        let above = Self::of_owner(&self.namespace, object.head.controller()?);
+        (above.kind.child == Some(self.kind.name)).then_some(above)
+    }
+
+    pub fn reference(&self, uid: &str) -> Reference {
+        Reference {
+            api_version: self.kind.resource.map_or("v1", |resource| resource.api_version).to_owned(),
+            kind: self.kind.name.to_owned(),
+            ..Reference::pod(&self.namespace, &self.name, uid)
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Deployments, StatefulSets and the other built-in owners of pods, in one shape.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::Deserialize;
+
+use crate::objects::{Object, metadata_only};
+
+pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct OwnerObject {
+    #[serde(rename = "metadata", default, deserialize_with = "metadata_only")]
+    pub head: Object,
+    #[serde(default)]
+    pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    pub replicas: Option<u32>,
+    pub selector: serde_json::Value,
+    pub template: Object,
+    pub paused: bool,
+    #[serde(alias = "updateStrategy")]
+    pub strategy: Strategy,
+    pub pod_management_policy: String,
+    pub ordinals: Ordinals,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Ordinals {
+    pub start: u32,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Strategy {
+    pub r#type: String,
+    pub rolling_update: RollingUpdate,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RollingUpdate {
+    pub max_unavailable: Option<IntOrString>,
+    pub max_surge: Option<IntOrString>,
+    pub partition: u32,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub observed_generation: i64,
+    pub update_revision: String,
+    pub desired_number_scheduled: u32,
+    pub current_number_scheduled: u32,
+    pub updated_number_scheduled: u32,
+}
+
+impl OwnerObject {
+    pub fn replicas(&self) -> u32 {
+        self.spec.replicas.unwrap_or(1)
+    }
+}

@@ -1,0 +1,170 @@
+//! Which pods are overdue, wrongly annotated or too old.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::snapshot::{Item, Snapshot};
+use super::table::{self, BAD, GOOD, PLAIN, paint};
+use crate::time::{Moment, brief};
+use crate::{decision::Pod, text::count};
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+enum Finding {
+    Overdue,
+    InvalidLifetime,
+    TooOld,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    #[serde(flatten)]
+    item: Item<'a>,
+    findings: Vec<Finding>,
+}
+
+/// Of the pods in scope that have not finished.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    pods: usize,
+    covered: usize,
+    overdue: usize,
+    invalid: usize,
+    too_old: usize,
+    oldest: Option<Oldest>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Oldest {
+    namespace: String,
+    pod: String,
+    created: Timestamp,
+    age_seconds: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Criteria {
+    now: Timestamp,
+    grace: Duration,
+    max_age: Option<Duration>,
+}
+
+pub struct Audit<'a> {
+    criteria: Criteria,
+    summary: Summary,
+    entries: Vec<Entry<'a>>,
+    /// What could not be read.
+    errors: &'a [String],
+}
+
+impl<'a> Audit<'a> {
+    pub fn new(snapshot: &Snapshot<'a>, grace: Duration, max_age: Option<Duration>, errors: &'a [String]) -> Self {
+        let criteria = Criteria { now: snapshot.now, grace, max_age };
+        let (mut summary, mut entries) = (Summary::default(), Vec::new());
+        for prospects in &snapshot.prospects {
+            for (pod, verdict) in prospects.pods().filter(|(pod, _)| !pod.finished) {
+                let findings = criteria.findings(pod);
+                summary.add(&prospects.workload.reference.namespace, pod, &findings, criteria.now);
+                if !findings.is_empty() {
+                    entries.push(Entry { item: prospects.item(pod, verdict), findings });
+                }
+            }
+        }
+        entries.sort_by_key(|Entry { item, .. }| (item.created, item.namespace, item.pod));
+        Self { criteria, summary, entries, errors }
+    }
+
+    pub fn passed(&self) -> bool {
+        self.entries.is_empty() && self.errors.is_empty()
+    }
+
+    pub fn text(&self) -> String {
+        let verdict = match (self.passed(), self.errors.is_empty()) {
+            (true, _) => paint("PASS", GOOD),
+            (_, true) => paint("FAIL", BAD),
+            (_, false) => paint("INCOMPLETE", BAD),
+        };
+        format!("{}{verdict}: {}\n", table(&self.entries, self.criteria.now), self.summary.sentence(self.criteria))
+    }
+
+    /// `circumstances` has the cluster, the scope and the settings.
+    pub fn json(&self, circumstances: Value) -> Value {
+        let Criteria { now, grace, max_age } = self.criteria;
+        json!({
+            "passed": self.passed(),
+            "time": now,
+            "version": env!("CARGO_PKG_VERSION"),
+            "cluster": circumstances["cluster"],
+            "scope": circumstances["scope"],
+            "settings": circumstances["settings"],
+            "criteria": {"graceSeconds": grace.as_secs(), "maxAgeSeconds": max_age.map(|age| age.as_secs())},
+            "summary": self.summary,
+            "errors": self.errors,
+            "items": self.entries,
+        })
+    }
+}
+
+impl Criteria {
+    fn findings(self, pod: &Pod) -> Vec<Finding> {
+        let overdue = pod.deadline().is_some_and(|deadline| deadline.plus(self.grace) < self.now);
+        let too_old = self.max_age.is_some_and(|max_age| self.now.after(pod.created) > max_age);
+        let checks = [
+            (overdue, Finding::Overdue),
+            (!pod.lifetime.problems.is_empty(), Finding::InvalidLifetime),
+            (too_old, Finding::TooOld),
+        ];
+        checks.into_iter().filter_map(|(found, finding)| found.then_some(finding)).collect()
+    }
+}
+
+impl Summary {
+    fn add(&mut self, namespace: &str, pod: &Pod, findings: &[Finding], now: Timestamp) {
+        self.pods += 1;
+        self.covered += usize::from(pod.deadline().is_some());
+        self.overdue += usize::from(findings.contains(&Finding::Overdue));
+        self.invalid += usize::from(findings.contains(&Finding::InvalidLifetime));
+        self.too_old += usize::from(findings.contains(&Finding::TooOld));
+        if self.oldest.as_ref().is_none_or(|oldest| pod.created < oldest.created) {
+            let (age_seconds, created) = (now.after(pod.created).as_secs(), pod.created);
+            self.oldest = Some(Oldest { namespace: namespace.to_owned(), pod: pod.name.clone(), created, age_seconds });
+        }
+    }
+
+    fn sentence(&self, criteria: Criteria) -> String {
+        let Self { pods, covered, overdue, invalid, too_old, oldest } = self;
+        let too_old =
+            criteria.max_age.map(|max_age| format!(", {too_old} older than {}", brief(max_age))).unwrap_or_default();
+        let oldest = oldest.as_ref().map(|Oldest { namespace, pod, created, .. }| {
+            format!(" The oldest is {namespace}/{pod} at {}.", brief(criteria.now.after(*created)))
+        });
+        let seen = count(*pods, "pod");
+        format!(
+            "{seen} seen, {covered} with a lifetime, {overdue} overdue, {invalid} invalid{too_old}.{}",
+            oldest.unwrap_or_default()
+        )
+    }
+}
+
+fn table(entries: &[Entry], now: Timestamp) -> String {
+    if entries.is_empty() {
+        return String::new();
+    }
+    let row = |Entry { item, findings }: &Entry| {
+        let late = item.deadline.filter(|_| findings.contains(&Finding::Overdue)).map(|deadline| {
+            let held = item.reason.as_ref().map(|reason| format!(", held: {reason}")).unwrap_or_default();
+            format!("{} past its deadline{held}", brief(now.after(deadline)))
+        });
+        let unlimited = (item.deadline.is_none() && item.problems.is_empty()).then_some("has no lifetime");
+        let details: Vec<_> =
+            late.as_deref().into_iter().chain(unlimited).chain(item.problems.iter().copied()).collect();
+        let findings: Vec<_> = findings.iter().map(|finding| format!("{finding:?}")).collect();
+        let (owner, age) = (item.owner.clone().unwrap_or("-".to_owned()), brief(now.after(item.created)));
+        (PLAIN, [item.namespace.to_owned(), item.pod.to_owned(), owner, age, findings.join(","), details.join("; ")])
+    };
+    table::table(["NAMESPACE", "POD", "OWNER", "AGE", "FINDING", "DETAIL"], entries.iter().map(row).collect()) + "\n"
+}

@@ -1,0 +1,56 @@
+//! Carries out the engine's effects. Reads and actions run beside the loop, and come back to it as inputs.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::task::JoinSet;
+
+use super::{announce::announce, election::Leadership};
+use crate::cluster::{Connection, WorkloadReader, act, events::Events};
+use crate::engine::{Effect, Input};
+use crate::telemetry::Telemetry;
+
+pub struct Executor {
+    pub connection: Connection,
+    pub reader: Arc<WorkloadReader>,
+    pub leadership: Leadership,
+    pub events: Events,
+    pub telemetry: Telemetry,
+    pub reads: JoinSet<Input<'static>>,
+    pub actions: JoinSet<Input<'static>>,
+    pub stopping: Arc<AtomicBool>,
+}
+
+impl Executor {
+    pub fn carry_out(&mut self, effect: Effect) {
+        let connection = self.connection.clone();
+        match effect {
+            Effect::Read(read) => {
+                let reader = self.reader.clone();
+                self.reads.spawn(async move {
+                    let reading = reader.carry_out(&connection, &read).await;
+                    Input::Read(read, Box::new(reading))
+                });
+            }
+            Effect::Store(draft) => self.leadership.store(draft),
+            Effect::Send(action) => {
+                let (guard, stopping) = (self.leadership.guard.clone(), self.stopping.clone());
+                self.actions.spawn(async move {
+                    // The checks come after this wait, so that nothing is sent late.
+                    connection.throttle().await;
+                    let timeout = action.timeout(connection.clock().uptime(), guard.tenure().as_ref());
+                    let outcome = match timeout.filter(|_| !stopping.load(Ordering::Relaxed)) {
+                        Some(timeout) => Some(act::apply(&connection, &action.change, timeout).await),
+                        None => None,
+                    };
+                    Input::Replied(action, outcome)
+                });
+            }
+            Effect::Notice(notice) => {
+                let event = announce(notice, &self.telemetry.metrics, connection.clock().now().time);
+                event.into_iter().for_each(|event| self.events.send(event));
+            }
+            Effect::Judged(..) => {}
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The one async loop: feeds inputs to the engine and has its effects carried out.
+
+mod announce;
+mod election;
+mod executor;
+
+use std::sync::{Arc, atomic::Ordering};
+use std::time::{Duration, Instant};
+use std::{collections::HashSet, pin::pin};
+
+use election::Leadership;
+use executor::Executor;
+use jiff::Timestamp;
+use tokio::{task::JoinSet, time::timeout_at};
+
+use crate::cluster::pod_watch::{self, Update};
+use crate::cluster::{Clock, Connection, TOLERATED_SKEW, WorkloadReader, events::Events, lease::LeaseApi};
+use crate::engine::{Engine, Input, Mode, Source};
+use crate::{settings::Settings, telemetry::Telemetry, time::Moment};
+
+/// The longest sleep. It makes no request; it refreshes the gauges and follows a clock that was set.
+const TICK: Duration = Duration::from_secs(1);
+/// Requests in flight get this long to end, and the whole shutdown stays under five seconds.
+const DRAIN: Duration = Duration::from_millis(2_500);
+const SHUTDOWN: Duration = Duration::from_millis(4_000);
+/// `--once` gives up on a list that makes no progress for this long.
+const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, PartialEq)]
+pub enum Ending {
+    Signalled,
+    /// The one run of `--once` is over.
+    Ran {
+        failed: bool,
+    },
+    /// `--once` found this replica at work.
+    Yielded(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RuntimeError {
+    #[error("one of the controller's tasks ended, which is a bug")]
+    TaskEnded,
+    #[error("the pods cannot be listed; see the log above, or run pod-reaper doctor")]
+    NoPods,
+    #[error("the Lease cannot be taken; see the log above, run pod-reaper doctor, or give --leader-elect=false")]
+    NoLease,
+}
+
+struct Runtime {
+    engine: Engine,
+    executor: Executor,
+    clock: Clock,
+    lists: Lists,
+    run_ends: Option<Timestamp>,
+    /// When the gauges were set, and whether as leader.
+    published: Option<(Instant, bool)>,
+    skew_warned: bool,
+}
+
+/// How far the first lists of pods are.
+struct Lists {
+    awaited: HashSet<Source>,
+    any_listed: bool,
+    any_refused: bool,
+    last_page: Instant,
+}
+
+/// `lease` is None where this process leads alone. `tasks` may already hold the HTTP server.
+pub async fn run(
+    settings: Settings,
+    connection: Connection,
+    lease: Option<LeaseApi>,
+    telemetry: Telemetry,
+    mut tasks: JoinSet<()>,
+    signal: impl Future<Output = ()>,
+) -> Result<Ending, RuntimeError> {
+    let (config, events) = match settings.dry_run {
+        true => (settings.engine(Mode::DryRun), Events::default()),
+        false => (settings.engine(Mode::Act), Events::start(&connection, &settings.election.identity, &mut tasks)),
+    };
+    let clock = connection.clock().clone();
+    let leadership = Leadership::start(lease, &clock, &settings.election, &events, &telemetry, &mut tasks);
+    let mut watch = pod_watch::start(&connection, settings.rules.clone(), &telemetry, &mut tasks);
+    let (reader, reads, actions) = (Arc::new(WorkloadReader::new(config.clone())), JoinSet::new(), JoinSet::new());
+    let (awaited, stopping) = (pod_watch::sources(&settings.rules).into_iter().collect(), Arc::default());
+    let mut runtime = Runtime {
+        engine: Engine::new(config),
+        executor: Executor { connection, reader, leadership, events, telemetry, reads, actions, stopping },
+        clock,
+        lists: Lists { awaited, any_listed: false, any_refused: false, last_page: Instant::now() },
+        run_ends: None,
+        published: None,
+        skew_warned: false,
+    };
+
+    let (mut signal, mut updates) = (pin!(signal), Vec::new());
+    let ending = loop {
+        runtime.executor.telemetry.health.beat("controller", Duration::from_secs(120));
+        let sleep = runtime.tick();
+        if let Some(ending) = settings.once.then(|| runtime.end_of_run(settings.limits.interval)).flatten() {
+            break ending;
+        }
+        let Executor { reads, actions, leadership, .. } = &mut runtime.executor;
+        let finished = tokio::select! {
+            () = &mut signal => break Ok(Ending::Signalled),
+            Some(_) = tasks.join_next() => break Err(RuntimeError::TaskEnded),
+            Some(read) = reads.join_next() => Some(read),
+            Some(action) = actions.join_next() => Some(action),
+            _ = watch.recv_many(&mut updates, 64) => None,
+            () = leadership.guard.changed() => None,
+            () = tokio::time::sleep(sleep) => None,
+        };
+        updates.drain(..).for_each(|update| runtime.absorb(update));
+        match finished {
+            Some(Ok(input)) => runtime.engine.handle(runtime.clock.now(), input),
+            Some(Err(_)) => break Err(RuntimeError::TaskEnded),
+            None => {}
+        }
+    };
+    runtime.shut_down(matches!(ending, Ok(Ending::Ran { .. })), signal).await;
+    ending
+}
+
+impl Runtime {
+    /// Does what can be done now, and returns how long nothing else can.
+    fn tick(&mut self) -> Duration {
+        let (now, tenure) = (self.clock.now(), self.executor.leadership.guard.tenure());
+        let event_room = self.executor.events.room_for_findings();
+        self.engine.handle(now, Input::Tick { tenure: tenure.as_ref(), event_room });
+        while let Some(effect) = self.engine.poll_effect() {
+            self.executor.carry_out(effect);
+        }
+        if self.published.is_none_or(|(time, led)| time.elapsed() >= TICK / 2 || led != self.engine.leads()) {
+            self.publish();
+        }
+        let wakeups = self.engine.next_wakeup(now.time).into_iter().chain(self.run_ends);
+        wakeups.map(|time| time.after(now.time)).fold(TICK, Duration::min)
+    }
+
+    fn absorb(&mut self, update: Update) {
+        let now = self.clock.now();
+        match update {
+            Update::Listing(source) => self.engine.handle(now, Input::Listing(source)),
+            Update::Listed(source) => {
+                self.engine.handle(now, Input::Listed(source.clone()));
+                tracing::debug!(namespace = source.namespace, tracked = self.engine.tracked_pods(), "listed");
+                self.lists.any_listed = true;
+                self.heard_from(&source);
+            }
+            Update::Refused(source) => {
+                self.lists.any_refused = true;
+                self.heard_from(&source);
+            }
+            Update::Namespace(name, labels) => self.engine.handle(now, Input::Namespace(name, labels)),
+            Update::Page(page) => {
+                self.lists.last_page = Instant::now();
+                page.read(|pod| self.engine.handle(now, Input::Pod(&pod)));
+            }
+            Update::Pod(pod) => self.engine.handle(now, Input::Pod(&pod)),
+            Update::PodGone(pod) => self.engine.handle(now, Input::PodGone(&pod)),
+        }
+    }
+
+    /// A namespace that is forbidden must not keep the others waiting.
+    fn heard_from(&mut self, source: &Source) {
+        self.lists.awaited.remove(source);
+        if self.lists.awaited.is_empty() && self.lists.any_listed && !self.executor.telemetry.health.is_ready() {
+            self.publish();
+            self.executor.telemetry.health.set_ready();
+            tracing::info!(tracked = self.engine.tracked_pods(), "synced");
+            self.executor.leadership.stand();
+        }
+    }
+
+    fn publish(&mut self) {
+        let (metrics, skew) = (&self.executor.telemetry.metrics, self.clock.skew());
+        metrics.tracked.set(self.engine.tracked_pods() as i64);
+        metrics.leader.set(self.engine.leads().into());
+        metrics.clock_skew.set(skew.as_secs_f64());
+        metrics.set_backlog(&self.engine.backlog(self.clock.now().time));
+        let (skewed, ahead_seconds) = (skew.unsigned_abs() > TOLERATED_SKEW, skew.as_secs());
+        if skewed && !self.skew_warned {
+            tracing::warn!(
+                ahead_seconds,
+                "the local clock differs from the API server's, which is followed; check NTP"
+            );
+        }
+        (self.published, self.skew_warned) = (Some((Instant::now(), self.engine.leads())), skewed);
+    }
+
+    fn end_of_run(&mut self, interval: Duration) -> Option<Result<Ending, RuntimeError>> {
+        let now = self.clock.now().time;
+        if self.engine.leads() {
+            let failed = self.engine.run_failed(*self.run_ends.get_or_insert(now.plus(interval)), now)?;
+            return Some(Ok(Ending::Ran { failed: failed || self.lists.any_refused }));
+        }
+        let (standing, ready) = (self.executor.leadership.guard.standing(), self.executor.telemetry.health.is_ready());
+        let given_up = self.lists.awaited.is_empty() || self.lists.last_page.elapsed() > LIST_TIMEOUT;
+        match standing.live_rival {
+            _ if self.run_ends.is_some() => Some(Err(RuntimeError::NoLease)),
+            Some(rival) => Some(Ok(Ending::Yielded(rival))),
+            _ if !ready && given_up => Some(Err(RuntimeError::NoPods)),
+            _ => standing.locked_out.then_some(Err(RuntimeError::NoLease)),
+        }
+    }
+
+    /// Only a signal puts a run that is over in a hurry.
+    async fn shut_down(mut self, unhurried: bool, signal: impl Future<Output = ()>) {
+        let start = tokio::time::Instant::now();
+        self.executor.stopping.store(true, Ordering::Relaxed);
+        self.executor.reads.abort_all();
+        self.engine.handle(self.clock.now(), Input::Stop);
+        while let Ok(Some(Ok(reply))) = timeout_at(start + DRAIN, self.executor.actions.join_next()).await {
+            self.engine.handle(self.clock.now(), reply);
+        }
+        self.tick();
+        if self.executor.actions.is_empty() {
+            drop(timeout_at(start + SHUTDOWN, self.executor.leadership.release()).await);
+        } else {
+            tracing::warn!("a request is still in flight, so the Lease is left to expire");
+        }
+        tokio::select! {
+            _ = timeout_at(start + if unhurried { LIST_TIMEOUT } else { SHUTDOWN }, self.executor.events.flush()) => {}
+            () = signal, if unhurried => {}
+        }
+    }
+}

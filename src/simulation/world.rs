@@ -1,0 +1,372 @@
+//! Replicas of the real engine and elector, wired to the model cluster through a network that loses and delays.
+
+use std::{collections::BTreeMap, rc::Rc, time::Duration};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::cluster::Cluster;
+use super::invariants::{Violation, Witness};
+use super::scenario::{Sabotage, Scenario};
+use crate::decision::{Reason, Refusal};
+use crate::election::{Draft, Elector, Next, Record, Tenure, Timings};
+use crate::engine::{Effect, Engine, Facts, Input, Outcome, Read, Reading, ReservedAction, Source};
+use crate::server_time::ServerTime;
+use crate::time::{Moment, Now, at};
+
+const EVERYWHERE: Source = Source { namespace: None, failed_only: false };
+
+type Event = Box<dyn FnOnce(&mut World)>;
+
+pub struct World {
+    pub scenario: Scenario,
+    pub cluster: Cluster,
+    pub witness: Witness,
+    pub random: fastrand::Rng,
+    pub stormy: bool,
+    pub elapsed: Duration,
+    events: BTreeMap<(Duration, u64), Event>,
+    serials: u64,
+    pub replicas: Vec<Replica>,
+    pub lease: Option<Record>,
+    /// An edit by hand can depose a leader without its knowing.
+    pub edited_at: Option<Duration>,
+}
+
+pub struct Replica {
+    /// Tells it from the one that crashed in its place.
+    serial: u64,
+    born: Duration,
+    pub skew: SignedDuration,
+    pub paused_until: Duration,
+    server_time: ServerTime,
+    elector: Elector,
+    awaits_lease: bool,
+    draft: Draft,
+    engine: Engine,
+    /// The term and the stored draft that the engine was last told of. None if it has had an input since.
+    ticked: Option<Option<(u64, u64)>>,
+    /// Of the elector and of the engine.
+    wakeups: [Duration; 2],
+    /// When the last event of its watch arrives. None while the watch is broken.
+    pub watched_until: Option<Duration>,
+    unwatched: usize,
+}
+
+impl World {
+    pub fn new(scenario: Scenario, seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let cluster = Cluster::new(scenario.apps(&mut random), random.fork(), at(0));
+        let witness = Witness::new(scenario.config.clone());
+        let (elapsed, events, serials, replicas, lease, edited_at) = Default::default();
+        let mut world = Self {
+            scenario,
+            cluster,
+            witness,
+            random,
+            stormy: false,
+            elapsed,
+            events,
+            serials,
+            replicas,
+            lease,
+            edited_at,
+        };
+        (0..3).for_each(|number| world.start(number));
+        world
+    }
+
+    pub fn time(&self) -> Timestamp {
+        at(0).plus(self.elapsed)
+    }
+
+    pub fn run_for(&mut self, span: Duration) {
+        let end = self.elapsed + span;
+        loop {
+            let timer = self.cluster.next_timer().map_or(Duration::MAX, |time| time.after(at(0)));
+            let event = self.events.first_key_value().map_or(Duration::MAX, |((time, _), _)| *time);
+            self.elapsed = timer.min(event).min(end);
+            if self.elapsed == end {
+                return;
+            } else if timer <= event {
+                self.cluster.fire_timer();
+                self.publish();
+            } else if let Some((_, event)) = self.events.pop_first() {
+                event(self);
+            }
+        }
+    }
+
+    /// In place of a replica that has crashed, if there is one.
+    pub fn start(&mut self, number: usize) {
+        self.serials += 1;
+        let (mut timings, mut server_time) = (self.scenario.timings, ServerTime::default());
+        if self.scenario.sabotage == Some(Sabotage::DeadlineOutlastsTheLease) {
+            timings = Timings { renew_deadline: timings.lease_duration * 3, ..timings };
+        }
+        server_time.heard(self.time().whole_seconds(), Duration::ZERO, Duration::ZERO);
+        let replica = Replica {
+            serial: self.serials,
+            born: self.elapsed,
+            skew: SignedDuration::ZERO,
+            paused_until: Duration::ZERO,
+            server_time,
+            elector: Elector::new(self.serials.to_string(), timings, self.random.u64(..)),
+            awaits_lease: false,
+            draft: Draft::default(),
+            engine: Engine::new(self.scenario.config.clone()),
+            ticked: None,
+            wakeups: [Duration::MAX; 2],
+            watched_until: None,
+            unwatched: 0,
+        };
+        match self.replicas.get_mut(number) {
+            Some(crashed) => *crashed = replica,
+            None => self.replicas.push(replica),
+        }
+        self.relist(number);
+    }
+
+    pub fn relist(&mut self, number: usize) {
+        let pods = self.cluster.pods();
+        self.replicas[number].watched_until.get_or_insert(self.elapsed);
+        self.watch(number, move |world| {
+            world.handle(number, Input::Listing(EVERYWHERE));
+            pods.iter().for_each(|pod| world.handle(number, Input::Pod(pod)));
+            world.handle(number, Input::Listed(EVERYWHERE));
+        });
+    }
+
+    pub fn store_lease(&mut self, lease: Option<Record>) {
+        self.serials += 1;
+        let uid = self.lease.take().map_or(self.serials.to_string(), |old| old.metadata.uid);
+        self.lease = lease;
+        if let Some(lease) = &mut self.lease {
+            (lease.metadata.resource_version, lease.metadata.uid) = (self.serials.to_string(), uid);
+        }
+        for number in 0..self.replicas.len() {
+            if !self.replicas[number].awaits_lease && !self.happens(4) {
+                let lease = self.lease.clone();
+                self.deliver(number, Duration::from_millis(1), move |world| {
+                    let uptime = world.now(number).uptime;
+                    world.replicas[number].elector.watched(lease, uptime);
+                });
+            }
+        }
+    }
+
+    fn happens(&mut self, one_in: u32) -> bool {
+        self.stormy && self.random.u32(..one_in) == 0
+    }
+
+    fn delay(&mut self) -> Duration {
+        let longest = if self.happens(12) { self.scenario.timings.lease_duration } else { Duration::from_millis(20) };
+        Duration::from_millis(2) + longest.mul_f64(self.random.f64())
+    }
+
+    fn now(&self, number: usize) -> Now {
+        let replica = &self.replicas[number];
+        replica.server_time.now(self.time() + replica.skew, self.elapsed - replica.born)
+    }
+
+    fn schedule(&mut self, delay: Duration, event: impl FnOnce(&mut Self) + 'static) {
+        self.serials += 1;
+        self.events.insert((self.elapsed + delay, self.serials), Box::new(event));
+    }
+
+    /// To a replica, unless it has crashed by then, and not while it is paused.
+    fn deliver(&mut self, number: usize, delay: Duration, event: impl FnOnce(&mut Self) + 'static) {
+        self.deliver_to(number, self.replicas[number].serial, delay, Box::new(event));
+    }
+
+    fn deliver_to(&mut self, number: usize, serial: u64, delay: Duration, event: Event) {
+        self.schedule(delay, move |world| match world.replicas[number].paused_until.checked_sub(world.elapsed) {
+            _ if world.replicas[number].serial != serial => {}
+            Some(pause) if !pause.is_zero() => world.deliver_to(number, serial, pause, event),
+            _ => {
+                event(world);
+                world.step(number);
+            }
+        });
+    }
+
+    /// `serve` runs when the request arrives, if it does, and `answer` gets its result if that is back in time.
+    fn request<T: 'static>(
+        &mut self,
+        number: usize,
+        timeout: Duration,
+        serve: impl FnOnce(&mut Self) -> Option<T> + 'static,
+        answer: impl FnOnce(&mut Self, Option<T>) + 'static,
+    ) {
+        let (there, back, sent, serial) =
+            (self.delay(), self.delay(), self.now(number).uptime, self.replicas[number].serial);
+        let (arrives, returns) = (!self.happens(15), !self.happens(15) && there + back < timeout);
+        let reply = Rc::new(std::cell::Cell::new(None));
+        let slot = reply.clone();
+        if arrives {
+            self.schedule(there, move |world| slot.set(serve(world).map(|it| (world.time().whole_seconds(), it))));
+        }
+        let waited = if arrives && returns { there + back } else { timeout };
+        let finish = move |world: &mut Self| {
+            let (reply, received) = (reply.take().filter(|_| returns), world.now(number).uptime);
+            reply.iter().for_each(|(date, _)| world.replicas[number].server_time.heard(*date, sent, received));
+            answer(world, reply.map(|(_, reply)| reply));
+        };
+        self.deliver_to(number, serial, waited, Box::new(finish));
+    }
+
+    /// The events of a watch keep their order.
+    fn watch(&mut self, number: usize, event: impl FnOnce(&mut Self) + 'static) {
+        let (arrival, replica) = (self.elapsed + self.delay(), &mut self.replicas[number]);
+        let Some(until) = &mut replica.watched_until else { return };
+        *until = arrival.max(*until).max(replica.paused_until + Duration::from_millis(1));
+        replica.unwatched += 1;
+        let delay = *until - self.elapsed;
+        self.deliver(number, delay, move |world| {
+            world.replicas[number].unwatched -= 1;
+            event(world);
+        });
+    }
+
+    fn publish(&mut self) {
+        self.witness.changed(&self.cluster);
+        for (pod, gone) in std::mem::take(&mut self.cluster.changes) {
+            for number in 0..self.replicas.len() {
+                let pod = pod.clone();
+                self.watch(number, move |world| {
+                    world.handle(number, if gone { Input::PodGone(&pod) } else { Input::Pod(&pod) })
+                });
+            }
+        }
+    }
+
+    fn handle(&mut self, number: usize, input: Input) {
+        let (now, replica) = (self.now(number), &mut self.replicas[number]);
+        replica.engine.handle(now, input);
+        replica.ticked = None;
+    }
+
+    fn wake_in(&mut self, number: usize, which: usize, delay: Duration) {
+        let (time, wakeup) = (self.elapsed.saturating_add(delay), &mut self.replicas[number].wakeups[which]);
+        if time < *wakeup || *wakeup <= self.elapsed {
+            *wakeup = time;
+            if time < Duration::MAX {
+                self.deliver(number, delay, |_| ());
+            }
+        }
+    }
+
+    fn tenure(&self, number: usize) -> Option<Tenure> {
+        let mut tenure = self.replicas[number].elector.tenure(self.now(number).uptime)?.clone();
+        match self.scenario.sabotage {
+            Some(Sabotage::SendsBeforeStoring) => tenure.stored = u64::MAX,
+            Some(Sabotage::ForgetsTheLedger) => tenure.inherited = None,
+            _ => {}
+        }
+        Some(tenure)
+    }
+
+    /// Unlike the runtime, it ticks only when the engine has asked for that, so a missing wake-up shows.
+    fn step(&mut self, number: usize) {
+        let (now, tenure, replica) = (self.now(number), self.tenure(number), &mut self.replicas[number]);
+        let standing = Some(tenure.as_ref().map(|tenure| (tenure.term, tenure.stored)));
+        if replica.ticked != standing || replica.wakeups[1] <= self.elapsed {
+            replica.ticked = standing;
+            replica.engine.handle(now, Input::Tick { tenure: tenure.as_ref(), event_room: usize::MAX });
+            if tenure.is_some() && replica.watched_until.is_some() && replica.unwatched == 0 {
+                self.witness.reported(&replica.engine.backlog(now.time), &self.cluster, now.time);
+            }
+            let wakeup = replica.engine.next_wakeup(now.time).filter(|time| *time < Timestamp::MAX);
+            assert!(wakeup.is_none_or(|time| time > now.time), "the engine would spin");
+            self.wake_in(number, 1, wakeup.map_or(Duration::MAX, |time| time.after(now.time)));
+            while let Some(effect) = self.replicas[number].engine.poll_effect() {
+                match effect {
+                    Effect::Read(read) => self.read(number, read),
+                    Effect::Store(draft) => self.replicas[number].draft = draft,
+                    Effect::Send(action) => {
+                        let throttled = self.delay();
+                        self.deliver(number, throttled, move |world| world.send(number, action));
+                    }
+                    Effect::Notice(_) | Effect::Judged(..) => {}
+                }
+            }
+        }
+        if !self.replicas[number].awaits_lease {
+            self.elect(number, now);
+        }
+    }
+
+    fn elect(&mut self, number: usize, now: Now) {
+        let replica = &mut self.replicas[number];
+        let write = match replica.elector.next(now.uptime, now.time, true, &replica.draft) {
+            Next::WaitUntil(time) => return self.wake_in(number, 0, time - now.uptime),
+            Next::Read => None,
+            Next::Write(write) => Some(write),
+        };
+        replica.awaits_lease = true;
+        let (timeout, record) = (replica.elector.timeout(now.uptime), write.as_ref().map(|write| write.record.clone()));
+        let serve = move |world: &mut Self| {
+            let Some(record) = record else { return Some(world.lease.clone()) };
+            let current = world.lease.as_ref().map_or("", |lease| &lease.metadata.resource_version);
+            if record.metadata.resource_version != current {
+                return Some(None);
+            }
+            world.store_lease(Some(record));
+            Some(world.lease.clone())
+        };
+        self.request(number, timeout, serve, move |world, reply| {
+            let (uptime, replica) = (world.now(number).uptime, &mut world.replicas[number]);
+            replica.awaits_lease = false;
+            match (write, reply) {
+                (_, None) => replica.elector.failed(uptime),
+                (None, Some(record)) => replica.elector.read(record, uptime),
+                (Some(write), Some(Some(record))) => replica.elector.written(&write, record),
+                (Some(_), Some(None)) => replica.elector.conflicted(uptime),
+            }
+        });
+    }
+
+    fn read(&mut self, number: usize, read: Read) {
+        let (key, probe, wants_facts) = (read.key.clone(), read.probe.clone(), read.wants_facts);
+        let serve = move |world: &mut Self| {
+            let refusal = probe.and_then(|change| world.cluster.probe(&change).refusal().cloned());
+            let asked = wants_facts || refusal.is_none();
+            let facts = if asked { world.cluster.read(&key, &world.scenario.config.rules) } else { Facts::NotAsked };
+            Some(Reading { refusal, facts })
+        };
+        self.request(number, Duration::from_secs(12), serve, move |world, reading| {
+            let failed = Reading { refusal: None, facts: Facts::Unreadable(Reason::ApiError, String::new()) };
+            world.handle(number, Input::Read(read, Box::new(reading.unwrap_or(failed))));
+        });
+    }
+
+    fn send(&mut self, number: usize, action: Box<ReservedAction>) {
+        let careless = self.scenario.sabotage == Some(Sabotage::SendsPastTheDeadline);
+        let timeout = action.timeout(self.now(number).uptime, self.tenure(number).as_ref());
+        let Some(timeout) = timeout.or(careless.then_some(Duration::from_secs(1))) else {
+            return self.handle(number, Input::Replied(action, None));
+        };
+        let holds = self.lease.as_ref().and_then(Record::holder) == Some(&self.replicas[number].serial.to_string());
+        let unawares = self.edited_at.is_some_and(|time| self.elapsed < time + self.scenario.timings.renew_deadline);
+        self.witness.expect(holds || unawares, Violation::DeposedLeaderSent);
+
+        let (change, given_up_at) = (action.change.clone(), self.elapsed + timeout);
+        let serve = move |world: &mut Self| {
+            let outcome = Some(world.cluster.answer(&change)).filter(|_| world.elapsed < given_up_at)?;
+            if matches!(outcome, Outcome::Accepted) {
+                world.witness.accepted(&change, &world.cluster, world.time());
+                world.cluster.apply(&change, world.time());
+                world.publish();
+            }
+            Some(outcome)
+        };
+        self.request(number, timeout, serve, move |world, outcome| {
+            let lost = Refusal {
+                action: action.change.action(),
+                reason: Reason::ApiError,
+                firm: false,
+                message: String::new(),
+            };
+            world.handle(number, Input::Replied(action, outcome.or(Some(Outcome::Unknown(lost)))));
+        });
+    }
+}

@@ -1,0 +1,80 @@
+//! How much of a file is read, and what can be wrong with it.
+
+use std::io::Read;
+
+use serde_saphyr::{Budget, Error, NonFiniteFloatPolicy::AsString, Options, budget::BudgetBreach};
+
+use crate::text::printable;
+
+const MAX_DEPTH: usize = 64;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("cannot be read: {0}")]
+    Unreadable(#[from] std::io::Error),
+    #[error("is larger than {0} MiB; split it, or check that it is the right file")]
+    TooLarge(u64),
+    #[error("is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8")]
+    Encoding,
+    #[error("line {0}: is nested more than {MAX_DEPTH} levels deep; flatten it")]
+    TooDeep(u64),
+    #[error("line {0}: has more than {1} values once aliases are expanded; split it or use fewer aliases")]
+    TooManyValues(u64, usize),
+    #[error("line {0}: is not valid YAML: {1}")]
+    Syntax(u64, String),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Bounds {
+    pub mebibytes: u64,
+    /// In one document, with every alias counted as what it stands for.
+    pub values: usize,
+}
+
+impl Bounds {
+    pub fn read_text(self, source: impl Read) -> Result<String, FileError> {
+        let mut bytes = Vec::new();
+        if source.take((self.mebibytes << 20) + 1).read_to_end(&mut bytes)? as u64 > self.mebibytes << 20 {
+            return Err(FileError::TooLarge(self.mebibytes));
+        }
+        match encoding_rs::UTF_8.decode(&bytes) {
+            // Files joined by `cat` keep their marks.
+            (text, _, false) if !text.contains('\0') => Ok(text.replace('\u{feff}', "")),
+            _ => Err(FileError::Encoding),
+        }
+    }
+
+    pub fn options(self) -> Options {
+        let mut budget = Budget::default();
+        (budget.max_depth, budget.max_nodes, budget.max_events) = (MAX_DEPTH, self.values, usize::MAX);
+        (budget.max_documents, budget.enforce_alias_anchor_ratio) = (usize::MAX, false);
+        serde_saphyr::options! { budget: Some(budget), with_snippet: false, non_finite_float_policy: AsString }
+    }
+
+    pub fn explain(self, text: &str, error: &Error) -> FileError {
+        let (line, message) = (error.location().map_or(1, |location| location.line()), error.to_string());
+        match error {
+            Error::AliasError { error, .. } => self.explain(text, error),
+            Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => FileError::TooDeep(line),
+            _ if message.contains("recursion limit") => FileError::TooDeep(line),
+            Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
+                FileError::TooManyValues(line, self.values)
+            }
+            _ => FileError::Syntax(
+                line,
+                printable(message.split(" at line ").next().unwrap_or_default(), 200) + likely_cause(text),
+            ),
+        }
+    }
+}
+
+/// For mistakes that the parser's own message does not point to.
+fn likely_cause(text: &str) -> &'static str {
+    if text.contains(":\u{a0}") || text.contains("\n\u{a0}") {
+        "; replace the file's non-breaking spaces with ordinary ones"
+    } else if text.contains("{{-") || text.contains("{{ .") {
+        "; if it is a Helm template, give the output of helm template"
+    } else {
+        ""
+    }
+}

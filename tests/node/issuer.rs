@@ -1,0 +1,48 @@
+//! A certificate authority on the node's address. It answers each connection with a key, a certificate and its own.
+
+use std::{
+    io::Write,
+    net::TcpListener,
+    sync::{Arc, Mutex},
+    time::{Duration, SystemTime},
+};
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use testbed::node::ADDRESS;
+
+use crate::app::NAME;
+
+#[derive(Clone, Copy)]
+pub enum Terms {
+    ValidFor(Duration),
+}
+
+pub struct Issuer {
+    pub address: String,
+    /// For the test's own calls.
+    pub long_lived: String,
+}
+
+impl Issuer {
+    pub fn start(terms: Terms) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(rcgen::DnType::CommonName, "issuer");
+        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let issue = move |expiry: SystemTime| {
+            let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::new([NAME.to_owned()]).unwrap());
+            (params.not_before, params.not_after) = (SystemTime::now().into(), expiry.into());
+            [key.serialize_pem(), params.signed_by(&key, &authority).unwrap().pem(), authority.pem()].concat()
+        };
+        let listener = TcpListener::bind((ADDRESS, 0)).unwrap();
+        let (address, terms) = (listener.local_addr().unwrap().to_string(), Arc::new(Mutex::new(terms)));
+        let long_lived = issue(SystemTime::now() + Duration::from_secs(86_400));
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let Terms::ValidFor(span) = *terms.lock().unwrap();
+                drop(stream.write_all(issue(SystemTime::now() + span).as_bytes()));
+            }
+        });
+        Self { address, long_lived }
+    }
+}

@@ -1,0 +1,42 @@
+//! The chart's own pods and real mutual TLS on a real kubelet. It needs root: `cargo test --test node`.
+
+mod app;
+mod installation;
+mod issuer;
+mod rotation;
+mod traffic;
+
+use std::sync::{Arc, LazyLock};
+
+use libtest_mimic::{Arguments, Trial};
+use testbed::node::{Node, isolate};
+
+macro_rules! scenarios {
+    ($($scenario:path),* $(,)?) => { [$((stringify!($scenario), $scenario as fn(&Node))),*] };
+}
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if let ["app", arguments @ ..] = &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        return app::main(arguments).unwrap();
+    }
+    let isolated = isolate();
+    let node = Arc::new(LazyLock::new(move || {
+        let node = Node::start(isolated);
+        node.import(installation::IMAGE, env!("CARGO_BIN_EXE_pod-reaper").as_ref(), &[]);
+        node.import(app::IMAGE, &std::env::current_exe().unwrap(), &[]);
+        node
+    }));
+    let trials = scenarios![rotation::no_call_fails_through_rotations_and_an_upgrade].map(|(name, scenario)| {
+        let node = node.clone();
+        Trial::test(name, move || {
+            scenario(&node);
+            Ok(())
+        })
+    });
+    // More at once, and containers start too slowly for certificates of a minute.
+    let arguments = Arguments { test_threads: Some(2), ..Arguments::from_args() };
+    let conclusion = libtest_mimic::run(&arguments, trials.into());
+    drop(node);
+    conclusion.exit();
+}

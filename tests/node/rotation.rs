@@ -1,0 +1,43 @@
+//! The product's purpose: no call meets an expired certificate.
+
+use std::time::Duration;
+
+use serde_json::json;
+use testbed::{manifests::*, node::Node, wait_until};
+
+use crate::{
+    app::serving,
+    installation::Installation,
+    issuer::{Issuer, Terms},
+    traffic::Traffic,
+};
+
+pub fn no_call_fails_through_rotations_and_an_upgrade(node: &Node) {
+    let installation = Installation::new(node, "rotation", json!({"cooldown": "1s"}));
+    let (apps, issuer) = (&installation.apps, Issuer::start(Terms::ValidFor(Duration::from_secs(60))));
+    let control = apps.run(serving(deployment("control", 1), &issuer.address));
+    let mut uncovered = Traffic::default();
+    uncovered.call_each(apps, "control", &issuer);
+    assert_eq!((uncovered.calls, &uncovered.failures), (1, &vec![]));
+
+    let first = apps.run(serving(deployment("web", 2), &issuer.address).annotated(LIFETIME, "20s"));
+    let rotate = || apps.wait_replaced("web", &apps.pods("web")[..2]);
+    let traffic = Traffic::during(apps, "web", &issuer, || {
+        rotate();
+        let replicas = installation.home.all_pods();
+        installation.upgrade(json!({"settings": {"maxPerRun": 20}}));
+        assert_eq!(installation.home.survivors(&replicas), 0);
+        rotate();
+        rotate();
+        wait_until("the control's certificate to expire", || {
+            uncovered.call_each(apps, "control", &issuer);
+            !uncovered.failures.is_empty()
+        });
+    });
+
+    assert!(traffic.failures.is_empty() && traffic.served_by.len() >= 7, "{traffic:?}");
+    assert!(uncovered.failures[0].contains("certificate expired"), "{uncovered:?}");
+    assert_eq!((apps.survivors(&first), apps.survivors(&control), apps.fewest_ready("web")), (0, 1, 2));
+    let actions = installation.home.actions();
+    assert!(actions.len() >= 3 && actions.iter().all(|action| action == "restart web"), "{actions:?}");
+}

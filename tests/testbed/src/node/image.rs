@@ -1,0 +1,40 @@
+//! No image can be pulled, so each is made from files of this host, in the format of `docker save`.
+
+use std::{fs, path::Path, process::Command};
+
+use serde_json::json;
+
+use crate::Output;
+
+/// One layer that has `program` with its libraries, and runs it with `arguments`.
+pub fn archive(name: &str, program: &Path, arguments: &[&str]) -> Vec<u8> {
+    let inside = Path::new("/").join(program.file_name().unwrap());
+    let mut layer = tar::Builder::new(Vec::new());
+    add(&mut layer, program.file_name().unwrap().to_str().unwrap(), &fs::read(program).unwrap());
+    let libraries = Output::from(Command::new("ldd").arg(program).output().unwrap()).stdout;
+    for library in libraries.split_whitespace().filter_map(|word| word.strip_prefix('/')) {
+        add(&mut layer, library, &fs::read(format!("/{library}")).unwrap());
+    }
+    let layer = layer.into_inner().unwrap();
+    let digest = ring::digest::digest(&ring::digest::SHA256, &layer);
+    let digest: String = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    let config = json!({
+        "os": "linux",
+        "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+        "config": {"User": "65532:65532", "Entrypoint": [inside], "Cmd": arguments},
+        "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{digest}")]},
+    });
+    let manifest = json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]);
+    let mut image = tar::Builder::new(Vec::new());
+    add(&mut image, "layer.tar", &layer);
+    add(&mut image, "config.json", config.to_string().as_bytes());
+    add(&mut image, "manifest.json", manifest.to_string().as_bytes());
+    image.into_inner().unwrap()
+}
+
+fn add(archive: &mut tar::Builder<Vec<u8>>, path: &str, content: &[u8]) {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(content.len() as u64);
+    header.set_mode(0o755);
+    archive.append_data(&mut header, path, content).unwrap();
+}

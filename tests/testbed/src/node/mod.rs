@@ -1,0 +1,106 @@
+//! A real node: kube-scheduler, a kubelet, containerd and crun. It needs root and Debian's packages.
+
+mod image;
+mod isolation;
+
+use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command, sync::Arc};
+
+pub use isolation::{Isolated, isolate};
+use serde_json::json;
+
+use crate::{ControlPlane, Process, programs, wait_until};
+
+/// Of the node, and of the API server.
+pub const ADDRESS: &str = "10.0.0.1";
+const PAUSE: &str = "testbed/pause:1";
+
+pub struct Node {
+    pub cluster: Arc<ControlPlane>,
+    processes: Vec<Process>,
+}
+
+impl Node {
+    pub fn start(isolated: Isolated) -> Self {
+        let mut node = Self { cluster: ControlPlane::start_for_node(isolated, ADDRESS), processes: Vec::new() };
+        node.start_containerd();
+        node.import(PAUSE, &programs::find("busybox"), &["sleep", "infinity"]);
+        let config = json!({
+            "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
+            "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
+            "featureGates": {"KubeletInUserNamespace": true},
+            "cgroupsPerQOS": false, "enforceNodeAllocatable": [], "oomScoreAdj": 0, "failSwapOn": false,
+            "makeIPTablesUtilChains": false, "localStorageCapacityIsolation": false, "resolvConf": "",
+            "imageGCHighThresholdPercent": 100, "evictionHard": {"memory.available": "1Mi"},
+        });
+        let cluster = &node.cluster;
+        let program = |name| {
+            let mut command = Command::new(programs::find(name));
+            command.arg("--kubeconfig").arg(&cluster.admin_kubeconfig);
+            command
+        };
+        let scheduler = cluster.spawn(program("kube-scheduler").args(["--secure-port=0", "--leader-elect=false"]));
+        let flags = ["--hostname-override=node", "--node-ip", ADDRESS, "--config"];
+        let kubelet =
+            cluster.spawn(program("kubelet").args(flags).arg(cluster.file("kubelet.json", config.to_string())));
+        wait_until("the node", || {
+            assert!(kubelet.is_running(), "the kubelet ended:\n{}", kubelet.stderr());
+            let node = cluster.api.get("/api/v1/nodes/node");
+            let mut conditions = node["status"]["conditions"].as_array().into_iter().flatten();
+            conditions.any(|it| it["type"] == "Ready" && it["status"] == "True") && node["spec"]["taints"].is_null()
+        });
+        node.processes.extend([scheduler, kubelet]);
+        node
+    }
+
+    /// Makes an image of a program of this host.
+    pub fn import(&self, name: &str, program: &Path, arguments: &[&str]) {
+        let archive = self.cluster.file("image.tar", image::archive(name, program, arguments));
+        self.cluster.run("ctr", &["-n", "k8s.io", "images", "import", archive.to_str().unwrap()]).expect(0);
+        fs::remove_file(archive).unwrap();
+    }
+
+    /// Of each container that the pod has had.
+    pub fn logs(&self, namespace: &str, pod: &crate::Pod) -> String {
+        let containers = fs::read_dir(format!("/var/log/pods/{namespace}_{}_{}", pod.name, pod.uid));
+        let files =
+            containers.into_iter().flatten().flatten().flat_map(|it| fs::read_dir(it.path())).flatten().flatten();
+        files.filter_map(|file| fs::read_to_string(file.path()).ok()).collect()
+    }
+
+    fn start_containerd(&mut self) {
+        let (cluster, [containerd, crun, bridge]) =
+            (&self.cluster, ["containerd", "crun", "bridge"].map(programs::find));
+        let (folder, plugins) = (containerd.parent().unwrap(), bridge.parent().unwrap());
+        let libraries = folder.join(format!("../lib/{}-linux-gnu", std::env::consts::ARCH));
+        let wrapper =
+            format!("#!/bin/sh\nLD_LIBRARY_PATH={libraries:?} exec {crun:?} --cgroup-manager=disabled \"$@\"\n");
+        let wrapper = cluster.file("crun", wrapper);
+        fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755)).unwrap();
+
+        let network = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [
+            {"type": "bridge", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": "10.1.0.0/24"}},
+        ]});
+        fs::create_dir("/run/cni").and_then(|()| fs::write("/run/cni/pods.conflist", network.to_string())).unwrap();
+        let config = format!(
+            r#"version = 2
+            [plugins."io.containerd.grpc.v1.cri"]
+            disable_cgroup = true
+            disable_apparmor = true
+            restrict_oom_score_adj = true
+            sandbox_image = "{PAUSE}"
+            cni = {{ bin_dir = {plugins:?}, conf_dir = "/run/cni" }}
+            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+            runtime_type = "io.containerd.runc.v2"
+            options = {{ BinaryName = {wrapper:?} }}
+            "#
+        );
+        let mut command = Command::new(&containerd);
+        command.arg("--config").arg(cluster.file("containerd.toml", config));
+        let process = cluster.spawn(command.env("PATH", format!("{}:/usr/sbin:/usr/bin", folder.display())));
+        wait_until("containerd", || {
+            assert!(process.is_running(), "containerd ended:\n{}", process.stderr());
+            process.stderr().contains("successfully booted")
+        });
+        self.processes.push(process);
+    }
+}
