@@ -24,6 +24,8 @@ namespaceRate: 10/1m
 maxInFlight: 10
 # Without progress for this long, a replacement is stalled and frees its slot.
 rolloutTimeout: 15m
+# This many failed replacements in a row engage the brake. 0 turns it off.
+maxStalled: 3
 # Least time between two rounds on one workload.
 cooldown: 1m
 # Requests per second to the API server.
@@ -42,6 +44,9 @@ dryRun: false
 httpAddr: 0.0.0.0:8080
 logLevel: info
 logFormat: text
+
+# Operators that restart their own pods when asked: see docs/operators.md.
+# owners: [{preset: cloudnative-pg}]
 
 # Lifetimes, caps and windows by namespace or label: see compliance.yaml.
 # policies: []

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
+use http::{HeaderValue, header::CONTENT_TYPE};
 use kube::core::params::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::core::subresource::EvictParams;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{ApiError, Connection, connection::Request};
-use crate::decision::{Reason, Refusal};
-use crate::engine::{Change, Outcome};
+use super::{ApiError, Connection, connection::Request, outcome};
+use crate::engine::{Change, Guard, Outcome};
 use crate::objects::{Reference, Resource};
-use crate::{owners::RESTARTED_AT, text::printable};
 
 /// The caller has passed the throttle, since its own checks must come after that wait.
 pub async fn apply(connection: &Connection, change: &Change, timeout: Duration) -> Outcome {
@@ -25,7 +24,7 @@ pub async fn probe(connection: &Connection, change: &Change) -> Outcome {
 
 async fn send(connection: &Connection, change: &Change, dry_run: bool, timeout: Duration) -> Outcome {
     let reply = async { connection.exchange(request(change, dry_run, timeout)?, timeout).await?.success() };
-    reply.await.map_or_else(|error| outcome_of(change, &error), |_| Outcome::Accepted)
+    reply.await.map_or_else(|error| outcome::of(change, &error), |_| Outcome::Accepted)
 }
 
 fn request(change: &Change, dry_run: bool, timeout: Duration) -> Result<Request, ApiError> {
@@ -35,13 +34,12 @@ fn request(change: &Change, dry_run: bool, timeout: Duration) -> Result<Request,
         DeleteParams { dry_run, preconditions, ..DeleteParams::default() }
     };
     let mut request = match change {
-        Change::Restart { resource, workload, resource_version, stamp } => {
-            let mut patch = json!({"spec": {"template": {"metadata": {"annotations": {RESTARTED_AT: stamp}}}}});
-            if !dry_run {
-                patch["metadata"] = json!({"resourceVersion": resource_version});
-            }
-            let owners = resource.request(Some(&workload.namespace));
-            owners.patch(&workload.name, &PatchParams::default(), &Patch::Merge(patch))?
+        Change::Restart { target, trigger, stamp, guard } => {
+            let (patch, content_type) = patch(target, &trigger.path, stamp, if dry_run { &Guard::Uid } else { guard });
+            let owners = trigger.resource().request(Some(&target.namespace));
+            let mut request = owners.patch(&target.name, &PatchParams::default(), &Patch::Merge(patch))?;
+            request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+            request
         }
         Change::Evict(pod) => {
             pods(pod).evict(&pod.name, &EvictParams { delete_options: Some(only(pod)), ..EvictParams::default() })?
@@ -56,22 +54,24 @@ fn request(change: &Change, dry_run: bool, timeout: Duration) -> Result<Request,
     Ok(request)
 }
 
-fn outcome_of(change: &Change, error: &ApiError) -> Outcome {
-    let refusal = |reason, firm| Refusal { action: change.action(), reason, firm, message: error.to_string() };
-    let ApiError::Status(status) = error else { return Outcome::Unknown(refusal(Reason::ApiError, false)) };
-    let cause =
-        |reason: &str| status.details.iter().flat_map(|details| &details.causes).find(|cause| cause.reason == reason);
-    match (status.code, cause("DisruptionBudget")) {
-        (404 | 409, _) => Outcome::Outdated,
-        (429, Some(cause)) => Outcome::Refused(Refusal {
-            message: printable(&cause.message, 300),
-            ..refusal(Reason::DisruptionBudget, true)
-        }),
-        (500, _) if status.message.contains("more than one PodDisruptionBudget") => {
-            Outcome::Refused(refusal(Reason::MultipleBudgets, true))
+/// An empty stamp removes the field.
+fn patch(target: &Reference, path: &str, stamp: &str, guard: &Guard) -> (Value, &'static str) {
+    let value = json!(Some(stamp).filter(|stamp| !stamp.is_empty()));
+    let within = |value, key: &str| json!({key.replace("~1", "/").replace("~0", "~"): value});
+    let mut merge = path.rsplit('/').filter(|key| !key.is_empty()).fold(value.clone(), within);
+    match guard {
+        Guard::Object { resource_version } => merge["metadata"]["resourceVersion"] = json!(resource_version),
+        Guard::Uid => merge["metadata"]["uid"] = json!(target.uid),
+        Guard::Spec { generation, has_annotations } => {
+            let mut steps = vec![
+                json!({"op": "test", "path": "/metadata/uid", "value": target.uid}),
+                json!({"op": "test", "path": "/metadata/generation", "value": generation}),
+            ];
+            let annotations = path.rsplit_once('/').map(|(parent, _)| parent).filter(|_| !has_annotations);
+            steps.extend(annotations.map(|parent| json!({"op": "add", "path": parent, "value": {}})));
+            steps.push(json!({"op": if value.is_null() { "remove" } else { "add" }, "path": path, "value": value}));
+            return (json!(steps), "application/json-patch+json");
         }
-        (403, _) if cause("NamespaceTerminating").is_some() => Outcome::Refused(refusal(Reason::Terminating, false)),
-        (400..500, _) => Outcome::Refused(refusal(error.reason(), !error.is_passing())),
-        _ => Outcome::Unknown(refusal(Reason::ApiError, false)),
     }
+    (merge, "application/merge-patch+json")
 }

@@ -23,6 +23,8 @@ pub enum EventReason {
     LifetimeForced,
     InvalidLifetime,
     LifetimeBlocked,
+    BrakeEngaged,
+    BrakeReleased,
     LeaderElection,
     FailedToUpdateLease,
 }

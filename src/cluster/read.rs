@@ -1,5 +1,6 @@
 //! Plain reads.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 use kube::core::params::{GetParams, ListParams, PostParams};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
@@ -78,9 +79,21 @@ impl<'a> Collection<'a> {
 
 /// The API server's version. It also sets the clock.
 pub async fn version(connection: &Connection) -> Result<String, ApiError> {
-    let request = http::Request::get("/version").body(Vec::new()).map_err(kube::core::request::Error::BuildRequest)?;
-    let reply: Value = connection.fetch(request, 3, LONGEST_READ).await?.decode()?;
+    let reply: Value = get_path(connection, "/version").await?;
     reply["gitVersion"].as_str().map(|version| printable(version, 80)).ok_or(ApiError::Undecodable)
+}
+
+/// Empty if the cluster does not serve that group and version.
+pub async fn served_kinds(connection: &Connection, api_version: &str) -> Result<Vec<APIResource>, ApiError> {
+    match get_path::<APIResourceList>(connection, &format!("/apis/{api_version}")).await {
+        Err(error) if error.code() == Some(404) => Ok(Vec::new()),
+        list => list.map(|list| list.resources),
+    }
+}
+
+async fn get_path<T: DeserializeOwned>(connection: &Connection, path: &str) -> Result<T, ApiError> {
+    let request = http::Request::get(path).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest)?;
+    connection.fetch(request, 3, LONGEST_READ).await?.decode()
 }
 
 /// A list in a namespace that does not exist is just empty, so a misspelled name would go unnoticed.

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{ApiError, Connection, read::Collection};
+use serde_json::Value;
+
+use super::{ApiError, Connection, error::if_found, read::Collection, read_workload::read_revisions};
 use crate::decision::{Workload, WorkloadBuilder};
+use crate::engine::{Config, Input};
 use crate::objects::{Budget, Object, Resource};
 use crate::owners::{Kind, OwnerObject};
-use crate::{engine::Input, lifetime::Rules};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ScopeError {
@@ -19,13 +21,13 @@ pub enum ScopeError {
 /// A part of the scope that fails does not stop the others. `watch` gets what a watch would have shown.
 pub async fn read_all(
     connection: &Connection,
-    rules: &Rules,
+    config: &Config,
     mut watch: impl FnMut(Input),
 ) -> (Vec<Workload>, Vec<ScopeError>) {
     let (mut workloads, mut errors) = (Vec::new(), Vec::new());
-    for part in rules.scope.parts() {
-        match (read_part(connection, rules, part.as_deref(), &mut watch).await, part) {
-            (Ok(Some(builders)), _) => workloads.extend(builders.into_values().flat_map(WorkloadBuilder::finish)),
+    for part in config.rules.scope.parts() {
+        match (read_part(connection, config, part.as_deref(), &mut watch).await, part) {
+            (Ok(Some(found)), _) => workloads.extend(found),
             (Ok(None), namespace) => errors.push(ScopeError::Missing(namespace.unwrap_or_default())),
             (Err(error), namespace) => errors.push(ScopeError::Unreadable { namespace, error }),
         }
@@ -35,14 +37,14 @@ pub async fn read_all(
 
 async fn read_part(
     connection: &Connection,
-    rules: &Rules,
+    config: &Config,
     part: Option<&str>,
     watch: &mut impl FnMut(Input),
-) -> Result<Option<BTreeMap<String, WorkloadBuilder>>, ApiError> {
+) -> Result<Option<Vec<Workload>>, ApiError> {
     let all = |resource| Collection::new(connection, resource, part);
     let mut builders: BTreeMap<String, WorkloadBuilder> = BTreeMap::new();
     let (verb, name) = part.map_or(("list", ""), |name| ("get", name));
-    if rules.needs_namespace_labels() || all(Resource::NAMESPACES).allows(verb, name).await? {
+    if config.rules.needs_namespace_labels() || all(Resource::NAMESPACES).allows(verb, name).await? {
         let namespaces = Collection::new(connection, Resource::NAMESPACES, None);
         let found: Vec<Object> = match part {
             Some(name) => namespaces.get(name).await?.into_iter().collect(),
@@ -58,16 +60,35 @@ async fn read_part(
         }
     }
     for (kind, resource) in Kind::known() {
-        let add = |it: OwnerObject| builders.entry(it.head.namespace().to_owned()).or_default().add_owner(kind, it);
-        all(resource).for_each(add).await?;
+        for mut owner in all(resource).list::<OwnerObject>().await? {
+            read_revisions(connection, kind, &mut owner).await?;
+            builders.entry(owner.head.namespace().to_owned()).or_default().add_owner(kind, owner);
+        }
     }
     let add = |budget: Budget| builders.entry(budget.head.namespace().to_owned()).or_default().add_budget(budget);
     all(Resource::BUDGETS).for_each(add).await?;
     // Pods outside the selector are read too: they count towards their workload being whole.
     let add = |pod: Object| {
-        builders.entry(pod.namespace().to_owned()).or_default().add_pod(&pod, rules);
+        let builder = builders.entry(pod.namespace().to_owned()).or_default();
+        builder.operators = config.operators.clone();
+        builder.add_pod(&pod, &config.rules);
         watch(Input::Pod(&pod));
     };
     all(Resource::PODS).for_each(add).await?;
-    Ok(Some(builders))
+    let mut workloads: Vec<_> = builders.into_values().flat_map(WorkloadBuilder::finish).collect();
+    for trigger in config.operators.iter().filter_map(|operator| operator.trigger.as_ref()) {
+        let mut operated: Vec<_> =
+            workloads.iter_mut().filter_map(|it| it.operated.as_mut()).filter(|it| it.trigger == *trigger).collect();
+        // Without this, a restart that the operator has been asked for just does not show.
+        if !operated.is_empty() && all(trigger.resource()).allows("list", "").await? {
+            let read = |resource: Value| {
+                operated
+                    .iter_mut()
+                    .filter(|it| resource["metadata"]["uid"] == it.resource.uid)
+                    .for_each(|it| it.read(&resource));
+            };
+            if_found(all(trigger.resource()).for_each(read).await)?;
+        }
+    }
+    Ok(Some(workloads))
 }

@@ -1,11 +1,13 @@
 //! Reads one workload afresh: its owners, its budgets, and last its pods.
 
+use serde::Deserialize;
+use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{ApiError, Connection, act, read::Collection};
 use crate::decision::{Workload, WorkloadBuilder};
 use crate::engine::{Config, Facts, Mode, Read, Reading};
-use crate::objects::{Object, Resource};
+use crate::objects::{Object, Resource, metadata_only};
 use crate::owners::{BARE_POD, Kind, OwnerKey, OwnerObject};
 
 pub struct WorkloadReader {
@@ -17,6 +19,10 @@ pub struct WorkloadReader {
 impl WorkloadReader {
     pub fn new(config: Config) -> Self {
         Self { may_read_namespaces: OnceCell::new_with(config.rules.needs_namespace_labels().then_some(true)), config }
+    }
+
+    pub fn has_selector(&self) -> bool {
+        !self.config.rules.scope.selector.selects_all()
     }
 
     pub async fn carry_out(&self, connection: &Connection, read: &Read) -> Reading {
@@ -45,7 +51,7 @@ impl WorkloadReader {
         let (namespace, budgets, owners) =
             tokio::try_join!(self.namespace(connection, &key.namespace), budgets, owners(connection, key))?;
         let mut builder = WorkloadBuilder::default();
-        builder.namespace = namespace;
+        (builder.namespace, builder.operators) = (namespace, self.config.operators.clone());
         budgets.into_iter().for_each(|budget| builder.add_budget(budget));
         let keys: Vec<_> = owners.iter().map(|(kind, owner)| OwnerKey::of_object(*kind, &owner.head)).collect();
         // Without an owner's selector, only the whole namespace shows the siblings.
@@ -65,7 +71,14 @@ impl WorkloadReader {
         } else {
             pods.filtered(selector.map(|it| it.to_string()), None).for_each(add).await?;
         }
-        Ok(builder.finish().next())
+        let Some(mut workload) = builder.finish().next() else { return Ok(None) };
+        if let Some(operated) = &mut workload.operated {
+            let resources = Collection::new(connection, operated.trigger.resource(), place);
+            let resource: Value = resources.fetch(&operated.resource.name).await?.decode()?;
+            workload.terminating |= !resource["metadata"]["deletionTimestamp"].is_null();
+            operated.read(&resource);
+        }
+        Ok(Some(workload))
     }
 
     async fn namespace(&self, connection: &Connection, name: &str) -> Result<Object, ApiError> {
@@ -95,6 +108,7 @@ async fn owners(connection: &Connection, key: &OwnerKey) -> Result<Vec<(Kind, Ow
     if key.id != direct_id && key.id != id(&top.1) {
         return Ok(Vec::new());
     }
+    read_revisions(connection, top.0, &mut top.1).await?;
     let Some((child, resource)) = top.0.child.map(Kind::named).and_then(|child| Some((child, child.resource?))) else {
         return Ok(vec![top]);
     };
@@ -103,6 +117,24 @@ async fn owners(connection: &Connection, key: &OwnerKey) -> Result<Vec<(Kind, Ow
     let mut children: Vec<OwnerObject> = selected.list().await?;
     children.retain(|child| child.head.controller().is_some_and(|owner| owner.uid == top.1.head.uid()));
     Ok([top].into_iter().chain(children.into_iter().map(|object| (child, object))).collect())
+}
+
+/// Where they may not be read, every pod that is not known to have the latest revision counts as outdated.
+pub async fn read_revisions(connection: &Connection, kind: Kind, owner: &mut OwnerObject) -> Result<(), ApiError> {
+    #[derive(Deserialize)]
+    struct Revision {
+        #[serde(rename = "metadata", deserialize_with = "metadata_only")]
+        head: Object,
+        revision: i64,
+    }
+    let revisions = Collection::new(connection, Resource::REVISIONS, Some(owner.head.namespace()));
+    if (kind.needs_revisions)(owner) && revisions.allows("list", "").await? {
+        let all: Vec<Revision> =
+            revisions.filtered((kind.selector)(owner).map(|it| it.to_string()), None).list().await?;
+        let own = all.iter().filter(|it| it.head.controller().is_some_and(|above| above.uid == owner.head.uid()));
+        owner.latest_hash = own.max_by_key(|it| it.revision).and_then(|it| (kind.revision)(&it.head).cloned());
+    }
+    Ok(())
 }
 
 async fn named(connection: &Connection, key: &OwnerKey) -> Result<Option<OwnerObject>, ApiError> {

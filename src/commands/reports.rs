@@ -62,10 +62,11 @@ async fn with_snapshot(
         matches!(input, Input::Pod(_)).then(|| progress.count_pod());
         engine.handle(start, input);
     };
-    let (workloads, errors) = read_all(&cluster.connection, &settings.rules, watch).await;
+    let (workloads, errors) = read_all(&cluster.connection, &settings.engine(Mode::Plan), watch).await;
     drop(progress);
     let record = cluster.lease(&settings).read(Duration::from_secs(5)).await.ok().flatten();
-    let snapshot = Snapshot::judge(engine, &workloads, record.as_ref().and_then(|it| it.ledger()), clock.now());
+    let snapshot =
+        Snapshot::judge(engine, &workloads, record.map(|record| record.books()).unwrap_or_default(), clock.now());
 
     let (scope, errors) = (&settings.rules.scope, errors.iter().map(ScopeError::to_string).collect::<Vec<_>>());
     let circumstances = json!({

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::workload::{Owner, Pod, Workload};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use super::workload::{Operated, Owner, Pod, Workload};
 use crate::lifetime::{Rules, annotations::EXPIRES_AT};
 use crate::objects::{Budget, Object, Reference};
-use crate::owners::{Kind, OwnerKey, OwnerObject, UNKNOWN};
+use crate::owners::{Kind, Operator, OwnerKey, OwnerObject, RESTARTED_AT, UNKNOWN};
+use crate::time::Moment;
 
 /// Takes the namespace, owners and budgets first, and then the pods, which it does not keep whole.
 #[derive(Default)]
@@ -15,6 +18,7 @@ pub struct WorkloadBuilder {
     owners: HashMap<OwnerKey, OwnerObject>,
     children: HashMap<OwnerKey, Vec<OwnerKey>>,
     budgets: Vec<Arc<Budget>>,
+    pub operators: Arc<[Operator]>,
     drafts: BTreeMap<OwnerKey, Draft>,
 }
 
@@ -41,7 +45,7 @@ impl WorkloadBuilder {
 
     /// Makes a workload of an owner, even if it has no pods just now.
     pub fn open(&mut self, key: &OwnerKey) {
-        self.start(key, Reference::default);
+        self.start(key, None, Reference::default);
     }
 
     pub fn add_pod(&mut self, object: &Object, rules: &Rules) {
@@ -49,11 +53,16 @@ impl WorkloadBuilder {
         // A ReplicaSet stands for its Deployment. Under any other controller it still knows how many pods it wants.
         let parent = self.owners.get(&direct).and_then(|owner| direct.parent(owner));
         let key = parent.filter(|parent| self.owners.contains_key(parent)).unwrap_or(direct);
-        self.start(&key, || match object.owner() {
+        self.start(&key, object.owner(), || match object.owner() {
             Some(owner) => Reference::owner(object.namespace(), owner),
             None => Reference::pod(object.namespace(), object.name(), object.uid()),
         });
         let (owner, Some(draft)) = (self.owners.get(&key), self.drafts.get_mut(&key)) else { return };
+        let ready_since = object.status.ready_since().filter(|_| object.gone_by().is_none() && !object.is_finished());
+        let min_ready = draft.workload.facts().map(|facts| facts.min_ready).filter(|span| !span.is_zero());
+        if draft.workload.revision.is_none() {
+            draft.workload.revision = owner.and_then(|owner| (key.kind.revision_name)(owner, object));
+        }
         draft.workload.pods.push(Pod {
             name: object.name().to_owned(),
             uid: object.uid().to_owned(),
@@ -62,7 +71,11 @@ impl WorkloadBuilder {
             mirror: object.is_mirror(),
             pending: object.is_pending(),
             finished: object.is_finished(),
-            ready: object.is_ready() && object.gone_by().is_none() && !object.is_finished(),
+            ready: ready_since.is_some(),
+            available_from: ready_since.zip(min_ready).map(|(since, span)| since.plus(span)).unwrap_or_default(),
+            trouble: ready_since.is_none().then(|| object.trouble()).flatten(),
+            runs_once: key.kind == UNKNOWN && object.spec.runs_once(),
+            restarted_at: object.annotations().get(RESTARTED_AT).cloned(),
             outdated: false,
             ordinal: owner.and_then(|owner| (key.kind.ordinal)(owner, object)).unwrap_or(0),
             budgets: self.budgets.iter().filter(|budget| budget.covers(object.labels())).cloned().collect(),
@@ -84,7 +97,7 @@ impl WorkloadBuilder {
         })
     }
 
-    fn start(&mut self, key: &OwnerKey, unread: impl FnOnce() -> Reference) {
+    fn start(&mut self, key: &OwnerKey, named: Option<&OwnerReference>, unread: impl FnOnce() -> Reference) {
         if self.drafts.contains_key(key) {
             return;
         }
@@ -92,7 +105,21 @@ impl WorkloadBuilder {
         let children = self.children.get(key).into_iter().flatten();
         let mut children: Vec<_> = children.filter_map(|child| self.owners.get_key_value(child)).collect();
         children.sort_by_key(|(_, child)| (child.replicas() > 0, child.head.created()));
+        let above = object.and_then(|object| object.head.controller());
+        let top = above.or(named.filter(|_| key.kind == UNKNOWN)).filter(|_| key.kind.replaces_pods);
+        let operator = top.and_then(|top| Some((top, self.operators.iter().find(|operator| operator.owns(top))?)));
+        let operated = operator.and_then(|(top, operator)| {
+            Some(Operated {
+                resource: Reference::owner(&key.namespace, top),
+                trigger: operator.trigger.clone()?,
+                stamp: None,
+            })
+        });
         let workload = Workload {
+            group: above.map(|above| OwnerKey::of_owner(&key.namespace, above).id),
+            keeps_our_patch: operator.is_some_and(|(_, operator)| operator.trigger.is_none()),
+            operated,
+            revision: None,
             key: key.clone(),
             reference: object.map_or_else(unread, |object| key.reference(object.head.uid())),
             children: children.iter().map(|(key, child)| ((*key).clone(), child.head.uid().to_owned())).collect(),

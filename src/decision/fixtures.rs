@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::*;
 use crate::lifetime::{PodLifetime, Timing};
-use crate::owners::{Kind, OwnerFacts, OwnerKey, OwnerObject};
+use crate::owners::{Kind, OwnerKey, OwnerObject};
 use crate::time::at;
 
 pub const PACE: Pace = Pace { rollout_timeout: Duration::from_secs(900), cooldown: Duration::from_secs(60) };
@@ -26,11 +26,6 @@ pub fn workload(kind: &str, namespace: &str, name: &str, pods: Vec<Pod>) -> Work
     let object = json!({"spec": {"replicas": pods.len()}, "status": {"desiredNumberScheduled": pods.len()}});
     let owner = Owner::Known((key.kind.facts)(&OwnerObject::deserialize(object).unwrap()));
     Workload { owner, pods, ..Workload::new(key.clone(), key.reference(name)) }
-}
-
-pub fn facts_mut(workload: &mut Workload) -> &mut OwnerFacts {
-    let Owner::Known(facts) = &mut workload.owner else { panic!("its owner is not known") };
-    facts
 }
 
 pub fn situation<'a, 'b>(workload: &'a Workload, history: &'b History, now: Timestamp) -> Situation<'a, 'b> {

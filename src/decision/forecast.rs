@@ -1,6 +1,7 @@
 //! What an action would lead to, for the commands that send none.
 
-use super::reason::{Action, Reason, Refusal};
+use super::reason::{Action, Reason};
+use super::refusal::Refusal;
 use super::table::Situation;
 use super::verdict::{Decision, Method, Obstacle, Verdict};
 use super::workload::{Pod, Workload};
@@ -14,20 +15,36 @@ pub fn forecast<'a>(situation: Situation<'a, '_>) -> Vec<Decision<'a>> {
         [budget] => (!budget.allows_eviction(pod.ready)).then_some(Reason::DisruptionBudget),
         _ => Some(Reason::MultipleBudgets),
     };
-    let decisions = situation.decide();
-    let mut evictions = decisions.iter().filter(|decision| matches!(decision.verdict, Verdict::Act(Method::Evict(_))));
-    let Some(reason) = evictions.find_map(|decision| answer(decision.pod)) else { return decisions };
-    let refusal = Refusal { action: Action::Evict, reason, firm: true, message: String::new() };
-    Situation { refusal: Some(&refusal), ..situation }.decide()
+    let mut refusals = Vec::new();
+    loop {
+        let decisions = Situation { refusals: &refusals, ..situation }.decide();
+        let evictions = decisions.iter().filter(|decision| matches!(decision.verdict, Verdict::Act(Method::Evict(_))));
+        let refused = evictions.filter_map(|Decision { pod, .. }| Some((pod.uid.clone(), answer(pod)?)));
+        let before = refusals.len();
+        refusals.extend(refused.map(|(uid, reason)| Refusal {
+            action: Action::Evict,
+            uid,
+            reason,
+            firm: true,
+            message: String::new(),
+        }));
+        if refusals.len() == before {
+            return decisions;
+        }
+    }
 }
 
 /// Why no pod would be serving for a while, if that is so.
 pub fn gap_in_service(workload: &Workload, verdict: Verdict) -> Option<&'static str> {
     let method = verdict.method().filter(|method| *method != Method::Evict(Obstacle::Finished))?;
+    if method == Method::TakeBack || (method == Method::Restart && workload.operated.is_some()) {
+        return None;
+    }
     let Some(facts) = workload.facts() else {
         return match method {
             _ if workload.key.kind == BARE_POD => Some("nothing replaces the pod"),
             _ if !workload.key.kind.replaces_pods => None,
+            Method::Evict(Obstacle::NoWorkload) if workload.pods.iter().any(|pod| pod.runs_once) => None,
             Method::Evict(Obstacle::NoWorkload) => Some("nothing replaces the pod"),
             _ => (workload.pods.len() == 1).then_some("its only pod stops first"),
         };

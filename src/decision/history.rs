@@ -1,13 +1,17 @@
 //! What we did to a workload and still need to know. It is stored in the ledger, so its field names are fixed.
 
+use std::ops::{Not, Range};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::verdict::Method;
+use super::step::Step;
 use super::workload::{Owner, Pod, Workload};
 use crate::time::Moment;
+
+/// A workload of one that had no room for a restart gets another try after this many timeouts.
+const TIMEOUTS_WITHOUT_ROOM: u32 = 4;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Pace {
@@ -29,15 +33,32 @@ pub struct History {
     /// Pods created up to this time should have gone in our last restart.
     #[serde(skip_serializing_if = "Option::is_none")]
     covered: Option<Timestamp>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "Not::not")]
     restarting: bool,
     /// How many pods are ready once the last evicted one has its replacement.
     #[serde(skip_serializing_if = "Option::is_none")]
     awaited_ready: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     progress: Option<Progress>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "Not::not")]
     slot: bool,
+    /// When the replacement began, if the workload was whole then. How it ends counts for the brake.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    watched: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Not::not")]
+    trial: bool,
+    /// Since when a new pod has shown why it does not start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    troubled: Option<Timestamp>,
+    /// Until the workload is whole again.
+    #[serde(skip_serializing_if = "Not::not")]
+    failed: bool,
+    /// When our restart was taken back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    no_room: Option<Timestamp>,
+    /// The UID of a pod whose eviction a webhook refused and may be carrying out by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    handed_over: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -46,14 +67,11 @@ struct Attempt {
     at: Timestamp,
     /// No request for it is sent after this.
     until: Timestamp,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Step {
-    Restart { stamp: String, covered: Timestamp },
-    Evict { uid: String, created: Timestamp, awaited_ready: u32 },
-    Force { uid: String },
+    /// The workload was whole.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    whole: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    trial: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -63,55 +81,45 @@ struct Progress {
     old_pods: u32,
 }
 
-impl Step {
-    /// None if nothing about the action needs remembering.
-    pub fn of(method: Method, pod: &Pod, workload: &Workload, history: &History, now: Timestamp) -> Option<Self> {
-        Some(match method {
-            Method::Restart => {
-                // The server's own creation times tell old pods from their replacements better than our clock does.
-                let newest = workload.live().map(|pod| pod.created).max().unwrap_or_default();
-                let covered = newest.min(now.whole_seconds().minus(Duration::from_secs(1)));
-                Self::Restart { stamp: format!("{now:.3}"), covered }
-            }
-            Method::Evict(_) if !method.awaits_replacement() => return None,
-            Method::Evict(_) => {
-                // An earlier replacement that never came is still owed.
-                let awaited_ready = (workload.ready() + u32::from(!pod.ready)).max(history.awaited_ready.unwrap_or(0));
-                Self::Evict { uid: pod.uid.clone(), created: pod.created, awaited_ready }
-            }
-            Method::Delete(_) => Self::Force { uid: pod.uid.clone() },
-        })
-    }
-
-    pub fn needs_slot(&self) -> bool {
-        !matches!(self, Self::Force { .. })
-    }
-
-    fn shows_in(&self, workload: &Workload) -> bool {
-        match self {
-            Self::Restart { stamp, .. } => workload.facts().is_some_and(|c| c.restarted_at.as_ref() == Some(stamp)),
-            Self::Evict { uid, .. } | Self::Force { uid } => workload.live().all(|pod| pod.uid != *uid),
-        }
-    }
+/// How a replacement that counts for the brake has ended.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Ending {
+    Succeeded,
+    /// A trial has succeeded, or a workload that had failed is whole with new pods.
+    Recovered,
+    Failed {
+        since: Timestamp,
+        cause: String,
+    },
 }
 
 impl History {
-    pub fn attempt(&mut self, step: Step, now: Timestamp, until: Timestamp) {
-        self.attempt = Some(Attempt { step, at: now, until });
+    /// For a failure that the brake remembers and the ledger has lost.
+    pub fn failed_since(since: Timestamp) -> Self {
+        Self { watched: Some(since), failed: true, ..Self::default() }
     }
 
-    /// The attempt certainly had no effect.
-    pub fn withdraw(&mut self) {
-        self.attempt = None;
+    pub fn attempt(&mut self, step: Step, window: Range<Timestamp>, whole: bool, trial: bool) {
+        self.attempt =
+            Some(Attempt { whole: whole && step.needs_slot(), step, at: window.start, until: window.end, trial });
+    }
+
+    /// The attempt certainly had no effect. Returns whether it was a trial.
+    pub fn withdraw(&mut self) -> bool {
+        self.attempt.take().is_some_and(|attempt| attempt.trial)
     }
 
     pub fn confirm(&mut self) {
-        let Some(Attempt { step, at, .. }) = self.attempt.take() else { return };
+        let Some(Attempt { step, at, whole, trial, .. }) = self.attempt.take() else { return };
         if step.needs_slot() {
-            self.slot = true;
+            (self.slot, self.trial, self.troubled) = (true, trial, None);
             self.progress = Some(Progress { at, old_pods: 0 });
+            self.watched = whole.then_some(at).or(self.watched);
         }
         match step {
+            Step::Restart { takes_back: true, .. } => {
+                (self.restarting, self.watched, self.troubled, self.no_room) = (false, None, None, Some(at));
+            }
             Step::Restart { covered, .. } => {
                 (self.began, self.covered, self.restarting, self.awaited_ready) = (Some(at), Some(covered), true, None);
             }
@@ -120,36 +128,78 @@ impl History {
                 self.began = self.began.filter(|began| created < began.whole_seconds()).or(Some(at));
                 self.awaited_ready = Some(awaited_ready);
             }
-            Step::Force { .. } => self.forced = Some(at),
+            Step::Force { awaited_ready, .. } => {
+                (self.forced, self.awaited_ready) = (Some(at), awaited_ready.or(self.awaited_ready));
+            }
         }
     }
 
+    pub fn hand_over(&mut self, uid: &str, now: Timestamp) {
+        (self.handed_over, self.progress) = (Some(uid.to_owned()), Some(Progress { at: now, old_pods: 0 }));
+    }
+
     /// Catches up with facts whose reading began at `read_at`.
-    pub fn observe(&mut self, workload: &Workload, read_at: Timestamp, pace: Pace) {
+    pub fn observe(&mut self, workload: &Workload, read_at: Timestamp, pace: Pace) -> Option<Ending> {
         match &self.attempt {
             Some(attempt) if attempt.step.shows_in(workload) => self.confirm(),
-            Some(attempt) if attempt.until <= read_at => self.withdraw(),
+            Some(attempt) if attempt.until <= read_at => _ = self.withdraw(),
             _ => {}
         }
-        let rolling = workload.is_rolling(read_at);
-        let old_pods = workload.old_pods();
+        if self.handed_over.take_if(|uid| workload.live().all(|pod| pod.uid != *uid)).is_some() {
+            self.progress = None;
+        } else if self.is_timed_out(read_at, pace) && self.handed_over.take().is_some() {
+            (self.awaited_ready, self.watched) = (None, None);
+        }
+        let rolling = self.is_rolling(workload, read_at);
+        let old_pods = workload.old_pods().max(self.left_to_the_operator(workload));
         let an_old_pod_went = self.progress.is_none_or(|progress| old_pods < progress.old_pods);
         let wanted = workload.wanted(read_at).unwrap_or(u32::MAX);
         let nothing_to_guard = matches!(workload.owner, Owner::None) || workload.terminating;
 
-        if self.awaited_ready.is_some_and(|awaited| workload.ready() >= awaited.min(wanted)) || nothing_to_guard {
+        let is_replaced =
+            |awaited: u32| workload.available(read_at) >= awaited.min(wanted) && self.handed_over.is_none();
+        if self.awaited_ready.is_some_and(is_replaced) || nothing_to_guard {
             self.awaited_ready = None;
         }
+        let whole = !rolling && workload.is_whole(read_at) && self.awaited_ready.is_none() && self.attempt.is_none();
+        let timed_out = !an_old_pod_went && self.is_timed_out(read_at, pace);
         // The last step of a rollout looks like plain degradation, so the slot is kept until it is whole.
-        if nothing_to_guard || (!rolling && (workload.is_whole(read_at) || self.is_stalled(read_at, pace))) {
+        if nothing_to_guard || (!rolling && (workload.is_whole(read_at) || timed_out)) {
             self.restarting = false;
         }
-        if !workload.live().any(|pod| self.restart_covered(pod)) {
-            self.covered = None;
+        let tries_again = workload.ready() <= 1 && self.retries_at(pace).is_some_and(|time| time <= read_at);
+        if tries_again || !workload.live().any(|pod| self.restart_covered(pod)) {
+            (self.covered, self.no_room) = (None, None);
         }
         let at = self.progress.filter(|_| !an_old_pod_went).map_or(read_at, |progress| progress.at);
         self.progress = (rolling || self.is_replacing()).then_some(Progress { at, old_pods });
+        let trouble = workload.trouble().filter(|_| self.is_replacing());
+        self.troubled = trouble.as_ref().map(|_| self.troubled.filter(|_| !an_old_pod_went).unwrap_or(read_at));
+
+        let shows_why = self.troubled_until(pace).is_some_and(|time| time <= read_at);
+        let ending = if whole || nothing_to_guard {
+            self.close(workload)
+        } else if timed_out || (shows_why && !self.lacks_room(workload, read_at, pace)) {
+            self.fail(trouble.map_or("no progress for --rollout-timeout".to_owned(), |trouble| trouble.cause))
+        } else {
+            None
+        };
         self.expire(read_at, pace);
+        ending
+    }
+
+    fn close(&mut self, workload: &Workload) -> Option<Ending> {
+        let (failed, trial) = (std::mem::take(&mut self.failed), std::mem::take(&mut self.trial));
+        let since = self.watched.take()?.whole_seconds().minus(Duration::from_secs(1));
+        let is_renewed =
+            workload.pods.iter().any(|pod| pod.ready && pod.created >= since && !self.restart_covered(pod));
+        is_renewed.then_some(if failed || trial { Ending::Recovered } else { Ending::Succeeded })
+    }
+
+    fn fail(&mut self, cause: String) -> Option<Ending> {
+        let since = self.watched.filter(|_| !self.failed)?;
+        (self.failed, self.slot) = (true, false);
+        (!self.trial).then_some(Ending::Failed { since, cause })
     }
 
     /// The workload has no pods and no owner any more.
@@ -161,27 +211,72 @@ impl History {
     /// Drops what time alone ends.
     pub fn expire(&mut self, now: Timestamp, pace: Pace) {
         self.attempt.take_if(|attempt| attempt.until.plus(pace.rollout_timeout) <= now);
-        self.slot &= self.is_replacing() && !self.is_stalled(now, pace);
+        self.slot &= self.is_replacing() && self.slot_lapses_at(pace).is_none_or(|time| now < time);
         self.forced.take_if(|forced| forced.plus(pace.cooldown) <= now);
         self.began.take_if(|began| began.plus(pace.cooldown) <= now);
     }
 
+    /// The brake has to hear of a failure before its slot is given away, so that waits for a read, though not for good.
+    fn slot_lapses_at(&self, pace: Pace) -> Option<Timestamp> {
+        let uncounted = self.watched.is_some() && !self.failed;
+        self.stalls_at(pace).map(|time| if uncounted { time.plus(pace.rollout_timeout) } else { time })
+    }
+
+    pub fn slot_ends_at(&self, pace: Pace) -> Option<Timestamp> {
+        let unsure = self.unsure_until().map(|until| until.plus(pace.rollout_timeout));
+        unsure.max(self.slot_lapses_at(pace).filter(|_| self.slot))
+    }
+
+    /// An operator restarts the members of a group one after the other, so they share their progress and one slot.
+    pub fn follow_sibling(&mut self, progressed_at: Timestamp, takes_slot: bool) -> bool {
+        let Some(progress) = &mut self.progress else { return false };
+        progress.at = progress.at.max(progressed_at);
+        (self.slot, self.restarting) = (self.slot || takes_slot, self.restarting || takes_slot);
+        true
+    }
+
+    pub fn old_pods(&self) -> u32 {
+        self.progress.map_or(0, |progress| progress.old_pods)
+    }
+
     fn is_replacing(&self) -> bool {
-        self.restarting || self.awaited_ready.is_some()
+        self.restarting || self.awaited_ready.is_some() || self.handed_over.is_some()
+    }
+
+    /// We have begun something, and the workload is not whole again.
+    pub fn is_unfinished(&self) -> bool {
+        self.is_replacing() || self.failed
     }
 
     pub fn holds_slot(&self) -> bool {
         self.slot || self.attempt.as_ref().is_some_and(|attempt| attempt.step.needs_slot())
     }
 
-    pub fn slot_ends_at(&self, pace: Pace) -> Option<Timestamp> {
-        let unsure = self.unsure_until().map(|until| until.plus(pace.rollout_timeout));
-        unsure.max(self.stalls_at(pace).filter(|_| self.slot))
-    }
-
     /// Whether only another reconcile can end it.
     pub fn is_open(&self) -> bool {
-        self.attempt.is_some() || self.progress.is_some() || self.covered.is_some()
+        self.attempt.is_some() || self.progress.is_some() || self.covered.is_some() || self.watched.is_some()
+    }
+
+    /// An operator's restart is under way for as long as any of the old pods is left.
+    pub fn is_rolling(&self, workload: &Workload, now: Timestamp) -> bool {
+        workload.is_rolling(now) || self.left_to_the_operator(workload) > 0
+    }
+
+    fn left_to_the_operator(&self, workload: &Workload) -> u32 {
+        workload.live().filter(|pod| workload.operated.is_some() && self.restart_covered(pod)).count() as u32
+    }
+
+    /// Our restart has got nowhere, and waits only for room that its old pods hold.
+    pub fn lacks_room(&self, workload: &Workload, now: Timestamp, pace: Pace) -> bool {
+        let is_ours = |since: Timestamp| workload.stamp() == Some(&format!("{since:.3}"));
+        (self.restarting && workload.operated.is_none() && !self.failed && self.watched.is_none_or(is_ours))
+            && self.troubled_until(pace).is_some_and(|time| time <= now)
+            && workload.trouble().is_some_and(|trouble| trouble.lacks_room)
+            && workload.pods.iter().all(|pod| pod.outdated || !pod.ready)
+    }
+
+    pub fn had_no_room(&self) -> bool {
+        self.no_room.is_some()
     }
 
     pub fn unsure_until(&self) -> Option<Timestamp> {
@@ -196,16 +291,37 @@ impl History {
         self.restarting
     }
 
-    pub fn awaits_replacement(&self) -> bool {
-        self.awaited_ready.is_some()
+    pub fn awaited_ready(&self) -> Option<u32> {
+        self.awaited_ready
+    }
+
+    pub fn handed_over(&self) -> Option<&str> {
+        self.handed_over.as_deref()
     }
 
     pub fn stalls_at(&self, pace: Pace) -> Option<Timestamp> {
         self.progress.map(|progress| progress.at.plus(pace.rollout_timeout))
     }
 
-    pub fn is_stalled(&self, now: Timestamp, pace: Pace) -> bool {
+    fn is_timed_out(&self, now: Timestamp, pace: Pace) -> bool {
         self.stalls_at(pace).is_some_and(|time| time <= now)
+    }
+
+    pub fn is_stalled(&self, now: Timestamp, pace: Pace) -> bool {
+        self.is_timed_out(now, pace) || (self.failed && self.troubled.is_some())
+    }
+
+    fn troubled_until(&self, pace: Pace) -> Option<Timestamp> {
+        self.troubled.map(|since| since.plus(pace.rollout_timeout / 5))
+    }
+
+    fn retries_at(&self, pace: Pace) -> Option<Timestamp> {
+        self.no_room.map(|since| since.plus(pace.rollout_timeout.saturating_mul(TIMEOUTS_WITHOUT_ROOM)))
+    }
+
+    /// The moments at which time alone changes what it says.
+    pub fn turning_points(&self, pace: Pace) -> [Option<Timestamp>; 4] {
+        [self.unsure_until(), self.stalls_at(pace), self.troubled_until(pace), self.retries_at(pace)]
     }
 
     pub fn restart_covered(&self, pod: &Pod) -> bool {
@@ -225,7 +341,10 @@ impl History {
     pub fn clamp(&mut self, latest: Timestamp) {
         let attempt = self.attempt.iter_mut().flat_map(|attempt| [&mut attempt.at, &mut attempt.until]);
         let progress = self.progress.iter_mut().map(|progress| &mut progress.at);
-        for time in attempt.chain(progress).chain(&mut self.began).chain(&mut self.forced).chain(&mut self.covered) {
+        let Self { began, forced, covered, watched, troubled, no_room, .. } = self;
+        for time in
+            attempt.chain(progress).chain([began, forced, covered, watched, troubled, no_room].into_iter().flatten())
+        {
             *time = latest.min(*time);
         }
     }

@@ -6,7 +6,9 @@ pub mod fixtures;
 mod forecast;
 mod history;
 mod reason;
+mod refusal;
 mod restart;
+mod step;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -15,8 +17,10 @@ mod workload;
 
 pub use builder::WorkloadBuilder;
 pub use forecast::{forecast, gap_in_service};
-pub use history::{History, Pace, Step};
-pub use reason::{Action, Nature, Reason, Refusal};
-pub use table::{Situation, untouchable};
+pub use history::{Ending, History, Pace};
+pub use reason::{Action, Nature, Reason};
+pub use refusal::{MAX_REFUSALS, Refusal};
+pub use step::Step;
+pub use table::{Braking, Situation, untouchable};
 pub use verdict::{Decision, Method, Obstacle, Verdict, hold_request, requests};
-pub use workload::{Owner, Pod, Workload};
+pub use workload::{Operated, Owner, Pod, Workload};

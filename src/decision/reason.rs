@@ -28,11 +28,15 @@ impl Action {
 pub enum Reason {
     DisruptionBudget,
     MultipleBudgets,
+    Denied,
     Forbidden,
     ApiError,
     RolloutStalled,
     Degraded,
     StagedChange,
+    RolloutPaused,
+    NoRoom,
+    Braked,
     ReportOnly,
     MirrorPod,
     Cooldown,
@@ -92,8 +96,11 @@ impl Reason {
             Self::MultipleBudgets => (Blocked, IfFirm,
                 "more than one PodDisruptionBudget selects the pod, so Kubernetes refuses every eviction. \
                  Make their selectors disjoint"),
+            Self::Denied => (Failed, IfFirm,
+                "an admission policy or webhook denies the request. Exempt pod-reaper from it, unless the webhook \
+                 moves the pod by itself"),
             Self::Forbidden => (Failed, IfFirm,
-                "the API server forbids the request. Run pod-reaper doctor, and check admission policies"),
+                "the API server forbids the request. Run pod-reaper doctor"),
             Self::ApiError => (Failed, IfFirm,
                 "the request failed and will be tried again. If this lasts, check the API server"),
             Self::RolloutStalled => (Blocked, Always,
@@ -103,6 +110,13 @@ impl Reason {
             Self::StagedChange => (Blocked, Always,
                 "under OnDelete the replacement would run another revision. Roll that change out, \
                  or accept it with pod-reaper/strategy: evict"),
+            Self::RolloutPaused => (Blocked, Always,
+                "the Deployment is paused, and an eviction would leave no ready pod. Run kubectl rollout resume"),
+            Self::NoRoom => (Blocked, Always,
+                "a quota or its own anti-affinity leaves no room for a new pod beside the old one. Make room, \
+                 or accept a gap in service with pod-reaper/strategy: evict"),
+            Self::Braked => (Blocked, Never,
+                "replacements have failed in a row, so no ready pod is taken down. It passes when new pods start again"),
             Self::ReportOnly => (Untouchable, IfFirm,
                 "pod-reaper/strategy is report, or invalid. Replace the pod yourself, or set it to auto"),
             Self::MirrorPod => (Untouchable, Never,
@@ -126,14 +140,4 @@ impl fmt::Display for Reason {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         fmt::Debug::fmt(self, formatter)
     }
-}
-
-/// The API server's answer to an action that did not go through.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Refusal {
-    pub action: Action,
-    pub reason: Reason,
-    /// A decision of the cluster and not passing trouble, so force may overrule it.
-    pub firm: bool,
-    pub message: String,
 }

@@ -17,30 +17,34 @@ pub struct Restartability<'a> {
 
 impl<'a> Restartability<'a> {
     pub fn of(workload: &'a Workload, history: &'a History, due: &[&Pod]) -> Self {
-        let facts = workload.facts();
-        Self {
-            facts,
-            history,
-            futile: facts.map_or(Some(Obstacle::NoRollouts), |facts| futile(workload, facts, due)),
-            risky: facts.and_then(|facts| risky(workload, facts)),
-        }
+        let facts = workload.facts().filter(|_| workload.operated.is_none());
+        let of_owner =
+            facts.map_or(workload.operated.is_none().then_some(Obstacle::NoRollouts), |it| futile(workload, it));
+        let futile = of_owner.filter(|it| *it == Obstacle::NoRollouts).or(unwanted(workload, due)).or(of_owner);
+        Self { facts, history, futile, risky: facts.and_then(|facts| risky(workload, facts)) }
     }
 
     pub fn obstacle(&self, pod: &Pod) -> Option<Obstacle> {
         let below_partition = self.facts.is_some_and(|facts| !facts.rolls(pod.ordinal));
+        let outlived = self.facts.is_some() && self.history.restart_covered(pod);
         self.futile
             .or(below_partition.then_some(Obstacle::Partition))
             .or(self.risky.filter(|_| pod.lifetime.strategy != Strategy::Restart))
-            .or(self.history.restart_covered(pod).then_some(Obstacle::Undone))
+            .or(outlived.then_some(if self.history.had_no_room() { Obstacle::NoRoom } else { Obstacle::Undone }))
     }
 }
 
-fn futile(workload: &Workload, facts: &OwnerFacts, due: &[&Pod]) -> Option<Obstacle> {
+fn unwanted(workload: &Workload, due: &[&Pod]) -> Option<Obstacle> {
+    first_of([
+        (due.iter().any(|pod| pod.is_live() && pod.lifetime.strategy == Strategy::Evict), Obstacle::StrategyEvict),
+        (workload.live().any(|pod| pod.lifetime.strategy.only_reports()), Obstacle::SiblingReports),
+    ])
+}
+
+fn futile(workload: &Workload, facts: &OwnerFacts) -> Option<Obstacle> {
     let any = |test: fn(&Pod) -> bool| workload.pods.iter().any(test);
     first_of([
         (facts.update == Update::Never, Obstacle::NoRollouts),
-        (due.iter().any(|pod| pod.is_live() && pod.lifetime.strategy == Strategy::Evict), Obstacle::StrategyEvict),
-        (any(|pod| pod.is_live() && pod.lifetime.strategy.only_reports()), Obstacle::SiblingReports),
         (facts.paused, Obstacle::Paused),
         (facts.update == Update::OnDelete, Obstacle::OnDelete),
         (facts.update == Update::Recreate && any(|pod| pod.finished), Obstacle::RecreateLingering),
@@ -58,7 +62,7 @@ fn risky(workload: &Workload, facts: &OwnerFacts) -> Option<Obstacle> {
     let could_go_down = workload.ready().saturating_sub(facts.wanted.saturating_sub(facts.max_unavailable()));
     let partitioned = matches!(facts.update, Update::Rolling { partition: 1.., .. });
     first_of([
-        (facts.has_controller, Obstacle::Operated),
+        (workload.group.is_some() && !workload.keeps_our_patch, Obstacle::Operated),
         (partitioned, Obstacle::Partition),
         (facts.update == Update::Recreate && facts.wanted > 1, Obstacle::RecreateSeveral),
         (workload.budgets().iter().any(|budget| could_go_down > budget.disruptions_allowed()), Obstacle::Budget),

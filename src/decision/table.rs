@@ -3,20 +3,32 @@
 use jiff::Timestamp;
 
 use super::history::{History, Pace};
-use super::reason::{Force, Nature, Reason, Refusal};
+use super::reason::{Action, Force, Reason};
+use super::refusal::{Refusal, refusal_for};
 use super::restart::Restartability;
-use super::verdict::{Decision, Method, Obstacle, Verdict};
-use super::workload::{Owner, Pod, Workload};
+use super::verdict::{Decision, Method, Obstacle, Verdict, hold_request, requests};
+use super::workload::{Pod, Workload};
 use crate::lifetime::Strategy;
 use crate::owners::{OwnerFacts, Update};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Braking {
+    Off,
+    On,
+    /// On, but a restart that only surges may find out whether new pods start again.
+    AllowsTrial,
+}
 
 #[derive(Clone, Copy)]
 pub struct Situation<'a, 'b> {
     pub workload: &'a Workload,
     /// Already caught up with `workload`.
     pub history: &'b History,
-    /// The answer to the last action, if it still stands.
-    pub refusal: Option<&'b Refusal>,
+    /// The answers to earlier actions that still stand.
+    pub refusals: &'b [Refusal],
+    /// Why another workload of its group keeps it waiting.
+    pub sibling: Option<Reason>,
+    pub braking: Braking,
     pub pace: Pace,
     pub now: Timestamp,
     /// Pods count as due up to here. It is `now`, except in a preview.
@@ -25,22 +37,22 @@ pub struct Situation<'a, 'b> {
 
 impl<'a, 'b> Situation<'a, 'b> {
     pub fn new(workload: &'a Workload, history: &'b History, pace: Pace, now: Timestamp) -> Self {
-        Self { workload, history, refusal: None, pace, now, horizon: now }
+        Self { workload, history, refusals: &[], sibling: None, braking: Braking::Off, pace, now, horizon: now }
     }
 
     /// One decision per due pod, in the order in which they go.
     pub fn decide(&self) -> Vec<Decision<'a>> {
         let mut due: Vec<&Pod> = self.workload.pods.iter().filter(|pod| pod.is_due(self.horizon)).collect();
-        // An ordered StatefulSet recreates nothing above its lowest unready pod.
+        // A StatefulSet recreates nothing above its lowest unready pod.
         due.sort_by_key(|pod| (pod.ready, if pod.ready { 0 } else { pod.ordinal }, pod.created, &pod.name));
 
         let restartability = Restartability::of(self.workload, self.history, &due);
-        let rolling = self.workload.is_rolling(self.now);
+        let rolling = self.history.is_rolling(self.workload, self.now);
         let by_itself = |pod| Decision { pod, verdict: self.by_itself(pod, &restartability, rolling) };
         let mut decisions: Vec<_> = due.into_iter().map(by_itself).collect();
         self.choose_replacement(&mut decisions, rolling);
-        self.apply_refusal(&mut decisions);
         self.force(&mut decisions);
+        self.restrain(&mut decisions);
         decisions
     }
 
@@ -52,18 +64,30 @@ impl<'a, 'b> Situation<'a, 'b> {
         }
         let verdict = |method, reason: Option<_>| reason.map_or(Verdict::Act(method), |why| Verdict::Hold(method, why));
         let outside_window = pod.closed_window().filter(|span| span.contains(&self.now)).map(|_| Reason::OutsideWindow);
-        if pod.finished {
-            return verdict(Method::Evict(Obstacle::Finished), outside_window);
+        if self.history.handed_over().is_some() {
+            let reason = if self.history.handed_over() == Some(&pod.uid) {
+                Reason::Denied
+            } else {
+                Reason::WaitingForReplacement
+            };
+            return Verdict::Hold(Method::Evict(restartability.obstacle(pod).unwrap_or(Obstacle::Denied)), reason);
         }
-        if matches!(self.workload.owner, Owner::None) {
-            return verdict(Method::Evict(Obstacle::NoWorkload), outside_window);
+        if pod.finished || !self.workload.replaces(pod) {
+            let obstacle = if pod.finished { Obstacle::Finished } else { Obstacle::NoWorkload };
+            return verdict(Method::Evict(obstacle), outside_window.or(self.refused(pod, Action::Evict)));
         }
         if rolling && self.blocks_its_rollout(pod) {
             return verdict(Method::Evict(Obstacle::Unsteady), outside_window);
         }
+        if self.history.unsure_until().is_none() && self.history.lacks_room(self.workload, self.now, self.pace) {
+            return verdict(Method::TakeBack, self.refused(pod, Action::Restart));
+        }
         // While our restart rolls, its old pods have not outlived it, and being unsteady is its own doing.
         let ours = self.history.is_restarting() || self.history.attempts_restart();
-        let obstacle = restartability.obstacle(pod).filter(|_| !(ours && pod.outdated));
+        // Only its operator knows which pod of an operated workload may go first.
+        let denied = self.refused(pod, Action::Restart) == Some(Reason::Denied) && self.workload.operated.is_none();
+        let obstacle =
+            restartability.obstacle(pod).or(denied.then_some(Obstacle::Denied)).filter(|_| !(ours && pod.outdated));
         let cooling = self.history.cools_until(pod, self.pace).is_some_and(|until| self.now < until);
         let reason = match rolling || self.history.attempts_restart() {
             true if self.history.is_stalled(self.now, self.pace) => Some(Reason::RolloutStalled),
@@ -71,6 +95,10 @@ impl<'a, 'b> Situation<'a, 'b> {
             false => cooling.then_some(Reason::Cooldown).or(outside_window),
         };
         verdict(obstacle.map_or(Method::Restart, Method::Evict), reason)
+    }
+
+    fn refused(&self, pod: &Pod, action: Action) -> Option<Reason> {
+        refusal_for(self.refusals, self.workload, pod, action).map(|refusal| refusal.reason)
     }
 
     fn blocks_its_rollout(&self, pod: &Pod) -> bool {
@@ -83,49 +111,40 @@ impl<'a, 'b> Situation<'a, 'b> {
         let replaced = |decision: &&mut Decision| matches!(decision.verdict, Verdict::Act(m) if m.awaits_replacement());
         let mut candidates: Vec<&mut Decision> = decisions.iter_mut().filter(replaced).collect();
         let stalled = self.history.is_stalled(self.now, self.pace);
-        let unfinished = self.history.awaits_replacement() || (self.history.is_restarting() && !rolling);
+        let awaited = self.history.awaited_ready().is_some();
+        let unfinished = awaited || (self.history.is_restarting() && !rolling);
         if self.history.unsure_until().is_some() || (unfinished && !stalled) {
             return hold(candidates, Reason::WaitingForReplacement);
         }
-        if candidates.extract_if(.., |decision| decision.verdict == Verdict::Act(Method::Restart)).count() > 0 {
-            return hold(candidates, Reason::RolloutInProgress);
+        let restarted: Vec<_> = candidates.extract_if(.., |it| it.verdict == Verdict::Act(Method::Restart)).collect();
+        if let Some(first) = restarted.first() {
+            let refused = self.refused(first.pod, Action::Restart);
+            refused.into_iter().zip([restarted]).for_each(|(reason, restarted)| hold(restarted, reason));
+            return hold(candidates, refused.unwrap_or(Reason::RolloutInProgress));
         }
-        let whole =
-            self.workload.is_whole(self.now) && (self.workload.facts().is_some() || !self.history.awaits_replacement());
-        let lowest_stuck = self.workload.pods.iter().filter(|pod| pod.is_stuck(self.now)).map(|pod| pod.ordinal).min();
+        let whole = self.workload.is_whole(self.now) && (self.workload.facts().is_some() || !awaited);
         for decision in &mut candidates {
-            if let Some(reason) = self.unsafe_to_evict(decision.pod, whole, lowest_stuck) {
+            if let Some(reason) = self.unsafe_to_evict(decision, whole).or(self.refused(decision.pod, Action::Evict)) {
                 decision.verdict.hold(reason);
             }
         }
         let Some(first) = candidates.iter().position(|decision| decision.verdict.reason().is_none()) else { return };
         candidates.remove(first);
-        candidates.retain(|decision| decision.verdict.reason() != Some(Reason::StagedChange));
+        candidates.retain(|decision| decision.verdict.reason().is_none_or(|reason| reason == Reason::Degraded));
         hold(candidates, Reason::WaitingForReplacement);
     }
 
-    fn unsafe_to_evict(&self, pod: &Pod, whole: bool, lowest_stuck: Option<u32>) -> Option<Reason> {
-        let facts = self.workload.facts();
-        let on_delete = facts.is_some_and(|facts| facts.update == Update::OnDelete);
-        if on_delete && pod.outdated && pod.lifetime.strategy != Strategy::Evict {
-            return Some(Reason::StagedChange);
-        }
-        let never_recreated =
-            facts.is_some_and(|set| set.ordered) && lowest_stuck.is_some_and(|stuck| stuck < pod.ordinal);
-        (pod.ready && (!whole || never_recreated)).then_some(Reason::Degraded)
-    }
-
-    /// What the refused action was to replace shares its reason. Budgets do not guard finished pods.
-    fn apply_refusal(&self, decisions: &mut [Decision]) {
-        let Some(refusal) = self.refusal else { return };
-        let by_budget = refusal.reason.profile().nature == Nature::Blocked;
-        let refused = |Decision { pod, verdict }: &&mut Decision| {
-            verdict.action() == Some(refusal.action) && verdict.is_in_line() && !(pod.finished && by_budget)
-        };
-        let refused: Vec<_> = decisions.iter_mut().filter(refused).collect();
-        if refused.iter().any(|decision| decision.verdict.reason().is_none()) {
-            hold(refused, refusal.reason);
-        }
+    fn unsafe_to_evict(&self, Decision { pod, verdict }: &Decision, whole: bool) -> Option<Reason> {
+        let (facts, accepts) = (self.workload.facts(), pod.lifetime.strategy == Strategy::Evict);
+        let leaves_none = self.workload.ready() <= u32::from(pod.ready);
+        let checks = [
+            (facts.is_some_and(|it| it.update == Update::OnDelete) && pod.outdated && !accepts, Reason::StagedChange),
+            (pod.ready && !whole, Reason::Degraded),
+            (leaves_none && facts.is_some_and(|it| it.paused), Reason::RolloutPaused),
+            (leaves_none && pod.ready && verdict.obstacle() == Some(Obstacle::NoRoom), Reason::NoRoom),
+            (leaves_none && verdict.obstacle() == Some(Obstacle::Denied), Reason::Denied),
+        ];
+        checks.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
     }
 
     fn force(&self, decisions: &mut [Decision]) {
@@ -133,17 +152,33 @@ impl<'a, 'b> Situation<'a, 'b> {
             || self.history.stalls_at(self.pace).is_some_and(|time| self.now < time)
             || decisions.iter().any(|decision| decision.verdict.reason().is_none());
         let is_time = |decision: &&mut Decision| self.force_at(decision).is_some_and(|time| time <= self.now);
-        if let Some(Decision { verdict, .. }) = decisions.iter_mut().find(is_time).filter(|_| !progressing)
-            && let Some(reason) = verdict.reason()
+        if let Some(Decision { pod, verdict }) = decisions.iter_mut().find(is_time).filter(|_| !progressing)
+            && let Some(method) = verdict.reason().map(Method::Delete)
         {
-            *verdict = Verdict::Act(Method::Delete(reason));
+            *verdict = self.refused(pod, Action::Delete).map_or(Verdict::Act(method), |why| Verdict::Hold(method, why));
         }
+    }
+
+    /// What the state of other workloads forbids.
+    fn restrain(&self, decisions: &mut [Decision]) {
+        for request @ (position, method) in requests(decisions).into_iter().filter(|(_, method)| method.is_risky()) {
+            let is_trial = self.braking == Braking::AllowsTrial && self.suits_a_trial(method);
+            let braked = (self.braking != Braking::Off && !is_trial).then_some(Reason::Braked);
+            let takes_ready_pod = method == Method::Restart || decisions[position].pod.ready;
+            let sibling = self.sibling.filter(|reason| *reason != Reason::Degraded || takes_ready_pod);
+            let sibling = sibling.filter(|_| self.workload.replaces(decisions[position].pod));
+            braked.or(sibling).into_iter().for_each(|reason| hold_request(decisions, request, reason));
+        }
+    }
+
+    pub fn suits_a_trial(&self, method: Method) -> bool {
+        method == Method::Restart && self.workload.only_surges() && self.workload.is_whole(self.now)
     }
 
     fn force_at(&self, Decision { pod, verdict }: &Decision) -> Option<Timestamp> {
         let reason = verdict.reason()?;
         let is_firm = pod.lifetime.strategy == Strategy::Report
-            || self.refusal.is_some_and(|refusal| refusal.reason == reason && refusal.firm);
+            || self.refusals.iter().any(|refusal| refusal.reason == reason && refusal.firm);
         let force = reason.profile().force;
         let time = pod.timing()?.force_at?.max(self.history.may_force_from(self.pace));
         (force == Force::Always || (force == Force::IfFirm && is_firm)).then_some(time)
@@ -155,9 +190,13 @@ impl<'a, 'b> Situation<'a, 'b> {
             let reopens = decision.pod.closed_window().map(|span| span.end);
             [reopens, self.force_at(decision), self.history.cools_until(decision.pod, self.pace)]
         });
-        let stuck = self.workload.pods.iter().map(Pod::stuck_from);
-        let of_history = [self.history.unsure_until(), self.history.stalls_at(self.pace)];
-        of_pods.chain(stuck).chain(of_history).flatten().filter(|time| *time > self.now).min()
+        let of_all = self.workload.pods.iter().flat_map(|pod| [pod.stuck_from(), Some(pod.available_from)]);
+        of_pods
+            .chain(of_all)
+            .chain(self.history.turning_points(self.pace))
+            .flatten()
+            .filter(|time| *time > self.now)
+            .min()
     }
 
     /// From when an action could start without anybody's help, which `--once` waits for.

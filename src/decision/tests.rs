@@ -20,8 +20,8 @@ fn verdicts(workload: &Workload, history: &mut History, now: u64) -> Vec<String>
 fn attempt(workload: &Workload, history: &mut History, now: u64) {
     let decisions = situation(workload, history, at(now)).decide();
     let (position, method) = requests(&decisions)[0];
-    let step = Step::of(method, decisions[position].pod, workload, history, at(now)).unwrap();
-    history.attempt(step, at(now), at(now + 20));
+    let step = Step::of(method, decisions[position].pod, workload, history.awaited_ready(), at(now)).unwrap();
+    history.attempt(step, at(now)..at(now + 20), workload.is_whole(at(now)), false);
 }
 
 #[test]
@@ -44,15 +44,44 @@ fn unready_pods_go_first_and_in_a_stateful_set_the_lowest() {
 }
 
 #[test]
-fn an_ordered_set_keeps_the_pods_that_it_could_not_recreate() {
-    let mut set = three("StatefulSet");
-    (set.pods[0].ready, set.pods[0].gone_by) = (false, Some(at(50)));
-    assert_eq!(verdicts(&set, &mut History::default(), 100), ["p0 Terminating", "p1 Degraded", "p2 Degraded"]);
-    facts_mut(&mut set).ordered = false;
-    assert_eq!(
-        verdicts(&set, &mut History::default(), 100),
-        ["p0 Terminating", "p1 evict", "p2 WaitingForReplacement"]
-    );
+fn only_a_daemon_set_is_whole_without_a_pod_that_is_stuck_terminating() {
+    let with_a_stuck_pod = |mut set: Workload| {
+        (set.pods[0].ready, set.pods[0].gone_by) = (false, Some(at(50)));
+        verdicts(&set, &mut History::default(), 100).join(", ")
+    };
+    assert_eq!(with_a_stuck_pod(three("DaemonSet")), "p0 Terminating, p1 evict, p2 WaitingForReplacement");
+    for set in [three("StatefulSet"), Workload { owner: Owner::Unknown, ..three("Unknown") }] {
+        assert_eq!(with_a_stuck_pod(set), "p0 Terminating, p1 Degraded, p2 Degraded");
+    }
+}
+
+#[test]
+fn a_replacement_fails_after_a_fifth_of_the_timeout_only_if_its_pod_shows_why_throughout() {
+    let (mut web, mut history) = (three("Deployment"), History::default());
+    attempt(&web, &mut history, 100);
+    history.confirm();
+    web.pods.iter_mut().for_each(|pod| pod.outdated = true);
+    web.pods.push(Pod { ready: false, ..pod("new", 100, 9_000) });
+    let endings =
+        [(110, true), (200, false), (210, true), (389, true), (390, true), (2_000, true)].map(|(now, shows)| {
+            web.pods[3].trouble = shows.then(|| crate::objects::Trouble::new("no image"));
+            history.observe(&web, at(now), PACE)
+        });
+    let failed = Some(Ending::Failed { since: at(100), cause: "no image".to_owned() });
+    assert_eq!((endings, history.holds_slot()), ([None, None, None, None, failed, None], false));
+    web.pods = (0..3).map(|_| pod("new", 100, 9_000)).collect();
+    assert_eq!(history.observe(&web, at(2_100), PACE), Some(Ending::Recovered));
+}
+
+#[test]
+fn a_workload_that_was_broken_already_counts_neither_way() {
+    let (mut set, mut history) = (three("ReplicaSet"), History::default());
+    set.pods[0].ready = false;
+    attempt(&set, &mut history, 100);
+    set.pods[0] = Pod { ready: false, ..pod("new", 101, 9_000) };
+    assert_eq!([110, 2_000].map(|now| history.observe(&set, at(now), PACE)), [None, None]);
+    set.pods[0].ready = true;
+    assert_eq!(history.observe(&set, at(2_100), PACE), None);
 }
 
 #[test]
@@ -100,8 +129,14 @@ fn passing_trouble_is_never_forced() {
     let (mut set, history) = (three("ReplicaSet"), History::default());
     set.pods[0].lifetime.timing.as_mut().unwrap().force_at = Some(at(100));
     let action = |firm| {
-        let refusal = Refusal { action: Action::Evict, reason: Reason::ApiError, firm, message: String::new() };
-        let decisions = Situation { refusal: Some(&refusal), ..situation(&set, &history, at(200)) }.decide();
+        let refusal = Refusal {
+            action: Action::Evict,
+            reason: Reason::ApiError,
+            firm,
+            uid: "p0".to_owned(),
+            message: String::new(),
+        };
+        let decisions = Situation { refusals: &[refusal], ..situation(&set, &history, at(200)) }.decide();
         requests(&decisions).first().map(|(_, method)| method.action())
     };
     assert_eq!((action(false), action(true)), (None, Some(Action::Delete)));
@@ -139,8 +174,9 @@ proptest! {
 fn a_refusal_holds_only_its_own_kind_of_action() {
     let (set, history) = (three("ReplicaSet"), History::default());
     let first_reason = |action| {
-        let refusal = Refusal { action, reason: Reason::Forbidden, firm: true, message: String::new() };
-        Situation { refusal: Some(&refusal), ..situation(&set, &history, at(200)) }.decide()[0].verdict.reason()
+        let refusal =
+            Refusal { action, reason: Reason::Forbidden, firm: true, uid: "p0".to_owned(), message: String::new() };
+        Situation { refusals: &[refusal], ..situation(&set, &history, at(200)) }.decide()[0].verdict.reason()
     };
     assert_eq!(
         [Action::Restart, Action::Evict, Action::Delete].map(first_reason),

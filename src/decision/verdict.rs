@@ -15,6 +15,8 @@ pub enum Verdict {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Method {
     Restart,
+    /// Undoes a restart of ours that has no room.
+    TakeBack,
     Evict(Obstacle),
     /// By force, in spite of this reason.
     Delete(Reason),
@@ -51,6 +53,10 @@ pub enum Obstacle {
     Budget,
     #[error("the pod outlived the last restart")]
     Undone,
+    #[error("a new pod has no room beside the old ones")]
+    NoRoom,
+    #[error("an admission policy or webhook denies it")]
+    Denied,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -93,14 +99,19 @@ impl Verdict {
 impl Method {
     pub fn action(self) -> Action {
         match self {
-            Self::Restart => Action::Restart,
+            Self::Restart | Self::TakeBack => Action::Restart,
             Self::Evict(_) => Action::Evict,
             Self::Delete(_) => Action::Delete,
         }
     }
 
+    /// It could take down a ready pod that something is meant to replace.
+    pub fn is_risky(self) -> bool {
+        self.awaits_replacement() || matches!(self, Self::Delete(_))
+    }
+
     pub fn awaits_replacement(self) -> bool {
-        !matches!(self, Self::Delete(_) | Self::Evict(Obstacle::Finished | Obstacle::NoWorkload))
+        !matches!(self, Self::TakeBack | Self::Delete(_) | Self::Evict(Obstacle::Finished | Obstacle::NoWorkload))
     }
 }
 
@@ -108,7 +119,7 @@ impl Method {
 pub fn requests(decisions: &[Decision]) -> Vec<(usize, Method)> {
     let mut restarted = false;
     let request = |(position, decision): (usize, &Decision)| match decision.verdict {
-        Verdict::Act(Method::Restart) if std::mem::replace(&mut restarted, true) => None,
+        Verdict::Act(Method::Restart | Method::TakeBack) if std::mem::replace(&mut restarted, true) => None,
         Verdict::Act(method) => Some((position, method)),
         _ => None,
     };

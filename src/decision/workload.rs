@@ -5,8 +5,8 @@ use std::{ops::Range, sync::Arc, time::Duration};
 use jiff::Timestamp;
 
 use crate::lifetime::{PodLifetime, Timing};
-use crate::objects::{Budget, Reference};
-use crate::owners::{OwnerFacts, OwnerKey};
+use crate::objects::{Budget, Reference, Trouble};
+use crate::owners::{OwnerFacts, OwnerKey, Trigger};
 use crate::time::Moment;
 
 /// A healthy kubelet reports the end of a pod a moment after the grace period.
@@ -24,6 +24,22 @@ pub struct Workload {
     /// Its namespace or the owner itself is being deleted.
     pub terminating: bool,
     pub expiry_in_template: bool,
+    /// The id of the controller above its owner. Workloads that share one are replaced one at a time.
+    pub group: Option<u64>,
+    /// That controller is known to leave our patch in place.
+    pub keeps_our_patch: bool,
+    pub operated: Option<Operated>,
+    /// What a restart would copy.
+    pub revision: Option<String>,
+}
+
+/// An operator's resource that can be asked to restart the workload.
+#[derive(Debug, Clone)]
+pub struct Operated {
+    pub resource: Reference,
+    pub trigger: Arc<Trigger>,
+    /// What the trigger's field holds now.
+    pub stamp: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -45,12 +61,24 @@ pub struct Pod {
     pub finished: bool,
     /// Never true of a terminating or finished pod.
     pub ready: bool,
+    /// From when a ready pod has been so for `minReadySeconds`.
+    pub available_from: Timestamp,
+    pub trouble: Option<Trouble>,
+    /// Under an unknown owner: it is not restarted when it ends, as a Job's is not.
+    pub runs_once: bool,
+    pub restarted_at: Option<String>,
     /// Runs another revision than its owner's latest.
     pub outdated: bool,
     /// Counted from a StatefulSet's first pod, as its partition is. Zero elsewhere.
     pub ordinal: u32,
     pub budgets: Vec<Arc<Budget>>,
     pub lifetime: PodLifetime,
+}
+
+impl Operated {
+    pub fn read(&mut self, resource: &serde_json::Value) {
+        self.stamp = resource.pointer(&self.trigger.path).and_then(|value| value.as_str()).map(str::to_owned);
+    }
 }
 
 impl Pod {
@@ -87,8 +115,22 @@ impl Pod {
 impl Workload {
     /// Without pods, and with nothing known of its owner.
     pub fn new(key: OwnerKey, reference: Reference) -> Self {
-        let (children, pods) = Default::default();
-        Self { key, reference, children, owner: Owner::None, pods, terminating: false, expiry_in_template: false }
+        let (children, pods, terminating, expiry_in_template, group, keeps_our_patch, operated, revision) =
+            Default::default();
+        let owner = Owner::None;
+        Self {
+            key,
+            reference,
+            children,
+            owner,
+            pods,
+            terminating,
+            expiry_in_template,
+            group,
+            keeps_our_patch,
+            operated,
+            revision,
+        }
     }
 
     pub fn facts(&self) -> Option<&OwnerFacts> {
@@ -99,37 +141,80 @@ impl Workload {
         self.pods.iter().filter(|pod| pod.is_live())
     }
 
-    pub fn ready(&self) -> u32 {
-        self.pods.iter().filter(|pod| pod.ready).count() as u32
+    pub fn replaces(&self, pod: &Pod) -> bool {
+        !matches!(self.owner, Owner::None) && !pod.runs_once
     }
 
-    fn stuck(&self, now: Timestamp) -> u32 {
-        self.pods.iter().filter(|pod| pod.is_stuck(now)).count() as u32
+    pub fn ready(&self) -> u32 {
+        self.available(Timestamp::MAX)
+    }
+
+    pub fn available(&self, now: Timestamp) -> u32 {
+        self.pods.iter().filter(|pod| pod.ready && !pod.runs_once && pod.available_from <= now).count() as u32
+    }
+
+    /// Pods on dead nodes, where the owner does not miss them.
+    fn excused(&self, now: Timestamp) -> u32 {
+        let excuses = self.facts().is_some_and(|facts| facts.excuses_stuck_pods);
+        self.pods.iter().filter(|pod| excuses && pod.is_stuck(now)).count() as u32
     }
 
     /// How many ready pods it can have now, if its kind tells.
     pub fn wanted(&self, now: Timestamp) -> Option<u32> {
-        let facts = self.facts()?;
-        Some(facts.wanted.saturating_sub(if facts.in_place { self.stuck(now) } else { 0 }))
+        Some(self.facts()?.wanted.saturating_sub(self.excused(now)))
     }
 
     pub fn is_whole(&self, now: Timestamp) -> bool {
-        let enough = self.wanted(now).is_none_or(|wanted| self.ready() >= wanted);
-        let interchangeable = self.facts().is_some_and(|facts| !facts.in_place);
-        enough && (interchangeable || self.live().all(|pod| pod.ready))
+        let enough = self.wanted(now).is_none_or(|wanted| self.available(now) >= wanted);
+        enough
+            && match self.facts() {
+                Some(facts) => !facts.in_place || self.live().all(|pod| pod.ready),
+                None => self.pods.iter().all(|pod| pod.ready || pod.finished || pod.runs_once),
+            }
     }
 
-    /// The live pods that a rollout has yet to replace.
+    /// A restart of it takes no pod down before another is ready.
+    pub fn only_surges(&self) -> bool {
+        self.operated.is_none() && self.facts().is_some_and(|facts| facts.max_unavailable() == 0)
+    }
+
+    /// The value of the field that a restart sets.
+    pub fn stamp(&self) -> Option<&str> {
+        match &self.operated {
+            Some(operated) => operated.stamp.as_deref(),
+            None => self.facts()?.restarted_at.as_deref(),
+        }
+    }
+
+    /// The live pods that a rollout, or an operator that was asked to, has yet to replace.
     pub fn old_pods(&self) -> u32 {
-        let Some(facts) = self.facts() else { return 0 };
-        self.live().filter(|pod| pod.outdated && facts.rolls(pod.ordinal)).count() as u32
+        let asked = self.operated.as_ref().and_then(|it| it.stamp.as_ref()?.parse::<Timestamp>().ok());
+        let is_old = |pod: &&Pod| {
+            let predates_request = asked.is_some_and(|time| pod.created < time.whole_seconds()) && !pod.runs_once;
+            predates_request || (pod.outdated && self.facts().is_some_and(|facts| facts.rolls(pod.ordinal)))
+        };
+        self.live().filter(is_old).count() as u32
     }
 
     pub fn is_rolling(&self, now: Timestamp) -> bool {
-        let Some(facts) = self.facts() else { return false };
+        let is_asked = self.operated.as_ref().is_some_and(|it| it.stamp.is_some() && it.stamp == it.trigger.value);
         let only_dead_nodes_block =
-            facts.in_place && self.stuck(now) >= facts.max_unavailable().max(1) && self.is_whole(now);
-        !facts.observed || (self.old_pods() > 0 && !only_dead_nodes_block)
+            self.facts().is_some_and(|facts| self.excused(now) >= facts.max_unavailable().max(1)) && self.is_whole(now);
+        is_asked || self.facts().is_some_and(|facts| !facts.observed) || (self.old_pods() > 0 && !only_dead_nodes_block)
+    }
+
+    /// Why a new pod does not start. Room that a pod on its way out still holds is no trouble yet.
+    pub fn trouble(&self) -> Option<Trouble> {
+        let is_leaving = self.pods.iter().any(|pod| pod.gone_by.is_some());
+        let is_missing = |facts: &&OwnerFacts| !is_leaving && (self.live().count() as u32) < facts.wanted;
+        (self.live().filter(|pod| !pod.outdated && !pod.runs_once).find_map(|pod| pod.trouble.clone()))
+            .or_else(|| self.facts()?.refused_creation.clone())
+            .or_else(|| {
+                self.facts()
+                    .filter(is_missing)
+                    .map(|_| Trouble::new("no new pod is created; see the workload's Events"))
+            })
+            .filter(|trouble| !(trouble.lacks_room && is_leaving))
     }
 
     /// Each PodDisruptionBudget that covers a live pod, once.

@@ -6,10 +6,11 @@ mod record;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-pub use record::Record;
+use record::LEDGER;
+pub use record::{BRAKE, Books, Record};
 
 /// Written in place of a ledger that we saw and that is gone, so that even a successor who never saw it knows.
 const LOST_LEDGER: &str = "lost";
@@ -27,25 +28,24 @@ pub struct Tenure {
     pub term: u64,
     /// No action may be sent from here on.
     pub deadline: Duration,
-    /// The ledger as the last leader left it. None on a first installation.
-    pub inherited: Option<std::sync::Arc<str>>,
+    pub inherited: Arc<Books>,
     /// The latest draft of this term that is on the Lease.
     pub stored: u64,
 }
 
 impl Tenure {
     /// Without a Lease.
-    pub fn alone(inherited: Option<std::sync::Arc<str>>, stored: u64) -> Self {
-        Self { term: 1, deadline: Duration::MAX, inherited, stored }
+    pub fn alone(inherited: Books, stored: u64) -> Self {
+        Self { term: 1, deadline: Duration::MAX, inherited: inherited.into(), stored }
     }
 }
 
-/// A ledger for the leader to store.
+/// Books for the leader to store.
 #[derive(Debug, Clone, Default)]
 pub struct Draft {
     pub term: u64,
     pub number: u64,
-    pub text: String,
+    pub books: Books,
 }
 
 #[derive(Debug)]
@@ -153,11 +153,12 @@ impl Elector {
 
     fn store(&self, draft: &Draft, record: &mut Record) -> u64 {
         if self.tenure.as_ref().is_some_and(|tenure| tenure.term == draft.term) {
-            record.set_ledger(&draft.text);
+            record.annotate(LEDGER, draft.books.ledger.as_deref());
+            record.annotate(BRAKE, draft.books.brake.as_deref());
             return draft.number;
         }
-        if self.saw_ledger && record.ledger().is_none() {
-            record.set_ledger(LOST_LEDGER);
+        if self.saw_ledger && record.annotation(LEDGER).is_none() {
+            record.annotate(LEDGER, Some(LOST_LEDGER));
         }
         0
     }
@@ -177,14 +178,22 @@ impl Elector {
 
     /// The reply to a read. None if there is no Lease.
     pub fn read(&mut self, record: Option<Record>, now: Duration) {
-        let record = record.unwrap_or_default();
+        // Deleting the Lease does not open the brake.
+        let record = record.unwrap_or_else(|| {
+            let mut absent = Record::default();
+            absent.annotate(BRAKE, self.record.annotation(BRAKE));
+            absent
+        });
         if record.spec != self.record.spec || record.metadata.uid != self.record.metadata.uid {
             self.changed_at = now;
         }
         if !self.is_ours(&record) {
             self.tenure = None;
+        } else if let Some(tenure) = self.tenure.as_ref().filter(|_| self.is_edited(&record)) {
+            // The leader starts over from what is on the Lease now, so that it writes nothing older over the edit.
+            self.begin_term(&record, tenure.deadline);
         }
-        self.saw_ledger |= record.ledger().is_some();
+        self.saw_ledger |= record.annotation(LEDGER).is_some();
         self.record = record;
         self.read_at = if self.tenure.is_some() { Duration::MAX } else { now + self.jittered(1.0, 1.2) };
     }
@@ -193,7 +202,7 @@ impl Elector {
     pub fn watched(&mut self, record: Option<Record>, now: Duration) {
         if self.tenure.is_none() {
             self.read(record, now);
-        } else if !record.is_some_and(|record| self.is_ours(&record)) {
+        } else if !record.is_some_and(|record| self.is_ours(&record) && !self.is_edited(&record)) {
             self.read_at = now;
         }
     }
@@ -204,13 +213,9 @@ impl Elector {
             (Some(tenure), Some((term, stored))) if tenure.term == term => {
                 (tenure.deadline, tenure.stored) = (deadline, stored)
             }
-            _ => {
-                self.terms += 1;
-                self.tenure =
-                    Some(Tenure { term: self.terms, deadline, inherited: reply.ledger().map(Into::into), stored: 0 });
-            }
+            _ => self.begin_term(&reply, deadline),
         }
-        self.saw_ledger |= reply.ledger().is_some();
+        self.saw_ledger |= reply.annotation(LEDGER).is_some();
         self.claim.clone_from(&reply.spec.acquire_time);
         self.record = reply;
         (self.conflicts, self.read_at) = (0, Duration::MAX);
@@ -233,6 +238,21 @@ impl Elector {
         } else {
             (self.read_at, self.retry_at) = (now, now + self.jittered(0.25, 0.5));
         }
+    }
+
+    fn begin_term(&mut self, record: &Record, deadline: Duration) {
+        self.terms += 1;
+        self.tenure = Some(Tenure { term: self.terms, deadline, inherited: record.books().into(), stored: 0 });
+    }
+
+    /// By a person, or by a write of ours whose reply was lost.
+    fn is_edited(&self, record: &Record) -> bool {
+        record.annotation(BRAKE) != self.record.annotation(BRAKE)
+    }
+
+    /// The holder, unless that is this replica, whose claim may have landed without its hearing of it.
+    pub fn rival(&self) -> Option<&str> {
+        self.record.holder().filter(|_| !self.is_ours(&self.record))
     }
 
     fn is_ours(&self, record: &Record) -> bool {

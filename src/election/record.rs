@@ -6,7 +6,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-const LEDGER: &str = "pod-reaper/ledger";
+pub const LEDGER: &str = "pod-reaper/ledger";
+pub const BRAKE: &str = "pod-reaper/brake";
+
+/// What one leader leaves for the next, each in an annotation.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Books {
+    /// None on a first installation.
+    pub ledger: Option<String>,
+    pub brake: Option<String>,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -48,12 +57,20 @@ impl Record {
         u64::try_from(self.spec.lease_duration_seconds?).ok().map(Duration::from_secs)
     }
 
-    pub fn ledger(&self) -> Option<&str> {
-        self.metadata.annotations.get(LEDGER).map(String::as_str)
+    pub fn books(&self) -> Books {
+        let [ledger, brake] = [LEDGER, BRAKE].map(|key| self.annotation(key).map(str::to_owned));
+        Books { ledger, brake }
     }
 
-    pub(super) fn set_ledger(&mut self, ledger: &str) {
-        self.metadata.annotations.insert(LEDGER.to_owned(), ledger.to_owned());
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.get(key).map(String::as_str)
+    }
+
+    pub(super) fn annotate(&mut self, key: &str, value: Option<&str>) {
+        match value {
+            Some(value) => self.metadata.annotations.insert(key.to_owned(), value.to_owned()),
+            None => self.metadata.annotations.remove(key),
+        };
     }
 
     pub(super) fn take_over(&mut self, identity: &str, now: Timestamp) {

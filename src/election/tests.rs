@@ -77,9 +77,25 @@ fn the_deadline_counts_from_when_the_last_confirmed_write_was_sent() {
 #[test]
 fn a_ledger_that_was_seen_and_is_gone_is_marked_lost() {
     let mut elector = candidate();
-    assert_eq!(claim(&mut elector, None, 0).unwrap().record.ledger(), None);
+    assert_eq!(claim(&mut elector, None, 0).unwrap().record.books().ledger, None);
     let mut lease = record(json!({"holderIdentity": "other"})).unwrap();
-    lease.set_ledger("{}");
+    lease.annotate(LEDGER, Some("{}"));
     elector.watched(Some(lease), seconds(1));
-    assert_eq!(claim(&mut elector, None, 2).unwrap().record.ledger(), Some(LOST_LEDGER));
+    assert_eq!(claim(&mut elector, None, 2).unwrap().record.annotation(LEDGER), Some(LOST_LEDGER));
+}
+
+#[test]
+fn an_edit_of_the_brake_begins_a_new_term_that_keeps_it_and_so_does_a_deleted_lease() {
+    let mut elector = candidate();
+    let write = claim(&mut elector, None, 0).unwrap();
+    elector.written(&write, write.record.clone());
+    let mut edited = write.record;
+    edited.annotate(BRAKE, Some("edited"));
+    elector.read(Some(edited), seconds(1));
+    let older = Draft { term: 1, number: 9, books: Books::default() };
+    let Next::Write(renewal) = elector.next(seconds(4), at(4), true, &older) else { panic!("no renewal") };
+    let tenure = elector.tenure(seconds(4)).unwrap();
+    assert_eq!((tenure.term, tenure.inherited.brake.as_deref()), (2, Some("edited")));
+    assert_eq!(renewal.record.annotation(BRAKE), Some("edited"));
+    assert_eq!(claim(&mut elector, None, 5).unwrap().record.annotation(BRAKE), Some("edited"));
 }

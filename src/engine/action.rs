@@ -5,18 +5,36 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 
 use super::ledger::Permit;
-use crate::decision::{Action, Decision, Refusal, Step, Verdict, Workload};
-use crate::objects::{Reference, Resource};
-use crate::{election::Tenure, owners::OwnerKey};
+use crate::decision::{Action, Decision, Operated, Reason, Refusal, Step, Verdict, Workload};
+use crate::objects::Reference;
+use crate::{
+    election::Tenure,
+    owners::{OwnerKey, Trigger},
+};
 
 /// A decision older than this is made again instead of being sent.
 pub const SHELF_LIFE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub enum Change {
-    Restart { resource: Resource<'static>, workload: Reference, resource_version: String, stamp: String },
+    Restart { target: Reference, trigger: Arc<Trigger>, stamp: String, guard: Guard },
     Evict(Reference),
     Delete(Reference),
+}
+
+/// What must be as it was read, for a patch to land.
+#[derive(Debug, Clone)]
+pub enum Guard {
+    /// Its status too, which the decision also rests on.
+    Object {
+        resource_version: String,
+    },
+    /// For a workload whose status is written all the time.
+    Spec {
+        generation: i64,
+        has_annotations: bool,
+    },
+    Uid,
 }
 
 #[derive(Debug, Clone)]
@@ -26,6 +44,8 @@ pub enum Outcome {
     Outdated,
     /// Nothing happened.
     Refused(Refusal),
+    /// A webhook refused the eviction in a way that says it may move the pod by itself.
+    HandedOver(Refusal),
     /// It may or may not have happened.
     Unknown(Refusal),
 }
@@ -38,6 +58,7 @@ pub struct DuePod {
     pub created: Timestamp,
     pub deadline: Option<Timestamp>,
     pub verdict: Verdict,
+    pub revision: Option<String>,
 }
 
 pub struct ReservedAction {
@@ -51,22 +72,36 @@ pub struct ReservedAction {
 }
 
 impl Change {
-    pub fn of(workload: &Workload, pod: &Reference, step: Option<&Step>) -> Self {
-        match (step, workload.key.kind.resource.zip(workload.facts())) {
-            (Some(Step::Restart { stamp, .. }), Some((resource, facts))) => Self::Restart {
-                resource,
-                workload: workload.reference.clone(),
-                resource_version: facts.resource_version.clone(),
+    /// `contended` is whether the last patch of this workload lost against another write.
+    pub fn of(workload: &Workload, pod: &Reference, step: Option<&Step>, contended: bool) -> Self {
+        match (step, &workload.operated, workload.key.kind.resource.zip(workload.facts())) {
+            (Some(Step::Restart { stamp, .. }), Some(Operated { resource, trigger, .. }), _) => Self::Restart {
+                target: resource.clone(),
+                trigger: trigger.clone(),
                 stamp: stamp.clone(),
+                guard: Guard::Uid,
             },
-            (Some(Step::Force { .. }), _) => Self::Delete(pod.clone()),
+            (Some(Step::Restart { stamp, .. }), None, Some((resource, facts))) => Self::Restart {
+                target: workload.reference.clone(),
+                trigger: Arc::new(Trigger::rollout(resource)),
+                stamp: stamp.clone(),
+                guard: match contended {
+                    true => Guard::Spec { generation: facts.generation, has_annotations: facts.has_annotations },
+                    false => Guard::Object { resource_version: facts.resource_version.clone() },
+                },
+            },
+            (Some(Step::Force { .. }), ..) => Self::Delete(pod.clone()),
             _ => Self::Evict(pod.clone()),
         }
     }
 
     pub fn target(&self) -> &Reference {
-        let (Self::Restart { workload: target, .. } | Self::Evict(target) | Self::Delete(target)) = self;
+        let (Self::Restart { target, .. } | Self::Evict(target) | Self::Delete(target)) = self;
         target
+    }
+
+    pub fn refusal(&self, reason: Reason, firm: bool, message: String) -> Refusal {
+        Refusal { action: self.action(), uid: self.target().uid.clone(), reason, firm, message }
     }
 
     pub fn action(&self) -> Action {
@@ -80,7 +115,11 @@ impl Change {
 
 impl Outcome {
     pub fn refusal(&self) -> Option<&Refusal> {
-        if let Self::Refused(refusal) | Self::Unknown(refusal) = self { Some(refusal) } else { None }
+        if let Self::Refused(refusal) | Self::HandedOver(refusal) | Self::Unknown(refusal) = self {
+            Some(refusal)
+        } else {
+            None
+        }
     }
 }
 
@@ -88,7 +127,14 @@ impl DuePod {
     pub fn new(workload: &Workload, Decision { pod, verdict }: Decision) -> Self {
         let (owner, reference) =
             (workload.reference.clone(), Reference::pod(&workload.key.namespace, &pod.name, &pod.uid));
-        Self { pod: reference, owner, created: pod.created, deadline: pod.deadline(), verdict }
+        Self {
+            pod: reference,
+            owner,
+            created: pod.created,
+            deadline: pod.deadline(),
+            verdict,
+            revision: workload.revision.clone(),
+        }
     }
 }
 

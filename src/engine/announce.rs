@@ -18,7 +18,9 @@ pub fn decisions(cx: &mut Context, tracked: &mut Tracked, workload: &Workload, d
         _ => true,
     });
     if let Some((reason, pod)) = news.min_by_key(|(reason, _)| *reason) {
-        let detail = tracked.findings.refused.as_ref().map(|(_, refusal)| refusal.message.clone());
+        let refusal = tracked.findings.refused.iter().map(|it| &it.refusal).find(|refusal| refusal.reason == reason);
+        let trouble = || workload.trouble().filter(|_| matches!(reason, Reason::RolloutStalled | Reason::Degraded));
+        let detail = refusal.map(|refusal| refusal.message.clone()).or_else(|| Some(trouble()?.cause));
         held(cx, tracked, &workload.reference, (reason, detail), Some(&pod.name));
     }
 }

@@ -34,6 +34,8 @@ pub struct Index {
     due: BTreeSet<(Arc<OwnerKey>, PodId)>,
     flaws: BTreeMap<PodId, Flaw>,
     unannounced: BTreeSet<PodId>,
+    /// Of the due pods that have been read, for when they go unseen.
+    names: BTreeMap<PodId, Named>,
     namespace_labels: HashMap<String, Labels>,
     owners: Interned<OwnerKey>,
     texts: Interned<str>,
@@ -52,6 +54,19 @@ pub struct Entry {
     evicted_by_kubelet: bool,
     /// Has an `expires-at` that may yet turn out to stand in its owner's template.
     unchecked_expiry: bool,
+}
+
+pub struct Gone {
+    pub owner: Arc<OwnerKey>,
+    pub deadline: Timestamp,
+    /// None for a pod that went unseen before its turn had come.
+    pub named: Option<Named>,
+}
+
+pub struct Named {
+    pub name: String,
+    pub uid: String,
+    pub created: Timestamp,
 }
 
 struct Flaw {
@@ -112,11 +127,14 @@ impl Index {
     }
 
     /// Takes over what a fresh read shows of a workload's pods, which knows more than their metadata.
-    pub fn correct(&mut self, workload: &Workload) {
+    pub fn correct(&mut self, workload: &Workload, now: Timestamp) {
         for pod in &workload.pods {
             let id = pod_id(&pod.uid);
             let Some(entry) = self.entries.get_mut(&id) else { continue };
             entry.unchecked_expiry = false;
+            if pod.is_due(now) {
+                self.names.insert(id, Named { name: pod.name.clone(), uid: pod.uid.clone(), created: pod.created });
+            }
             let times = milliseconds(&pod.lifetime);
             if times != Some((entry.due, entry.deadline))
                 && let (Some(entry), Some((due, deadline))) = (self.take(id), times)
@@ -128,12 +146,13 @@ impl Index {
         }
     }
 
-    /// Returns the deadline of a pod that was due.
-    pub fn remove(&mut self, id: PodId) -> Option<Timestamp> {
+    /// Returns the pod if it was due.
+    pub fn remove(&mut self, id: PodId) -> Option<Gone> {
         self.flaws.remove(&id);
         self.unannounced.remove(&id);
         let was_due = self.entries.get(&id).is_some_and(|entry| self.due.contains(&(entry.owner.clone(), id)));
-        self.take(id).filter(|_| was_due).map(|entry| entry.deadline())
+        let (named, entry) = (self.names.remove(&id), self.take(id).filter(|_| was_due)?);
+        Some(Gone { named, deadline: entry.deadline(), owner: entry.owner })
     }
 
     pub fn begin_listing(&mut self, source: Source) {
@@ -141,17 +160,16 @@ impl Index {
         self.listings.insert(source, self.epoch);
     }
 
-    /// Drops the source's pods that its list no longer had.
-    pub fn end_listing(&mut self, source: &Source) {
-        let Some(began) = self.listings.remove(source) else { return };
+    /// Drops the source's pods that its list no longer had, and returns those that were due.
+    pub fn end_listing(&mut self, source: &Source) -> Vec<Gone> {
+        let Some(began) = self.listings.remove(source) else { return Vec::new() };
         let missed =
             |namespace: &str, epoch| epoch < began && source.namespace.as_ref().is_none_or(|name| name == namespace);
         let entries = self.entries.iter().filter(|(_, entry)| entry.evicted_by_kubelet || !source.failed_only);
         let entries = entries.filter(|(_, entry)| missed(&entry.owner.namespace, entry.epoch)).map(|(id, _)| *id);
         let flaws = self.flaws.iter().filter(|(_, flaw)| !source.failed_only && missed(&flaw.namespace, flaw.epoch));
-        for id in entries.chain(flaws.map(|(id, _)| *id)).collect::<Vec<_>>() {
-            self.remove(id);
-        }
+        let missing: Vec<_> = entries.chain(flaws.map(|(id, _)| *id)).collect();
+        missing.into_iter().filter_map(|id| self.remove(id)).collect()
     }
 
     /// Marks the pods that are due by `now`, and returns their owners.

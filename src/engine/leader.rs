@@ -7,11 +7,20 @@ use jiff::Timestamp;
 use super::action::{Outcome, ReservedAction};
 use super::index::{Entry, Index, PodId};
 use super::protocol::{Context, Effect, Facts, Notice, Read, Reading};
-use super::state::{Lane, Origin, WorkloadState};
+use super::state::{Lane, Origin, Refused, WorkloadState};
 use super::turns::Place;
-use super::{announce, ledger::Ledger, pending::PendingActions, queue::WorkQueue, reconcile::Reconcile};
-use crate::decision::{Action, Nature, Reason, Workload};
-use crate::{election::Tenure, owners::OwnerKey};
+use super::{
+    announce,
+    ledger::{BrakeNews, Ledger},
+    pending::PendingActions,
+    queue::WorkQueue,
+    reconcile::Reconcile,
+};
+use crate::decision::{Nature, Reason, Refusal, Workload};
+use crate::{
+    election::Tenure,
+    owners::{OwnerKey, UNKNOWN},
+};
 
 type Key = Arc<OwnerKey>;
 
@@ -26,7 +35,7 @@ pub struct Leader {
 impl Leader {
     pub fn begin(cx: &mut Context, tenure: &Tenure) -> Self {
         let (config, now) = (cx.config, cx.now.time);
-        let (ledger, error) = Ledger::inherit(tenure.inherited.as_deref(), config.limits, config.renew_deadline, now);
+        let (ledger, error) = Ledger::inherit(&tenure.inherited, config.limits, config.renew_deadline, now);
         error.into_iter().for_each(|error| cx.notice(Notice::LedgerUnusable(error)));
         let mut queue = WorkQueue::default();
         for key in ledger.followed() {
@@ -92,14 +101,26 @@ impl Leader {
     /// Sends what the Lease holds the reservation of, and starts the reads that the limits allow.
     pub fn start_work(&mut self, cx: &mut Context, stored: u64) {
         let now = cx.now.time;
+        self.heed_brake(cx);
         self.take_back(cx, cx.now.uptime);
         cx.effects.extend(self.pending.take_stored(stored).into_iter().map(|action| Effect::Send(Box::new(action))));
         self.ledger.expire(now);
         while let Some((key, origin)) = self.queue.next(&self.ledger, now) {
             let tracked = self.queue.set(&key, WorkloadState::Reading(origin, now));
-            let probe = tracked.findings.refused.as_ref().map(|(change, _)| change.clone());
-            let (wants_facts, urgent) = (tracked.begin_read(now), matches!(origin, Origin::Turn { .. }));
+            let (probe, wants_facts) = tracked.begin_read(origin, cx.config.limits.pace.rollout_timeout, now);
+            let urgent = matches!(origin, Origin::Turn { .. });
             cx.effects.push_back(Effect::Read(Read { term: self.term(), key, urgent, probe, wants_facts }));
+        }
+    }
+
+    fn heed_brake(&mut self, cx: &mut Context) {
+        for news in std::mem::take(&mut self.ledger.brake.news) {
+            match news {
+                BrakeNews::Released { .. } => self.queue.wake(|it| it.findings.holds_for(Reason::Braked), cx.now.time),
+                // What has not been sent yet is decided again.
+                BrakeNews::Engaged { .. } | BrakeNews::Unreadable => self.take_back(cx, Duration::MAX),
+            }
+            cx.notice(Notice::Brake(news));
         }
     }
 
@@ -119,9 +140,8 @@ impl Leader {
         let facts_are_newest = !tracked.pacing.changed;
         let pods = if let Facts::Found(workload) = &reading.facts { workload.pods.len() } else { 0 };
         tracked.pacing.was_read(cx.now.time, pods);
-        match probe.zip(reading.refusal) {
-            Some((change, refusal)) => tracked.findings.refuse(change, refusal),
-            None => tracked.findings.refused = None,
+        if probe.is_some() {
+            tracked.probed(reading.refusal);
         }
         self.pending.ledger_changed();
         match reading.facts {
@@ -131,18 +151,24 @@ impl Leader {
                 (tracked.findings, tracked.unchecked) = (Default::default(), !facts_are_newest && tracked.unchecked);
                 self.ledger.abandon(&key);
                 let gone: Vec<_> = cx.index.due_pods(&key).filter(|_| facts_are_newest).map(|(id, _)| id).collect();
-                gone.into_iter().for_each(|id| _ = cx.index.remove(id));
+                for pod in gone.into_iter().filter_map(|id| cx.index.remove(id)).collect::<Vec<_>>() {
+                    cx.notice(Notice::PodGone { pod, was_deleted: false });
+                }
                 self.adopt(cx, &key, Vec::new());
             }
             Facts::Found(workload) => {
                 if facts_are_newest {
                     tracked.unchecked = false;
-                    cx.index.correct(&workload);
+                    cx.index.correct(&workload, cx.now.time);
                 }
                 let Some(own) = self.identify(cx, key, &workload) else { return };
                 key = own;
                 let Self { ledger, queue, pending, .. } = self;
+                let (held_its_group, group) = (ledger.is_unfinished(&key), workload.group.unwrap_or(key.id));
                 Reconcile { key: &key, workload: &workload, ledger, queue, pending }.run(cx, began);
+                if held_its_group && !ledger.is_unfinished(&key) && (workload.group.is_some() || key.kind == UNKNOWN) {
+                    queue.wake(|tracked| tracked.findings.group == Some(group), cx.now.time);
+                }
             }
         }
         self.rest(cx, &key);
@@ -189,26 +215,32 @@ impl Leader {
 
     pub fn settle(&mut self, cx: &mut Context, action: ReservedAction, outcome: Option<Outcome>) {
         let ReservedAction { key, permit, change, due, .. } = action;
-        match outcome {
+        match &outcome {
             Some(Outcome::Accepted) => self.ledger.settle(permit, cx.now.latest),
+            Some(Outcome::HandedOver(_)) => self.ledger.hand_over(permit, &due.pod.uid, cx.now.latest),
             Some(Outcome::Unknown(_)) => {}
-            Some(Outcome::Outdated | Outcome::Refused(_)) | None => self.ledger.refund(permit),
+            Some(Outcome::Refused(refusal)) => self.ledger.refund(permit, !refusal.firm, cx.now.time),
+            Some(Outcome::Outdated) | None => self.ledger.refund(permit, false, cx.now.time),
         }
         self.pending.ledger_changed();
 
         let Some((_, WorkloadState::Acting(open, denied), _)) = self.queue.find(&key) else { return };
-        let tracked = self.queue.set(&key, WorkloadState::Acting(open - 1, denied));
+        let (tracked, now) = (self.queue.set(&key, WorkloadState::Acting(open - 1, denied)), cx.now.time);
+        if let Some(Refusal { reason, message, .. }) = outcome.as_ref().and_then(Outcome::refusal) {
+            announce::held(cx, tracked, &due.owner, (*reason, Some(message.clone())), Some(&due.pod.name));
+        }
+        tracked.findings.contended = matches!(outcome, Some(Outcome::Outdated));
         match outcome {
-            Some(Outcome::Accepted) => tracked.pacing.rests = 0,
-            Some(Outcome::Outdated) | None => tracked.findings.can_start_at = Some(cx.now.time),
+            Some(Outcome::Accepted | Outcome::HandedOver(_)) => tracked.pacing.rests = 0,
+            Some(Outcome::Outdated) | None => tracked.findings.can_start_at = Some(now),
             Some(Outcome::Refused(refusal) | Outcome::Unknown(refusal)) => {
                 self.failed |= refusal.reason.profile().nature == Nature::Failed;
-                let cause = (refusal.reason, Some(refusal.message.clone()));
-                announce::held(cx, tracked, &due.owner, cause, Some(&due.pod.name));
-                let force_may_follow = refusal.firm && refusal.action != Action::Delete && cx.config.rules.may_force();
-                tracked.findings.refuse(change, refusal);
-                if force_may_follow {
-                    (tracked.pacing.changed, tracked.findings.can_start_at) = (true, Some(cx.now.time));
+                // A sibling, an eviction instead of the restart, or force may be next.
+                let has_others = tracked.findings.reasons.len() > 1 || refusal.reason == Reason::Denied;
+                let more_may_follow = refusal.firm && (has_others || cx.config.rules.may_force());
+                tracked.findings.refuse(Refused { change, refusal, since: now });
+                if more_may_follow {
+                    (tracked.pacing.changed, tracked.findings.can_start_at) = (true, Some(now));
                 }
             }
         }
@@ -224,9 +256,14 @@ impl Leader {
         }
         let (findings, in_flight) = (&tracked.findings, self.ledger.holds_slot(key));
         let reasons = || self.queue.due_pods(key, cx.index).map(|(id, _)| findings.reasons.get(&id));
-        let passive = |reason: &Reason| matches!(reason.profile().nature, Nature::Untouchable | Nature::Leaving);
-        let settled = findings.can_start_at.is_none() && findings.refused.is_none() && !tracked.unchecked;
-        let quiet = settled && !in_flight && reasons().all(|reason| reason.is_some_and(passive));
+        let passive = |reason: &Reason| {
+            *reason == Reason::Braked || matches!(reason.profile().nature, Nature::Untouchable | Nature::Leaving)
+        };
+        let settled = findings.can_start_at.is_none()
+            && findings.refused.is_empty()
+            && !tracked.unchecked
+            && !findings.suits_a_trial;
+        let quiet = settled && !self.ledger.follows(key) && reasons().all(|reason| reason.is_some_and(passive));
         // A pod may have fallen due during the read.
         let unseen = tracked.pacing.changed && reasons().any(|reason| reason.is_none());
 
@@ -234,8 +271,9 @@ impl Leader {
         if unseen {
             tracked.findings.can_start_at = Some(cx.now.time);
         }
-        let lane = if in_flight { Lane::Follow } else { Lane::Recheck };
-        let state = match denied.filter(|_| tracked.findings.refused.is_none()) {
+        let idle_lane = if tracked.findings.has_passing_trouble() { Lane::Retry } else { Lane::Recheck };
+        let lane = if in_flight { Lane::Follow } else { idle_lane };
+        let state = match denied {
             Some(place) => WorkloadState::Queued(place),
             None => WorkloadState::Sleeping(lane, tracked.wake_at(cx.now.time, lane, quiet)),
         };

@@ -21,17 +21,17 @@ use std::{sync::Arc, time::Duration};
 
 #[cfg(test)]
 pub use action::ReservedAction;
-pub use action::{Change, DuePod, Outcome};
-use index::Index;
-pub use index::{Source, pod_id};
+pub use action::{Change, DuePod, Guard, Outcome};
+pub use index::{Gone, Source, pod_id};
+use index::{Index, Named};
 use jiff::Timestamp;
 use leader::Leader;
-pub use ledger::{Ledger, Limits, MAX_IN_FLIGHT, Rate};
+pub use ledger::{Brake, BrakeNews, CLUSTER, Ledger, Limits, MAX_IN_FLIGHT, MAX_STALLED, Rate};
 use protocol::Context;
 pub use protocol::{Config, Effect, Facts, Input, Mode, Notice, Read, Reading};
 
 use crate::time::{Moment, Now};
-use crate::{decision::Reason, objects::Reference, owners::OwnerKey};
+use crate::{decision::Reason, owners::OwnerKey};
 
 /// Invalid annotations can wait in the index, so they leave this much of the queue of Events to what cannot.
 const SPARED_EVENTS: usize = 256;
@@ -54,6 +54,7 @@ pub struct Backlog<'a> {
     pub overdue_max: Duration,
     pub invalid: BTreeMap<&'a str, i64>,
     pub in_flight: usize,
+    pub braked: BTreeMap<&'a str, i64>,
 }
 
 impl Engine {
@@ -69,7 +70,10 @@ impl Engine {
                 *cx.event_room = event_room;
                 advance(cx, leader);
                 if leader.as_ref().map(Leader::term) != tenure.map(|tenure| tenure.term) {
-                    *leader = tenure.map(|tenure| Leader::begin(cx, tenure));
+                    let before = std::mem::replace(leader, tenure.map(|tenure| Leader::begin(cx, tenure)));
+                    if let Some((before, leader)) = before.zip(leader.as_mut()) {
+                        leader.ledger.brake.note_edit(&before.ledger.brake);
+                    }
                 }
                 let (Some(leader), Some(tenure)) = (leader, tenure) else { return };
                 if !*stopped {
@@ -83,7 +87,13 @@ impl Engine {
                 }
             }
             Input::Listing(source) => cx.index.begin_listing(source),
-            Input::Listed(source) => cx.index.end_listing(&source),
+            Input::Listed(source) => {
+                let (missing, Some(leader)) = (cx.index.end_listing(&source), leader) else { return };
+                for pod in missing {
+                    leader.pod_changed(cx, &pod.owner);
+                    cx.notice(Notice::PodGone { pod, was_deleted: false });
+                }
+            }
             Input::Namespace(name, labels) => cx.index.set_namespace(name, labels),
             Input::Pod(pod) => {
                 let owner = OwnerKey::of_pod(pod);
@@ -96,11 +106,11 @@ impl Engine {
                 }
             }
             Input::PodGone(pod) => {
-                let (deadline, Some(leader)) = (cx.index.remove(pod_id(pod.uid())), leader) else { return };
+                let (gone, Some(leader)) = (cx.index.remove(pod_id(pod.uid())), leader) else { return };
                 leader.pod_changed(cx, &OwnerKey::of_pod(pod));
-                if let (Some(deadline), Some(created)) = (deadline, pod.created()) {
-                    let pod = Reference::pod(pod.namespace(), pod.name(), pod.uid());
-                    cx.notice(Notice::PodGone { pod, created, deadline });
+                if let Some((gone, created)) = gone.zip(pod.created()) {
+                    let named = Some(Named { name: pod.name().to_owned(), uid: pod.uid().to_owned(), created });
+                    cx.notice(Notice::PodGone { pod: Gone { named, ..gone }, was_deleted: pod.gone_by().is_some() });
                 }
             }
             Input::Inspect(key) => leader.iter_mut().for_each(|it| it.inspect(&Arc::new(key.clone()), now.time)),
@@ -113,7 +123,7 @@ impl Engine {
             Input::Replied(action, outcome) => {
                 // Also when its term is over.
                 if let Some(outcome) = outcome.clone() {
-                    cx.notice(Notice::Acted(Box::new(action.due.clone()), action.change.clone(), outcome));
+                    cx.notice(Notice::Acted(Box::new(action.due.clone()), Box::new(action.change.clone()), outcome));
                 }
                 if let Some(leader) = leader.as_mut().filter(|leader| leader.term() == action.term) {
                     leader.settle(cx, *action, outcome);
@@ -152,6 +162,8 @@ impl Engine {
     pub fn backlog(&self, now: Timestamp) -> Backlog<'_> {
         let Some(leader) = &self.leader else { return Backlog::default() };
         let mut backlog = Backlog { in_flight: leader.ledger.in_flight(), ..Backlog::default() };
+        backlog.braked =
+            [(CLUSTER, 0)].into_iter().chain(leader.ledger.brake.scopes().map(|scope| (scope, 1))).collect();
         for (owner, id, entry) in self.index.all_due() {
             let Some(reason) = entry.untouchable.or_else(|| leader.reason(owner, id)) else { continue };
             *backlog.blocked.entry((&owner.namespace, reason)).or_default() += 1;

@@ -23,7 +23,7 @@ impl PendingActions {
 
     pub fn add(&mut self, action: ReservedAction) {
         self.waiting.push((self.last.number + 1, action));
-        self.last.text.clear();
+        self.last.books.ledger = None;
         self.ledger_changed();
     }
 
@@ -33,9 +33,9 @@ impl PendingActions {
 
     /// The ledger, if it differs from the last draft.
     pub fn next_draft(&mut self, ledger: &Ledger) -> Option<Draft> {
-        let text = std::mem::take(&mut self.ledger_changed).then(|| ledger.encode())?;
-        (text != self.last.text).then(|| {
-            self.last = Draft { term: self.last.term, number: self.last.number + 1, text };
+        let books = std::mem::take(&mut self.ledger_changed).then(|| ledger.books())?;
+        (books != self.last.books).then(|| {
+            self.last = Draft { term: self.last.term, number: self.last.number + 1, books };
             self.last.clone()
         })
     }

@@ -2,19 +2,22 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use jiff::Timestamp;
-
 use super::action::{Change, DuePod, Outcome, ReservedAction};
-use super::index::{Index, PodId, Source};
-use super::ledger::{LedgerError, Limits};
+use super::index::{Gone, Index, PodId, Source};
+use super::ledger::{BrakeNews, LedgerError, Limits};
 use crate::decision::{Reason, Refusal, Verdict, Workload};
 use crate::election::{Draft, Tenure};
 use crate::objects::{Labels, Object, Reference};
-use crate::{lifetime::Rules, owners::OwnerKey, time::Now};
+use crate::{
+    lifetime::Rules,
+    owners::{Operator, OwnerKey},
+    time::Now,
+};
 
 #[derive(Debug, Clone)]
 pub struct Config {
     pub rules: Arc<Rules>,
+    pub operators: Arc<[Operator]>,
     pub limits: Limits,
     pub renew_deadline: Duration,
     pub mode: Mode,
@@ -85,14 +88,23 @@ pub enum Facts {
 }
 
 /// One value feeds the log line, the Event and the metric.
-#[derive(Debug)]
 pub enum Notice {
-    Acted(Box<DuePod>, Change, Outcome),
+    Acted(Box<DuePod>, Box<Change>, Outcome),
     DryRun(Box<DuePod>),
-    Held { regarding: Reference, reason: Reason, pod: Option<String>, detail: Option<String> },
+    Held {
+        regarding: Reference,
+        reason: Reason,
+        pod: Option<String>,
+        detail: Option<String>,
+    },
     InvalidAnnotation(Reference, Arc<str>),
-    PodGone { pod: Reference, created: Timestamp, deadline: Timestamp },
+    /// Unless it was seen being deleted, it may only have lost the labels that `--selector` asks for.
+    PodGone {
+        pod: Gone,
+        was_deleted: bool,
+    },
     LedgerUnusable(LedgerError),
+    Brake(BrakeNews),
 }
 
 /// What the engine lends its parts for the length of one input.

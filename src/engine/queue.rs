@@ -13,7 +13,9 @@ use crate::{owners::OwnerKey, time::Moment};
 
 const READS_BY_TURN: usize = 4;
 const READS_PER_LANE: usize = 2;
-const LANES: [Lane; 3] = [Lane::Follow, Lane::Recheck, Lane::Inspect];
+/// One at most for each namespace.
+const RETRIES: usize = 8;
+const LANES: [Lane; 4] = [Lane::Follow, Lane::Recheck, Lane::Retry, Lane::Inspect];
 
 type Key = Arc<OwnerKey>;
 
@@ -24,7 +26,7 @@ pub struct WorkQueue {
     parents: HashMap<Key, Key>,
     // These three list the items by their state.
     pub turns: Turns,
-    sleeping: [BTreeSet<(Timestamp, Key)>; 3],
+    sleeping: [BTreeSet<(Timestamp, Key)>; 4],
     reading: Vec<(Key, Origin)>,
 }
 
@@ -100,6 +102,17 @@ impl WorkQueue {
         lanes.chain(turns.filter(|time| *time > now)).min()
     }
 
+    /// Has the sleeping workloads that pass this test reconciled at once.
+    pub fn wake(&mut self, test: impl Fn(&Tracked) -> bool, now: Timestamp) {
+        let sleepers = self.iter().filter(|(_, _, tracked)| test(tracked)).map(|(key, state, _)| (key.clone(), state));
+        for (key, state) in sleepers.collect::<Vec<_>>() {
+            let state =
+                if let WorkloadState::Sleeping(lane, _) = state { WorkloadState::Sleeping(lane, now) } else { state };
+            let tracked = self.set(&key, state);
+            (tracked.pacing.changed, tracked.findings.can_start_at) = (true, Some(now));
+        }
+    }
+
     pub fn demand(&self, namespace: &str) -> Demand {
         demand(&self.reading, namespace)
     }
@@ -110,8 +123,10 @@ impl WorkQueue {
     }
 
     fn first_asleep(&self, lane: Lane) -> Option<&(Timestamp, Key)> {
-        let running = self.reading.iter().filter(|(_, origin)| *origin == Origin::Lane(lane)).count();
-        self.sleeping[lane as usize].first().filter(|_| running < READS_PER_LANE)
+        let running = || self.reading.iter().filter(|(_, origin)| *origin == Origin::Lane(lane));
+        let is_free = |key: &Key| lane != Lane::Retry || running().all(|(other, _)| other.namespace != key.namespace);
+        let most = if lane == Lane::Retry { RETRIES } else { READS_PER_LANE };
+        (running().count() < most).then(|| self.sleeping[lane as usize].iter().find(|(_, key)| is_free(key)))?
     }
 
     fn unlist(&mut self, key: &Key) -> Option<Tracked> {

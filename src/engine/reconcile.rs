@@ -9,6 +9,7 @@ use super::ledger::{Denial, Ledger};
 use super::protocol::{Context, Effect, Mode};
 use super::{announce, index::pod_id, pending::PendingActions, queue::WorkQueue, state::WorkloadState, turns::Place};
 use crate::decision::requests;
+use crate::decision::{Action, Braking, Refusal};
 use crate::decision::{Decision, Method, Nature, Reason, Situation, Step, Verdict, Workload, forecast, hold_request};
 use crate::{owners::OwnerKey, time::Moment};
 
@@ -25,9 +26,11 @@ impl Reconcile<'_> {
     pub fn run(mut self, cx: &mut Context, read_at: Timestamp) {
         let (mode, workload) = (cx.config.mode, self.workload);
         let history = self.ledger.observe(workload, read_at);
-        let refusal = self.queue.tracked(self.key).and_then(|it| Some(it.findings.refused.as_ref()?.1.clone()));
+        let refused = self.queue.find(self.key).into_iter().flat_map(|(_, _, tracked)| &tracked.findings.refused);
+        let refusals: Vec<_> = refused.map(|it| it.refusal.clone()).filter(|it| still_applies(it, workload)).collect();
+        let (sibling, braking) = (self.ledger.sibling(workload), self.braking(cx.now.time));
         let situation = Situation::new(workload, &history, cx.config.limits.pace, cx.now.time);
-        let situation = Situation { refusal: refusal.as_ref(), ..situation };
+        let situation = Situation { refusals: &refusals, sibling, braking, ..situation };
         let mut decisions = if mode == Mode::Act { situation.decide() } else { forecast(situation) };
         let (reserved, denied) =
             if mode == Mode::DryRun { (0, None) } else { self.reserve(cx, situation, &mut decisions) };
@@ -35,10 +38,18 @@ impl Reconcile<'_> {
         let tracked = self.queue.set(self.key, WorkloadState::Acting(reserved, denied));
         let findings = &mut tracked.findings;
         findings.reasons = decisions.iter().map(|it| (pod_id(&it.pod.uid), shown_reason(it.verdict, mode))).collect();
-        findings.changes_at = situation.changes_at(&decisions);
+        findings.refused.retain(|it| still_applies(&it.refusal, workload) && !decisions.is_empty());
+        findings.group = sibling.map(|_| workload.group.unwrap_or(self.key.id));
+        findings.suits_a_trial = decisions
+            .iter()
+            .any(|it| matches!(it.verdict, Verdict::Hold(method, Reason::Braked) if situation.suits_a_trial(method)));
+        let trial = self
+            .ledger
+            .brake
+            .next_trial(&self.key.namespace)
+            .filter(|time| findings.suits_a_trial && *time > cx.now.time);
+        findings.changes_at = situation.changes_at(&decisions).into_iter().chain(trial).min();
         findings.can_start_at = situation.can_start_at(&decisions).filter(|_| mode == Mode::Act);
-        let stands = |reason| decisions.iter().any(|it| it.verdict.reason().or(it.verdict.overruled()) == Some(reason));
-        findings.refused.take_if(|(_, refusal)| !stands(refusal.reason));
         match mode {
             Mode::Act => announce::decisions(cx, tracked, workload, &decisions),
             Mode::DryRun => announce::dry_run(cx, tracked, workload, &decisions),
@@ -50,6 +61,22 @@ impl Reconcile<'_> {
         }
     }
 
+    /// A trial in a namespace that has a failure would say little about the cluster.
+    fn braking(&self, now: Timestamp) -> Braking {
+        let (brake, namespace) = (&self.ledger.brake, &self.key.namespace);
+        let has_a_better = || {
+            let mut suited = self.queue.iter().filter(|(_, _, tracked)| tracked.findings.suits_a_trial);
+            brake.holds_the_cluster()
+                && brake.has_failure_in(namespace)
+                && suited.any(|(key, ..)| !brake.has_failure_in(&key.namespace))
+        };
+        match brake.next_trial(namespace) {
+            None => Braking::Off,
+            Some(time) if time <= now && !has_a_better() => Braking::AllowsTrial,
+            Some(_) => Braking::On,
+        }
+    }
+
     /// Returns how many actions are to be sent, and the place in line for what the limits leave undone.
     fn reserve(&mut self, cx: &Context, situation: Situation, decisions: &mut [Decision]) -> (usize, Option<Place>) {
         let (now, workload, namespace) = (cx.now, self.workload, &*self.key.namespace);
@@ -57,10 +84,11 @@ impl Reconcile<'_> {
         let others = self.queue.demand(namespace);
         let one_only =
             sends && requests.len() > 1 && self.queue.others_wait_for_a_turn(self.ledger, namespace, now.time);
+        let contended = self.queue.find(self.key).is_some_and(|(_, _, tracked)| tracked.findings.contended);
         let (mut reserved, mut denied) = (0, None);
         for request @ (position, method) in requests {
             let decision = decisions[position];
-            let step = Step::of(method, decision.pod, workload, situation.history, now.time);
+            let step = Step::of(method, decision.pod, workload, situation.history.awaited_ready(), now.time);
             let window = now.time..now.latest.plus(cx.config.renew_deadline);
             let permit = match one_only && reserved > 0 {
                 true => Err(Denial::Limit),
@@ -72,7 +100,7 @@ impl Reconcile<'_> {
                     reserved += 1;
                     let due = DuePod::new(workload, decision);
                     self.pending.add(ReservedAction {
-                        change: Change::of(workload, &due.pod, step.as_ref()),
+                        change: Change::of(workload, &due.pod, step.as_ref(), contended),
                         due,
                         key: self.key.clone(),
                         permit,
@@ -81,7 +109,7 @@ impl Reconcile<'_> {
                     });
                 }
                 Err(denial) => {
-                    let needs_slot = method.awaits_replacement() && !self.ledger.holds_slot(self.key);
+                    let needs_slot = step.as_ref().is_some_and(Step::needs_slot) && !self.ledger.holds_slot(self.key);
                     let place = Place { deadline: decision.pod.deadline().unwrap_or(Timestamp::MAX), needs_slot };
                     denied = denied.or((sends && denial == Denial::Limit).then_some(place));
                     hold_request(decisions, request, Reason::RateLimited);
@@ -92,9 +120,17 @@ impl Reconcile<'_> {
     }
 }
 
+/// A new pod of the same name has not been refused.
+fn still_applies(refusal: &Refusal, workload: &Workload) -> bool {
+    refusal.action == Action::Restart || workload.pods.iter().any(|pod| pod.uid == refusal.uid && pod.gone_by.is_none())
+}
+
 /// Judged as if they were due now, but without what passes by itself, which says nothing about a later day.
 fn not_yet_due<'a>(situation: Situation<'a, '_>) -> impl Iterator<Item = Decision<'a>> {
-    let (all, now) = (forecast(Situation { horizon: Timestamp::MAX, ..situation }), situation.now);
+    let (all, now) = (
+        forecast(Situation { horizon: Timestamp::MAX, sibling: None, braking: Braking::Off, ..situation }),
+        situation.now,
+    );
     all.into_iter().filter(move |decision| !decision.pod.is_due(now)).map(|decision| match decision.verdict {
         Verdict::Hold(method, reason) if matches!(reason.profile().nature, Nature::Underway | Nature::Waiting) => {
             Decision { verdict: Verdict::Act(method), ..decision }
@@ -108,7 +144,7 @@ fn shown_reason(verdict: Verdict, mode: Mode) -> Reason {
     match verdict {
         Verdict::Hold(_, reason) | Verdict::Leave(reason) => reason,
         Verdict::Act(_) if mode == Mode::DryRun => Reason::ReportOnly,
-        Verdict::Act(Method::Restart) => Reason::RolloutInProgress,
+        Verdict::Act(Method::Restart | Method::TakeBack) => Reason::RolloutInProgress,
         Verdict::Act(_) => Reason::Terminating,
     }
 }

@@ -6,7 +6,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 
 use super::{action::Change, index::PodId, turns::Place};
-use crate::decision::{Reason, Refusal};
+use crate::decision::{Action, MAX_REFUSALS, Reason, Refusal};
 use crate::{owners::OwnerKey, time::Moment};
 
 /// For what only a change to a pod can alter, which the watch reports anyway.
@@ -32,6 +32,8 @@ pub enum Lane {
     Follow,
     /// Something held it back.
     Recheck,
+    /// A request for it failed, and the next may hang.
+    Retry,
     /// Nothing is due, but its template is to be read.
     Inspect,
 }
@@ -70,11 +72,25 @@ pub struct Tracked {
 pub struct Findings {
     /// Why each due pod is still there.
     pub reasons: BTreeMap<PodId, Reason>,
-    pub refused: Option<(Change, Refusal)>,
+    /// The one that has gone longest without a probe is first.
+    pub refused: Vec<Refused>,
+    /// Its last patch lost against another write.
+    pub contended: bool,
+    /// Set while another workload of this group keeps it waiting.
+    pub group: Option<u64>,
+    /// It is held by the brake, and could serve as its trial.
+    pub suits_a_trial: bool,
     /// When time alone changes a verdict.
     pub changes_at: Option<Timestamp>,
     /// From when an action could start without anybody's help.
     pub can_start_at: Option<Timestamp>,
+}
+
+pub struct Refused {
+    pub change: Change,
+    pub refusal: Refusal,
+    /// When a real request last got this answer.
+    pub since: Timestamp,
 }
 
 #[derive(Default)]
@@ -91,18 +107,41 @@ impl Tracked {
     /// Returns the earliest time for the reconcile that a change to a pod calls for.
     pub fn nudge(&mut self) -> Timestamp {
         self.pacing.changed = true;
-        if self.findings.refused.is_none() {
+        if self.findings.refused.is_empty() {
             self.pacing.rests = 0;
         }
         self.pacing.not_before
     }
 
-    /// Returns whether to read the workload even if a probe shows that the refusal stands.
-    pub fn begin_read(&mut self, now: Timestamp) -> bool {
+    /// Returns what to probe, and whether to read the workload even if the refusal stands.
+    pub fn begin_read(&mut self, origin: Origin, timeout: Duration, now: Timestamp) -> (Option<Change>, bool) {
         let Self { pacing, findings, .. } = self;
-        pacing.probes = if findings.refused.is_some() { pacing.probes + 1 } else { 0 };
-        let is_news = std::mem::take(&mut pacing.changed) || findings.changes_at.is_some_and(|time| time <= now);
-        is_news || pacing.probes.is_multiple_of(PROBES_PER_READ)
+        // A webhook that moves a pod by itself does nothing on a dry run, so a real eviction has to follow in time.
+        let lapsed = findings
+            .refused
+            .extract_if(.., |it| it.refusal.action == Action::Evict && it.since.plus(timeout) <= now)
+            .count();
+        // A probe can hang, so it stays out of the lanes that healthy workloads depend on.
+        let may_probe = matches!(origin, Origin::Lane(Lane::Recheck | Lane::Retry));
+        let probe = findings.refused.first().filter(|_| may_probe).map(|refused| refused.change.clone());
+        pacing.probes = if probe.is_some() { pacing.probes + 1 } else { 0 };
+        let is_time = findings.can_start_at.is_some() || findings.changes_at.is_some_and(|time| time <= now);
+        (
+            probe,
+            std::mem::take(&mut pacing.changed)
+                || lapsed > 0
+                || is_time
+                || pacing.probes.is_multiple_of(PROBES_PER_READ),
+        )
+    }
+
+    pub fn probed(&mut self, answer: Option<Refusal>) {
+        let mut probed = self.findings.refused.remove(0);
+        if let Some(refusal) = answer {
+            self.pacing.changed |= refusal.reason != probed.refusal.reason;
+            probed.refusal = refusal;
+            self.findings.refused.push(probed);
+        }
     }
 
     pub fn wake_at(&mut self, now: Timestamp, lane: Lane, quiet: bool) -> Timestamp {
@@ -118,14 +157,27 @@ impl Tracked {
 
 impl Findings {
     pub fn is_empty(&self) -> bool {
-        self.reasons.is_empty() && self.refused.is_none()
+        self.reasons.is_empty() && self.refused.is_empty()
     }
 
-    pub fn refuse(&mut self, change: Change, refusal: Refusal) {
-        let last = self.refused.as_ref().map(|(_, last)| last.reason);
-        let passing = self.reasons.values_mut().filter(|reason| reason.is_routine() || Some(**reason) == last);
-        passing.for_each(|reason| *reason = refusal.reason);
-        (self.can_start_at, self.refused) = (None, Some((change, refusal)));
+    pub fn refuse(&mut self, refused: Refused) {
+        self.reasons
+            .values_mut()
+            .filter(|reason| reason.is_routine())
+            .for_each(|reason| *reason = refused.refusal.reason);
+        self.can_start_at = None;
+        self.refused
+            .retain(|it| (it.refusal.action, &it.refusal.uid) != (refused.refusal.action, &refused.refusal.uid));
+        self.refused.truncate(MAX_REFUSALS);
+        self.refused.push(refused);
+    }
+
+    pub fn holds_for(&self, reason: Reason) -> bool {
+        self.reasons.values().any(|own| *own == reason)
+    }
+
+    pub fn has_passing_trouble(&self) -> bool {
+        self.refused.iter().any(|refused| !refused.refusal.firm)
     }
 }
 

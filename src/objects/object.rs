@@ -6,42 +6,30 @@ use std::{borrow::Cow, collections::BTreeMap};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use kube::core::{ApiResource, DynamicResourceScope};
-use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
+
+use super::lenient::lenient;
+use super::pod::{PodSpec, PodStatus};
+use super::trouble::Trouble;
 
 pub type Labels = BTreeMap<String, String>;
 
 pub static NO_LABELS: Labels = Labels::new();
 
-/// Any object's metadata, and a pod's status if the reply had it.
+/// Any object's metadata, and a pod's spec and status if the reply had them.
 #[derive(Debug, Clone, Default, Deserialize)]
 pub struct Object {
     #[serde(default, deserialize_with = "slim_metadata")]
     pub metadata: ObjectMeta,
     #[serde(default)]
-    status: PodStatus,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-struct PodStatus {
-    #[serde(deserialize_with = "lenient")]
-    phase: String,
-    #[serde(deserialize_with = "lenient")]
-    reason: String,
-    #[serde(deserialize_with = "lenient")]
-    conditions: Vec<Condition>,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-struct Condition {
-    r#type: String,
-    status: String,
+    pub spec: PodSpec,
+    #[serde(default)]
+    pub status: PodStatus,
 }
 
 impl From<ObjectMeta> for Object {
     fn from(metadata: ObjectMeta) -> Self {
-        Self { metadata, status: PodStatus::default() }
+        Self { metadata, ..Self::default() }
     }
 }
 
@@ -96,8 +84,8 @@ impl Object {
         self.status.phase == "Succeeded" || self.status.phase == "Failed"
     }
 
-    pub fn is_ready(&self) -> bool {
-        self.status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True")
+    pub fn trouble(&self) -> Option<Trouble> {
+        self.status.trouble(self.name(), || self.spec.repels(self.labels()))
     }
 
     pub fn was_evicted_by_kubelet(&self) -> bool {
@@ -141,17 +129,6 @@ fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
         owner_references: slim.owner_references,
         ..ObjectMeta::default()
     })
-}
-
-/// One odd field must not fail the page of a list that it came in.
-fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum Field<T> {
-        Expected(T),
-        Odd(IgnoredAny),
-    }
-    Ok(if let Field::Expected(value) = Field::deserialize(deserializer)? { value } else { T::default() })
 }
 
 impl kube::Resource for Object {

@@ -14,6 +14,7 @@ impl<'a> Resource<'a> {
     pub const PODS: Self = Self::new("v1", "pods");
     pub const NAMESPACES: Self = Self::new("v1", "namespaces");
     pub const BUDGETS: Self = Self::new("policy/v1", "poddisruptionbudgets");
+    pub const REVISIONS: Self = Self::new("apps/v1", "controllerrevisions");
     pub const LEASES: Self = Self::new("coordination.k8s.io/v1", "leases");
     pub const EVENTS: Self = Self::new("events.k8s.io/v1", "events");
 

@@ -9,6 +9,7 @@ pub static KIND: OwnerKind = OwnerKind {
     child: Some("ReplicaSet"),
     facts,
     revision: |pod| pod.controller().map(|set| &set.uid),
+    revision_name: |owner, _| Some(revision_number(owner)?.to_string()),
     latest_revision,
     ..USUAL
 };

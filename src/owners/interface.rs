@@ -1,11 +1,13 @@
 //! What a kind of owner tells the rest of the program.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde::Deserialize;
 
 use super::object::{OwnerObject, RESTARTED_AT};
-use crate::objects::{Object, Resource};
+use crate::objects::{Object, Resource, Trouble};
 
 pub struct OwnerKind {
     pub name: &'static str,
@@ -21,10 +23,14 @@ pub struct OwnerKind {
     /// A pod's place, counted from the first, as a partition is.
     pub ordinal: fn(&OwnerObject, &Object) -> Option<u32>,
     pub revision: fn(&Object) -> Option<&String>,
+    /// What `kubectl rollout history` or `kubectl get controllerrevisions` calls the revision of this pod.
+    pub revision_name: fn(&OwnerObject, &Object) -> Option<String>,
     /// From the owner and its children. None if no pod can be outdated, and `NO_POD_YET` if all are.
     pub latest_revision: for<'a> fn(&'a OwnerObject, &[&'a OwnerObject]) -> Option<&'a str>,
     /// For an owner whose status names no revision: whether this pod is known to have the latest.
     pub shows_latest: fn(&OwnerObject, &Object) -> bool,
+    /// Whether only its ControllerRevisions tell which that is.
+    pub needs_revisions: fn(&OwnerObject) -> bool,
 }
 
 pub const NO_POD_YET: &str = "-";
@@ -40,12 +46,15 @@ pub const USUAL: OwnerKind = OwnerKind {
     facts: OwnerFacts::usual,
     ordinal: |_, _| None,
     revision: |pod| pod.labels().get("controller-revision-hash"),
+    revision_name: |_, _| None,
     latest_revision: |_, _| None,
     shows_latest: |_, _| false,
+    needs_revisions: |_| false,
 };
 
 #[derive(Debug, Clone)]
 pub struct OwnerFacts {
+    pub generation: i64,
     pub resource_version: String,
     pub wanted: u32,
     pub observed: bool,
@@ -55,9 +64,12 @@ pub struct OwnerFacts {
     pub in_place: bool,
     /// Its rollout neither replaces an unready old pod nor moves past it.
     pub stops_at_unready: bool,
-    /// It creates no pod above one that is not running.
-    pub ordered: bool,
-    pub has_controller: bool,
+    /// A pod that is stuck terminating is on a node that it no longer has to serve.
+    pub excuses_stuck_pods: bool,
+    pub min_ready: Duration,
+    /// Why its controller could not create a pod.
+    pub refused_creation: Option<Trouble>,
+    pub has_annotations: bool,
     pub restarted_at: Option<String>,
 }
 
@@ -72,7 +84,9 @@ pub enum Update {
 
 impl OwnerFacts {
     pub fn usual(owner: &OwnerObject) -> Self {
+        let failure = owner.status.conditions.iter().find(|it| it.reason == "FailedCreate" && it.status == "True");
         Self {
+            generation: owner.head.metadata.generation.unwrap_or(0),
             resource_version: owner.head.metadata.resource_version.clone().unwrap_or_default(),
             wanted: owner.replicas(),
             observed: owner.status.observed_generation >= owner.head.metadata.generation.unwrap_or(0),
@@ -80,8 +94,10 @@ impl OwnerFacts {
             update: Update::Never,
             in_place: false,
             stops_at_unready: false,
-            ordered: false,
-            has_controller: owner.head.controller().is_some(),
+            excuses_stuck_pods: false,
+            min_ready: Duration::from_secs(owner.spec.min_ready_seconds.into()),
+            refused_creation: failure.map(|condition| Trouble::not_created(&condition.message)),
+            has_annotations: !owner.spec.template.annotations().is_empty(),
             restarted_at: owner.spec.template.annotations().get(RESTARTED_AT).cloned(),
         }
     }

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Deserialize;
 
-use crate::objects::{Object, metadata_only};
+use crate::objects::{Condition, Object, metadata_only};
 
 pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
@@ -15,6 +15,9 @@ pub struct OwnerObject {
     pub spec: Spec,
     #[serde(default)]
     pub status: Status,
+    /// The hash of its latest ControllerRevision, if those were read.
+    #[serde(skip)]
+    pub latest_hash: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -26,7 +29,7 @@ pub struct Spec {
     pub paused: bool,
     #[serde(alias = "updateStrategy")]
     pub strategy: Strategy,
-    pub pod_management_policy: String,
+    pub min_ready_seconds: u32,
     pub ordinals: Ordinals,
 }
 
@@ -55,6 +58,7 @@ pub struct RollingUpdate {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub observed_generation: i64,
+    pub conditions: Vec<Condition>,
     pub update_revision: String,
     pub desired_number_scheduled: u32,
     pub current_number_scheduled: u32,

@@ -8,6 +8,7 @@ pub static KIND: OwnerKind = OwnerKind {
     restartable: true,
     facts,
     ordinal: |set, pod| pod.name().rsplit('-').next()?.parse::<u32>().ok()?.checked_sub(set.spec.ordinals.start),
+    revision_name: |set, _| Some(set.status.update_revision.clone()),
     latest_revision: |set, _| Some(&set.status.update_revision),
     ..USUAL
 };
@@ -18,7 +19,6 @@ fn facts(set: &OwnerObject) -> OwnerFacts {
         update: Update::of(set, stated.map_or(1, |value| scaled(value, set.replicas(), false)), 0),
         in_place: true,
         stops_at_unready: true,
-        ordered: set.spec.pod_management_policy != "Parallel",
         ..OwnerFacts::usual(set)
     }
 }

@@ -91,6 +91,11 @@ fn row(Prospects { workload, decisions }: &Prospects, now: Timestamp) -> Option<
             .obstacle()
             .filter(|obstacle| *obstacle != Obstacle::NoWorkload)
             .map(|obstacle| format!("no restart: {obstacle}")),
+        workload
+            .operated
+            .as_ref()
+            .filter(|_| next.verdict.action() == Some(Action::Restart))
+            .map(|it| format!("by the operator of {}", it.resource)),
         gap.map(|gap| format!("gap in service: {gap}")),
     ];
     let style = match next.verdict.reason().filter(|reason| !reason.is_routine()) {

@@ -7,7 +7,10 @@ use serde::Serialize;
 
 use crate::decision::{Action, Decision, Pod, Verdict, Workload};
 use crate::engine::{Effect, Engine, Facts, Input, Reading, pod_id};
-use crate::{election::Tenure, time::Now};
+use crate::{
+    election::{Books, Tenure},
+    time::Now,
+};
 
 pub struct Snapshot<'a> {
     pub now: Timestamp,
@@ -37,10 +40,10 @@ pub struct Item<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    /// Lets an engine that has seen these pods lead for one instant. Without the controller's ledger, its cooldowns,
+    /// Lets an engine that has seen these pods lead for one instant. Without the controller's books, its brake, cooldowns,
     /// stalls and spent limits do not show.
-    pub fn judge(mut engine: Engine, workloads: &'a [Workload], ledger: Option<&str>, now: Now) -> Self {
-        let tenure = Tenure::alone(ledger.map(Into::into), 0);
+    pub fn judge(mut engine: Engine, workloads: &'a [Workload], books: Books, now: Now) -> Self {
+        let tenure = Tenure::alone(books, 0);
         let mut positions = HashMap::new();
         for (position, Workload { key, children, .. }) in workloads.iter().enumerate() {
             positions.extend(children.iter().map(|(child, _)| child).chain([key]).map(|key| (key, position)));

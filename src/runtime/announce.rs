@@ -4,18 +4,22 @@ use jiff::Timestamp;
 
 use crate::cluster::events::{Event, EventReason::*};
 use crate::decision::{Action, Method, Nature};
-use crate::engine::{DuePod, Notice, Outcome};
+use crate::election::BRAKE;
+use crate::engine::{BrakeNews, CLUSTER, Change, DuePod, Gone, Notice, Outcome};
+use crate::objects::Reference;
 use crate::telemetry::Metrics;
 use crate::time::{Moment, brief};
 
 const KEEP: &str = "To keep pods longer, raise their lifetime.";
+const STALLS: &str = "Nothing needs doing unless the rollout stalls.";
+const NO_ROOM: &str = "A new pod has no room beside the old ones, so those go one at a time where that leaves one.";
 
-pub fn announce(notice: Notice, metrics: &Metrics, now: Timestamp) -> Option<Event> {
+pub fn announce(notice: Notice, metrics: &Metrics, lease: Option<Reference>, now: Timestamp) -> Option<Event> {
     match notice {
         Notice::Acted(due, change, outcome) => {
             metrics.count_action(change.action(), result_of(&outcome), &change.target().namespace);
             log_action(&due, Some(&outcome), now);
-            return matches!(outcome, Outcome::Accepted).then(|| event_of(*due, now));
+            return matches!(outcome, Outcome::Accepted).then(|| event_of(*due, &change, now));
         }
         Notice::DryRun(due) => log_action(&due, None, now),
         Notice::Held { regarding, reason, pod, detail } => {
@@ -37,10 +41,8 @@ pub fn announce(notice: Notice, metrics: &Metrics, now: Timestamp) -> Option<Eve
             let (note, occasion) = (problem.to_string(), problem.to_string());
             return Some(Event { reason: InvalidLifetime, regarding, warning: true, note, occasion });
         }
-        Notice::PodGone { pod, created, deadline } => {
-            let (age, late) = (brief(now.after(created)), brief(now.after(deadline)));
-            tracing::info!(namespace = pod.namespace, pod = pod.name, uid = pod.uid, age, late, "pod gone");
-        }
+        Notice::PodGone { pod, .. } => log_gone(&pod, now),
+        Notice::Brake(news) => return brake(news, lease, now),
         Notice::LedgerUnusable(error) => {
             tracing::warn!(%error, "the ledger on the Lease cannot be used, so every limit counts as just spent");
         }
@@ -53,7 +55,7 @@ fn result_of(outcome: &Outcome) -> &'static str {
         Outcome::Accepted => "accepted",
         Outcome::Outdated => "outdated",
         Outcome::Refused(_) => "refused",
-        Outcome::Unknown(_) => "unknown",
+        Outcome::HandedOver(_) | Outcome::Unknown(_) => "unknown",
     }
 }
 
@@ -86,7 +88,11 @@ fn log_action(due: &DuePod, outcome: Option<&Outcome>, now: Timestamp) {
     }
 }
 
-fn event_of(DuePod { pod, owner, created, deadline, verdict }: DuePod, now: Timestamp) -> Event {
+fn event_of(
+    DuePod { pod, owner, created, deadline, verdict, revision }: DuePod,
+    change: &Change,
+    now: Timestamp,
+) -> Event {
     let age = brief(now.after(created));
     let why = deadline.map(|deadline| format!("pod {} is {age} old and its deadline is {deadline}", pod.name));
     let why = why.unwrap_or(format!("the kubelet evicted pod {}", pod.name));
@@ -99,8 +105,47 @@ fn event_of(DuePod { pod, owner, created, deadline, verdict }: DuePod, now: Time
             "Deleted under --force-after",
             format!("It was held by {held}: {}.", held.profile().advice),
         ),
-        _ => (LifetimeRestart, "Restarted", "Nothing needs doing unless the rollout stalls.".to_owned()),
+        Some(Method::TakeBack) => (LifetimeRestart, "Took the restart back", NO_ROOM.to_owned()),
+        _ if *change.target() != owner || revision.is_none() => {
+            (LifetimeRestart, "Restarted", format!("The operator of {} was asked to do it.", change.target()))
+        }
+        _ => (
+            LifetimeRestart,
+            "Restarted",
+            format!("The new revision is a copy of revision {}. {STALLS}", revision.unwrap_or_default()),
+        ),
     };
     let (regarding, note) = (if reason == LifetimeRestart { owner } else { pod }, format!("{done}: {why}. {more}"));
     Event { reason, regarding, warning: reason == LifetimeForced, note, occasion: now.to_string() }
+}
+
+pub fn log_gone(Gone { owner, deadline, named }: &Gone, now: Timestamp) {
+    let (pod, uid) = named.as_ref().map(|named| (&named.name, &named.uid)).unzip();
+    let (age, late) = (named.as_ref().map(|named| brief(now.after(named.created))), brief(now.after(*deadline)));
+    tracing::info!(namespace = &*owner.namespace, pod, uid, owner = %owner.reference(""), age, late, "pod gone");
+}
+
+fn brake(news: BrakeNews, lease: Option<Reference>, now: Timestamp) -> Option<Event> {
+    let place = |scope: &str| if scope == CLUSTER { "the cluster".to_owned() } else { format!("namespace {scope}") };
+    let (reason, note) = match news {
+        BrakeNews::Engaged { scope, failed } => {
+            tracing::error!(namespace = scope, failed, "brake engaged");
+            let effect = "No ready pod is taken down there until new pods start again";
+            (BrakeEngaged, format!("The brake holds {}. Failed: {failed}. {effect}.", place(&scope)))
+        }
+        BrakeNews::Released { scope, failed, because } => {
+            tracing::info!(namespace = scope, failed, because, "brake released");
+            (
+                BrakeReleased,
+                format!("The brake has let go of {}, since {because}. Had failed: {failed}.", place(&scope)),
+            )
+        }
+        BrakeNews::Unreadable => {
+            let Reference { namespace, name, .. } = lease.as_ref()?;
+            let fix = format!("kubectl -n {namespace} annotate lease {name} {BRAKE}-");
+            tracing::error!(fix, "brake engaged: its record on the Lease cannot be read");
+            (BrakeEngaged, format!("The brake holds the cluster, since its record cannot be read. To clear it: {fix}"))
+        }
+    };
+    Some(Event { reason, regarding: lease?, warning: reason == BrakeEngaged, occasion: format!("{now} {note}"), note })
 }

@@ -10,12 +10,15 @@ use tokio::task::JoinSet;
 use crate::cluster::events::{Event, EventReason, Events};
 use crate::cluster::lease::{LeaseApi, is_conflict};
 use crate::cluster::{ApiError, Clock};
-use crate::election::{Draft, Elector, Next, Tenure, Write};
+use crate::election::{Books, Draft, Elector, Next, Tenure, Write};
+use crate::objects::Reference;
 use crate::{settings::Election, telemetry::Telemetry, text::printable, time::Now};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Standing {
     tenure: Option<Tenure>,
+    /// For Events.
+    pub lease: Option<Reference>,
     /// Another holder that was seen to renew.
     pub live_rival: Option<String>,
     /// Attempts at the Lease have kept failing for longer than it lasts.
@@ -100,7 +103,7 @@ impl Leadership {
 async fn lead_alone(mut wishes: watch::Receiver<Wish>, standing: watch::Sender<Standing>) {
     while wishes.changed().await.is_ok() {
         let stored = wishes.borrow().draft.number;
-        standing.send_modify(|standing| standing.tenure = Some(Tenure::alone(None, stored)));
+        standing.send_modify(|standing| standing.tenure = Some(Tenure::alone(Books::default(), stored)));
     }
 }
 
@@ -195,13 +198,12 @@ impl Candidate {
     fn publish(&mut self) {
         let tenure = self.elector.tenure(self.now().uptime).cloned();
         let mut standing = self.standing.borrow().clone();
-        let term = |tenure: &Option<Tenure>| tenure.as_ref().map(|tenure| tenure.term);
-        if term(&tenure) != term(&standing.tenure) {
+        if tenure.is_some() != standing.tenure.is_some() {
             self.report_change(tenure.is_some());
         }
         let record = self.elector.record();
-        let rival = record.holder().filter(|_| tenure.is_none());
-        let renewal = rival.map(|holder| (printable(holder, 200), record.spec.renew_time.clone()));
+        standing.lease = Some(self.lease.reference(record));
+        let renewal = self.elector.rival().map(|holder| (printable(holder, 200), record.spec.renew_time.clone()));
         if let Some((holder, _)) = renewal.as_ref().filter(|_| renewal != self.seen.last_renewal) {
             if self.seen.last_renewal.as_ref().is_none_or(|(last, _)| last != holder) {
                 tracing::info!(lease = %self.lease, holder, "standing by");

@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::task::JoinSet;
 
-use super::{announce::announce, election::Leadership};
-use crate::cluster::{Connection, WorkloadReader, act, events::Events};
-use crate::engine::{Effect, Input};
+use super::{announce::announce, announce::log_gone, election::Leadership};
+use crate::cluster::{Collection, Connection, WorkloadReader, act, events::Events};
+use crate::engine::{Effect, Input, Notice};
+use crate::objects::{Object, Resource};
 use crate::telemetry::Telemetry;
 
 pub struct Executor {
@@ -46,8 +47,19 @@ impl Executor {
                     Input::Replied(action, outcome)
                 });
             }
+            Effect::Notice(Notice::PodGone { pod, was_deleted: false }) if self.reader.has_selector() => {
+                tokio::spawn(async move {
+                    let Some(named) = &pod.named else { return };
+                    let (connection, place) = (connection.in_background(), Some(&*pod.owner.namespace));
+                    let found = Collection::new(&connection, Resource::PODS, place).get::<Object>(&named.name).await;
+                    if found.is_ok_and(|found| found.is_none_or(|found| found.uid() != named.uid)) {
+                        log_gone(&pod, connection.clock().now().time);
+                    }
+                });
+            }
             Effect::Notice(notice) => {
-                let event = announce(notice, &self.telemetry.metrics, connection.clock().now().time);
+                let lease = self.leadership.guard.standing().lease;
+                let event = announce(notice, &self.telemetry.metrics, lease, connection.clock().now().time);
                 event.into_iter().for_each(|event| self.events.send(event));
             }
             Effect::Judged(..) => {}

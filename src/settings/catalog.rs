@@ -3,7 +3,7 @@
 use clap::Arg;
 use serde::Deserialize;
 
-use super::{given::Written, policies::PolicyEntry};
+use super::{given::Written, owners::OwnerEntry, policies::PolicyEntry};
 
 pub struct Setting {
     heading: &'static str,
@@ -22,6 +22,7 @@ macro_rules! catalog {
         #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
         pub struct File {
             pub policies: Option<Vec<serde_saphyr::Spanned<PolicyEntry>>>,
+            pub owners: Option<Vec<serde_saphyr::Spanned<OwnerEntry>>>,
             $($($field: Written,)*)*
         }
 
@@ -55,6 +56,7 @@ catalog! {
         namespace_rate: "N/DURATION", "10/1m", "Per namespace: a burst of N, refilled over DURATION";
         max_in_flight: "N", "10", "Workloads being replaced at once; one namespace holds at most half";
         rollout_timeout: "DURATION", "15m", "Without progress for this long, a replacement is stalled";
+        max_stalled: "N", "3", "Failed replacements in a row that engage the brake; 0 turns it off";
         cooldown: "DURATION", "1m", "Least time between two rounds on one workload";
         api_qps: "N", "20", "Requests per second to the API server, the Lease aside";
     }

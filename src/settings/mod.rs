@@ -3,6 +3,7 @@
 mod catalog;
 mod file;
 mod given;
+mod owners;
 mod policies;
 mod sources;
 #[cfg(test)]
@@ -17,14 +18,16 @@ use given::SettingsError;
 use sources::Sources;
 pub use values::LogFormat;
 
-use crate::engine::{Config, Limits, MAX_IN_FLIGHT, Mode};
+use crate::engine::{Config, Limits, MAX_IN_FLIGHT, MAX_STALLED, Mode};
 use crate::lifetime::{Rules, Scope};
+use crate::owners::Operator;
 use crate::{decision::Pace, election::Timings};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub access: Access,
     pub rules: Arc<Rules>,
+    pub operators: Arc<[Operator]>,
     pub limits: Limits,
     pub api_qps: NonZeroU32,
     pub election: Election,
@@ -64,6 +67,8 @@ impl Settings {
                 in_cluster: sources.variable("REMOTE_EXEC").map(|given| given.parse(values::switch)).transpose()?,
             },
             rules: Arc::new(rules(&sources)?),
+            operators: owners::read(&sources.file.origin, sources.file.content.owners.as_deref().unwrap_or_default())?
+                .into(),
             limits: limits(&sources)?,
             api_qps: sources.get("api-qps", |text| values::number(text, 10_000))?,
             election: election(&sources)?,
@@ -74,15 +79,23 @@ impl Settings {
             log_format: sources.get("log-format", values::log_format)?,
             record: serde_json::json!(sources.used.take()),
         };
-        if let Some(policies) = sources.file.json.get("policies") {
-            settings.record["policies"] = policies.clone();
+        for (key, list) in sources.file.json.as_object().into_iter().flatten() {
+            if list[0].is_object() || key == "policies" {
+                settings.record[key] = list.clone();
+            }
         }
         Ok(settings)
     }
 
     pub fn engine(&self, mode: Mode) -> Config {
         let renew_deadline = self.election.timings.renew_deadline;
-        Config { rules: self.rules.clone(), limits: self.limits, renew_deadline, mode }
+        Config {
+            rules: self.rules.clone(),
+            operators: self.operators.clone(),
+            limits: self.limits,
+            renew_deadline,
+            mode,
+        }
     }
 
     pub fn uses_lease(&self) -> bool {
@@ -116,6 +129,7 @@ fn limits(sources: &Sources) -> Result<Limits, SettingsError> {
         max_per_run: sources.get("max-per-run", |text| values::number(text, 1_000_000))?.get(),
         namespace_rate: sources.get("namespace-rate", values::rate)?,
         max_in_flight: sources.get("max-in-flight", |text| values::number(text, MAX_IN_FLIGHT))?.get(),
+        max_stalled: sources.get("max-stalled", |text| values::count(text, MAX_STALLED))?,
         pace: Pace {
             rollout_timeout: sources.get("rollout-timeout", values::positive_span)?,
             cooldown: sources.get("cooldown", values::positive_span)?,

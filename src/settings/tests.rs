@@ -89,6 +89,14 @@ fn a_name_that_yaml_takes_for_a_number_or_a_switch_keeps_its_spelling() {
 }
 
 #[test]
+fn every_preset_reads() {
+    let names = ["cloudnative-pg", "eck", "strimzi", "crunchy", "prometheus-operator"];
+    let file = format!("owners:{}", names.map(|name| format!("\n- preset: {name}")).concat());
+    let operators = load("", &[], Some(&file)).unwrap().operators;
+    assert_eq!((operators.len(), operators[2].trigger.as_ref().unwrap().value.as_deref()), (8, Some("true")));
+}
+
+#[test]
 fn variables_that_kubernetes_adds_for_a_service_are_not_settings() {
     let links = [
         ("POD_REAPER_SERVICE_HOST", "10.0.0.7"),
@@ -136,6 +144,23 @@ fn a_bad_setting_is_named_with_its_source_and_a_right_value() {
             r#"line 1: namespaces: "Shop" has "Shop", which is no namespace name"#,
         ),
         (load("", &[], Some("policies:\n  name: a")), "line 2: this takes a list; start each item with a dash"),
+        (load("--max-stalled 41", &[], None), "from 0 to 40"),
+        (
+            load("", &[], Some("owners: [{preset: postgres}]")),
+            r#"line 1: preset: "postgres" is no preset; write one of cloudnative-pg"#,
+        ),
+        (load("", &[], Some("owners: [{preset: eck, path: /spec/a}]")), "a preset takes no other key"),
+        (load("", &[], Some("owners: [{preset: eck}, {preset: eck}]")), "has Elasticsearch twice"),
+        (load("", &[], Some("owners: [{apiVersion: a.io/v1, kind: A}]")), "either a path"),
+        (load("", &[], Some("owners: [{apiVersion: a.io/v1, kind: A, path: /spec/a}]")), "such as resource: databases"),
+        (
+            load("", &[], Some("owners: [{apiVersion: a.io/v1, kind: A, path: /metadata/annotations/a.io/b}]")),
+            "with ~1 for a slash",
+        ),
+        (
+            load("", &[], Some("owners: [{apiVersion: apps/v1, kind: Deployment, strategy: restart}]")),
+            "one of Kubernetes' own",
+        ),
         (load("", &[], Some("once")), "line 1: expected lines such as"),
         (
             load("", &[], Some("policies:\n- name: a\n  leadtime: 1h")),

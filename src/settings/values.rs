@@ -96,6 +96,17 @@ pub fn identity(text: &str) -> Parsed<String> {
         .ok_or("is no identity; write up to 128 characters without spaces, such as reaper-1".to_owned())
 }
 
+pub fn checked(text: &str, fits: bool, problem: &str) -> Parsed<String> {
+    if fits { Ok(text.to_owned()) } else { Err(problem.to_owned()) }
+}
+
+pub fn count(text: &str, most: u32) -> Parsed<u32> {
+    text.parse()
+        .ok()
+        .filter(|count| *count <= most)
+        .ok_or(format!("is out of range; write a whole number from 0 to {most}"))
+}
+
 pub fn text(text: &str) -> Parsed<String> {
     Ok(text.to_owned())
 }

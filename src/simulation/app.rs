@@ -10,9 +10,10 @@ use crate::objects::{Budget, Object};
 use crate::owners::{Kind, OwnerObject, RESTARTED_AT};
 use crate::{decision::WorkloadBuilder, lifetime::annotations::LIFETIME, time::Moment};
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Shape {
     /// A Deployment that starts a pod before it stops one.
+    #[default]
     Surging,
     /// A Deployment that stops two pods at a time.
     Hasty,
@@ -26,6 +27,8 @@ pub enum Shape {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Phase {
     Starting,
+    /// It does not start, and shows why.
+    Crashing,
     Ready,
     Terminating,
 }
@@ -39,6 +42,7 @@ pub struct Pod {
     pub object: Rc<Object>,
 }
 
+#[derive(Default)]
 pub struct App {
     pub namespace: String,
     pub name: String,
@@ -46,6 +50,10 @@ pub struct App {
     pub replicas: u32,
     /// Of its PodDisruptionBudget.
     pub min_available: Option<u32>,
+    /// The custom resource that owns it.
+    pub group: Option<String>,
+    /// Of its first pods, as a share of their lifetime.
+    pub age: f64,
     pub lifetime: Duration,
     pub pods: Vec<Pod>,
     pub revision: u32,
@@ -62,20 +70,7 @@ pub enum Move {
 
 impl App {
     pub fn new(namespace: String, name: String, shape: Shape, replicas: u32, lifetime: Duration) -> Self {
-        let (min_available, pods, revision, restarted_at, resource_version, serials) = Default::default();
-        Self {
-            namespace,
-            name,
-            shape,
-            replicas,
-            min_available,
-            lifetime,
-            pods,
-            revision,
-            restarted_at,
-            resource_version,
-            serials,
-        }
+        Self { namespace, name, shape, replicas, lifetime, ..Self::default() }
     }
 
     pub fn ready(&self) -> u32 {
@@ -148,7 +143,9 @@ impl App {
             "ownerReferences": owner,
         });
         let ready = json!([{"type": "Ready", "status": if phase == Phase::Ready { "True" } else { "False" }}]);
-        let status = json!({"phase": "Running", "conditions": ready});
+        let crashing =
+            (phase == Phase::Crashing).then(|| json!([{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]));
+        let status = json!({"phase": "Running", "conditions": ready, "initContainerStatuses": crashing});
         let object = Rc::new(Object::deserialize(json!({"metadata": metadata, "status": status})).unwrap());
         (self.pods[position].phase, self.pods[position].object) = (phase, object.clone());
         self.resource_version += 1;
@@ -164,7 +161,7 @@ impl App {
             builder.add_budget(Budget::deserialize(budget).unwrap());
         }
         let mut add = |kind, name: &str, metadata: Value, spec: Value| {
-            let status = json!({"updateRevision": self.revision.to_string()});
+            let status = json!({"updateRevision": self.revision.to_string(), "observedGeneration": self.revision});
             let mut object = json!({"metadata": metadata, "spec": spec, "status": status});
             for (field, value) in [("namespace", &*self.namespace), ("name", name), ("uid", name)] {
                 object["metadata"][field] = value.into();
@@ -179,10 +176,16 @@ impl App {
         };
         let stamp = self.restarted_at.as_ref().map(|stamp| json!({RESTARTED_AT: stamp}));
         let spec = json!({
-            "replicas": self.replicas, "strategy": {"rollingUpdate": rolling}, "podManagementPolicy": "Parallel",
+            "replicas": self.replicas, "strategy": {"rollingUpdate": rolling},
             "template": {"metadata": {"annotations": stamp}},
         });
-        add(self.kind(), &self.name, json!({"resourceVersion": self.resource_version.to_string()}), spec);
+        let above = self.group.as_ref().map(|group| reference("Database", group));
+        add(
+            self.kind(),
+            &self.name,
+            json!({"resourceVersion": self.resource_version.to_string(), "generation": self.revision, "ownerReferences": above}),
+            spec,
+        );
         for revision in (self.revision.saturating_sub(2)..=self.revision).filter(|_| self.kind() == "Deployment") {
             let annotations = json!({"deployment.kubernetes.io/revision": revision.to_string()});
             let metadata = json!({"annotations": annotations, "ownerReferences": reference("Deployment", &self.name)});

@@ -6,8 +6,8 @@ use std::{rc::Rc, time::Duration};
 use jiff::Timestamp;
 
 use super::app::{App, Move, Phase};
-use crate::decision::{Reason, Refusal};
-use crate::engine::{Change, Facts, Outcome};
+use crate::decision::Reason;
+use crate::engine::{Change, Facts, Guard, Outcome};
 use crate::objects::{Object, Reference};
 use crate::owners::{BARE_POD, OwnerKey};
 use crate::{lifetime::Rules, time::Moment};
@@ -25,9 +25,9 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(mut apps: Vec<App>, mut random: fastrand::Rng, now: Timestamp) -> Self {
+    pub fn new(mut apps: Vec<App>, random: fastrand::Rng, now: Timestamp) -> Self {
         for app in &mut apps {
-            let created = now.minus(app.lifetime.mul_f64(random.f64() * 1.1));
+            let created = now.minus(app.lifetime.mul_f64(app.age));
             for ordinal in 0..app.replicas {
                 let serial = app.create(ordinal, created);
                 app.set_phase(serial, Phase::Ready, now);
@@ -59,16 +59,22 @@ impl Cluster {
         let Some(pod) = app.pods.iter().find(|pod| pod.serial == serial_of(target)) else { return Outcome::Outdated };
         let spent = app.min_available.is_some_and(|least| app.ready() < least + u32::from(pod.phase == Phase::Ready));
         if spent && matches!(change, Change::Evict(_)) {
-            let (action, reason) = (change.action(), Reason::DisruptionBudget);
-            return Outcome::Refused(Refusal { action, reason, firm: true, message: String::new() });
+            return Outcome::Refused(change.refusal(Reason::DisruptionBudget, true, String::new()));
         }
         Outcome::Accepted
     }
 
     pub fn answer(&self, change: &Change) -> Outcome {
-        let current = self.apps[Self::position(&change.target().name)].resource_version.to_string();
+        let app = &self.apps[Self::position(&change.target().name)];
         match change {
-            Change::Restart { resource_version, .. } if *resource_version != current => Outcome::Outdated,
+            Change::Restart { guard: Guard::Object { resource_version }, .. }
+                if *resource_version != app.resource_version.to_string() =>
+            {
+                Outcome::Outdated
+            }
+            Change::Restart { guard: Guard::Spec { generation, .. }, .. } if *generation != i64::from(app.revision) => {
+                Outcome::Outdated
+            }
             _ => self.probe(change),
         }
     }
@@ -93,10 +99,13 @@ impl Cluster {
         let Some(place) = app.pods.iter().position(|pod| pod.serial == serial) else { return };
         match app.pods[place].phase {
             Phase::Terminating if terminating => self.changes.push((app.pods.remove(place).object, true)),
-            Phase::Starting if self.broken.contains(&app.namespace) => {
+            Phase::Starting if self.broken.contains(&app.namespace) && serial % 2 == 0 => {
+                self.enter(position, serial, Phase::Crashing, now);
+            }
+            Phase::Starting | Phase::Crashing if self.broken.contains(&app.namespace) => {
                 self.timers.insert((now.plus(Duration::from_secs(10)), position, serial, false));
             }
-            Phase::Starting => self.enter(position, serial, Phase::Ready, now),
+            Phase::Starting | Phase::Crashing => self.enter(position, serial, Phase::Ready, now),
             _ => {}
         }
         self.control(position, now);

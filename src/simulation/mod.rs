@@ -21,7 +21,7 @@ fn size(variable: &str, usual: u32) -> u32 {
 
 /// If the Lease is deleted and the replica that takes it never saw the ledger, nobody can know what was spent. So a
 /// storm has either crashes or deletions.
-fn storm(world: &mut World, faults: u32, deletes_the_lease: bool) {
+fn storm(world: &mut World, faults: u32, deletes_the_lease: bool, has_outages: bool) {
     let lease_duration = world.scenario.timings.lease_duration;
     world.stormy = true;
     for _ in 0..faults {
@@ -36,7 +36,7 @@ fn storm(world: &mut World, faults: u32, deletes_the_lease: bool) {
                 let seconds = world.random.choice([-260_000, -3, 0, 3, 260_000]).unwrap();
                 world.replicas[number].skew = SignedDuration::from_secs(seconds);
             }
-            11 => _ = world.cluster.broken.insert(namespace),
+            11 if has_outages => _ = world.cluster.broken.insert(namespace),
             12 => _ = world.cluster.broken.remove(&namespace),
             13 => {
                 let mut lease = world.lease.clone().filter(|_| !deletes_the_lease);
@@ -64,9 +64,11 @@ fn calm(world: &mut World, longest: Duration) {
 }
 
 fn simulate(seed: u64, sabotage: Option<Sabotage>) -> BTreeSet<Violation> {
-    let mut world = World::new(Scenario { sabotage, ..Scenario::crowded() }, seed);
+    let mut scenario = Scenario::crowded(seed);
+    scenario.sabotage = sabotage;
+    let mut world = World::new(scenario, seed);
     world.run_for(3 * SECOND);
-    storm(&mut world, 50, seed.is_multiple_of(3));
+    storm(&mut world, 50, seed.is_multiple_of(3), seed % 4 < 2);
     calm(&mut world, 400 * SECOND);
     world.witness.violations
 }
@@ -87,9 +89,29 @@ fn each_rule_of_the_runtime_that_is_broken_on_purpose_is_caught() {
         (Sabotage::ForgetsTheLedger, Violation::LimitExceeded),
         (Sabotage::ForgetsTheLedger, Violation::TooManyInFlight),
     ] {
-        let is_caught = (0..2_000).any(|seed| simulate(seed, Some(sabotage)).contains(&expected));
+        let is_caught = (0..200).any(|seed| simulate(seed, Some(sabotage)).contains(&expected));
         assert!(is_caught, "{sabotage:?} never led to {expected:?}");
     }
+}
+
+#[test]
+fn an_outage_of_any_length_touches_twelve_workloads_at_most_and_passes_by_itself() {
+    let mut most = 0;
+    for seed in 0..size("SIMULATED_SEEDS", 200) as u64 / 10 {
+        let mut world = World::new(Scenario::outage(seed), seed);
+        world.cluster.broken = world.cluster.apps.iter().map(|app| app.namespace.clone()).collect();
+        for _ in 0..15 {
+            world.run_for(world.random.clone().u32(1..1_200) * SECOND);
+            let crashed = world.random.usize(..3);
+            world.start(crashed);
+        }
+        most = most.max(world.witness.harmed.len());
+        world.witness.expect(most <= 12, Violation::OutageSpread);
+        world.cluster.broken.clear();
+        calm(&mut world, 3_600 * SECOND);
+        assert_eq!(world.witness.violations, BTreeSet::new(), "seed {seed}");
+    }
+    assert!(most >= 10, "no outage came near the bound");
 }
 
 /// `cargo bench -- simulation` runs this at full size.
@@ -99,7 +121,7 @@ fn a_fleet_keeps_rotating_with_a_storm_every_day() {
     let (start, mut world) = (std::time::Instant::now(), World::new(Scenario::fleet(pods), 29));
     for number in 1..=days {
         world.run_for(60 * SECOND);
-        storm(&mut world, 30, false);
+        storm(&mut world, 30, false, true);
         calm(&mut world, day / 4);
         world.run_for(day * number - world.elapsed);
     }

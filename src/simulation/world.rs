@@ -1,13 +1,14 @@
 //! Replicas of the real engine and elector, wired to the model cluster through a network that loses and delays.
 
-use std::{collections::BTreeMap, rc::Rc, time::Duration};
+use std::collections::{BTreeMap, VecDeque};
+use std::{rc::Rc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::cluster::Cluster;
 use super::invariants::{Violation, Witness};
 use super::scenario::{Sabotage, Scenario};
-use crate::decision::{Reason, Refusal};
+use crate::decision::Reason;
 use crate::election::{Draft, Elector, Next, Record, Tenure, Timings};
 use crate::engine::{Effect, Engine, Facts, Input, Outcome, Read, Reading, ReservedAction, Source};
 use crate::server_time::ServerTime;
@@ -49,7 +50,7 @@ pub struct Replica {
     wakeups: [Duration; 2],
     /// When the last event of its watch arrives. None while the watch is broken.
     pub watched_until: Option<Duration>,
-    unwatched: usize,
+    unwatched: VecDeque<Event>,
 }
 
 impl World {
@@ -117,7 +118,7 @@ impl World {
             ticked: None,
             wakeups: [Duration::MAX; 2],
             watched_until: None,
-            unwatched: 0,
+            unwatched: VecDeque::new(),
         };
         match self.replicas.get_mut(number) {
             Some(crashed) => *crashed = replica,
@@ -219,11 +220,10 @@ impl World {
         let (arrival, replica) = (self.elapsed + self.delay(), &mut self.replicas[number]);
         let Some(until) = &mut replica.watched_until else { return };
         *until = arrival.max(*until).max(replica.paused_until + Duration::from_millis(1));
-        replica.unwatched += 1;
+        replica.unwatched.push_back(Box::new(event));
         let delay = *until - self.elapsed;
         self.deliver(number, delay, move |world| {
-            world.replicas[number].unwatched -= 1;
-            event(world);
+            world.replicas[number].unwatched.pop_front().into_iter().for_each(|first| first(world));
         });
     }
 
@@ -259,7 +259,7 @@ impl World {
         let mut tenure = self.replicas[number].elector.tenure(self.now(number).uptime)?.clone();
         match self.scenario.sabotage {
             Some(Sabotage::SendsBeforeStoring) => tenure.stored = u64::MAX,
-            Some(Sabotage::ForgetsTheLedger) => tenure.inherited = None,
+            Some(Sabotage::ForgetsTheLedger) => tenure.inherited = Default::default(),
             _ => {}
         }
         Some(tenure)
@@ -272,7 +272,7 @@ impl World {
         if replica.ticked != standing || replica.wakeups[1] <= self.elapsed {
             replica.ticked = standing;
             replica.engine.handle(now, Input::Tick { tenure: tenure.as_ref(), event_room: usize::MAX });
-            if tenure.is_some() && replica.watched_until.is_some() && replica.unwatched == 0 {
+            if tenure.is_some() && replica.watched_until.is_some() && replica.unwatched.is_empty() {
                 self.witness.reported(&replica.engine.backlog(now.time), &self.cluster, now.time);
             }
             let wakeup = replica.engine.next_wakeup(now.time).filter(|time| *time < Timestamp::MAX);
@@ -283,6 +283,16 @@ impl World {
                     Effect::Read(read) => self.read(number, read),
                     Effect::Store(draft) => self.replicas[number].draft = draft,
                     Effect::Send(action) => {
+                        let own = self
+                            .lease
+                            .as_ref()
+                            .filter(|it| it.holder() == Some(&self.replicas[number].serial.to_string()));
+                        self.witness.started(
+                            &action.change,
+                            own.and_then(|lease| lease.books().brake),
+                            &self.cluster,
+                            self.time(),
+                        );
                         let throttled = self.delay();
                         self.deliver(number, throttled, move |world| world.send(number, action));
                     }
@@ -360,12 +370,7 @@ impl World {
             Some(outcome)
         };
         self.request(number, timeout, serve, move |world, outcome| {
-            let lost = Refusal {
-                action: action.change.action(),
-                reason: Reason::ApiError,
-                firm: false,
-                message: String::new(),
-            };
+            let lost = action.change.refusal(Reason::ApiError, false, String::new());
             world.handle(number, Input::Replied(action, outcome.or(Some(Outcome::Unknown(lost)))));
         });
     }

@@ -22,6 +22,7 @@ pub struct Metrics {
     blocked: IntGaugeVec,
     overdue_max: Gauge,
     invalid: IntGaugeVec,
+    braked: IntGaugeVec,
     in_flight: IntGauge,
     last_sync: IntGauge,
     sync_marks: Mutex<Vec<Arc<AtomicI64>>>,
@@ -54,6 +55,11 @@ impl Metrics {
             blocked: counts("blocked_pods", "Pods that are due and held back.", &["namespace", "reason"])?,
             overdue_max: seconds("overdue_max_seconds", "How far the most overdue pod is past its deadline.")?,
             invalid: counts("invalid_annotations", "Pods with an invalid or misplaced annotation.", &["namespace"])?,
+            braked: counts(
+                "braked",
+                "1 while the brake holds a namespace, or with no name the cluster.",
+                &["namespace"],
+            )?,
             in_flight: count("in_flight", "Workloads being replaced.")?,
             last_sync: count("last_sync_timestamp_seconds", "When the stalest watch was last known to be alive.")?,
             tracked: count("tracked_pods", "Pods that have a deadline.")?,
@@ -83,9 +89,9 @@ impl Metrics {
                 gauges.with_label_values(&[namespace, reason.to_string().as_str()]).set(*count);
             }
         }
-        self.invalid.reset();
-        for (namespace, count) in &backlog.invalid {
-            self.invalid.with_label_values(&[namespace]).set(*count);
+        for (gauges, counts) in [(&self.invalid, &backlog.invalid), (&self.braked, &backlog.braked)] {
+            gauges.reset();
+            counts.iter().for_each(|(namespace, count)| gauges.with_label_values(&[namespace]).set(*count));
         }
         self.overdue_max.set(backlog.overdue_max.as_secs_f64());
         self.in_flight.set(backlog.in_flight as i64);

@@ -66,6 +66,20 @@ fn the_roles_grant_only_what_the_settings_use() {
 }
 
 #[test]
+fn the_roles_let_each_operator_be_asked_and_no_more() {
+    let usual = grants(&rendered(json!({})));
+    let own =
+        json!({"apiVersion": "example.com/v1", "kind": "Database", "resource": "databases", "path": "/spec/restart"});
+    let owners = json!([{"preset": "eck"}, {"preset": "prometheus-operator"}, own]);
+    let more = |dry_run: bool| {
+        let granted = grants(&rendered(json!({"settings": {"owners": owners, "dryRun": dry_run}})));
+        granted.difference(&usual).cloned().collect::<Vec<_>>()
+    };
+    assert_eq!(more(false), ["get databases", "get elasticsearches", "patch databases", "patch elasticsearches"]);
+    assert_eq!(more(true), ["get databases", "get elasticsearches"]);
+}
+
+#[test]
 fn mistyped_and_unsafe_values_are_refused() {
     let selects = json!({"settings": {"policies": [{"name": "a", "namespaceSelector": "a=b"}]}});
     for (values, complaint) in [
@@ -76,6 +90,7 @@ fn mistyped_and_unsafe_values_are_refused() {
         (json!({"settings": {"forceAfter": "0s"}}), "forceAfter"),
         (json!({"settings": {"namespaces": []}}), "namespaces"),
         (json!({"settings": {"leaderElect": false}}), "set replicas=1"),
+        (json!({"settings": {"owners": [{"preset": "postgres"}]}}), "cloudnative-pg"),
         (json!({"clusterScoped": false}), "list some in settings.namespaces"),
         (roles_only().with(selects), "needs a ClusterRole"),
         (json!({"mode": "cronjob", "serviceMonitor": {"enabled": true}}), "serves no metrics"),
@@ -221,9 +236,7 @@ fn the_default_installation_works_upgrades_and_uninstalls() {
 
     for kind in ["ServiceMonitor", "PrometheusRule"] {
         let plural = format!("{}s", kind.to_lowercase());
-        let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}});
-        let spec = json!({"group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
-        home.create(json!({"kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.monitoring.coreos.com")}, "spec": spec}));
+        home.cluster.define("monitoring.coreos.com/v1", kind, &plural);
         wait_until(kind, || home.cluster.run("kubectl", &["get", &plural]).code == Some(0));
     }
     installation.helm("upgrade", &everything_on());

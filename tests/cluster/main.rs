@@ -1,5 +1,7 @@
 //! The real binary against a real control plane. What it did is read from the API server's audit log.
 
+mod admission;
+mod brake;
 mod chart;
 mod evictions;
 mod faults;
@@ -7,6 +9,8 @@ mod fleet;
 mod lease;
 mod limits;
 mod monitoring;
+mod operators;
+mod owners;
 mod reports;
 mod restarts;
 mod running;

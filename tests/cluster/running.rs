@@ -42,6 +42,9 @@ fn runs_of_once_share_the_limits_and_end_when_those_are_spent() {
     assert_eq!(run("1h"), 2);
     assert_eq!(run("1h"), 2);
     // The earlier actions leave a shorter span while this run lasts, and then the namespace has one left.
+    // Each successor has moved their times on by a second, for the doubt between clocks.
+    let spent = scene.calls().last().unwrap().completed;
+    wait_until("the doubt to pass", || jiff::Timestamp::now().duration_since(spent).as_secs() >= 4);
     assert_eq!(run("10s"), 3);
 }
 
@@ -280,4 +283,39 @@ fn once_exits_2_if_it_is_locked_out_of_the_lease() {
     link.always("PUT leases", Fault::Answer(403));
     let output = scene.reaper().through(&link).args("--once").args(crate::fleet::SHORT_LEASE).finish().expect(2);
     assert!(output.stderr.contains("the Lease cannot be taken"), "{output:?}");
+}
+
+#[test]
+fn pod_gone_is_logged_for_a_pod_that_went_during_a_relist_and_not_for_one_that_left_the_selector() {
+    let scene = scene("pod-gone");
+    let held =
+        |name| expired_pod(name).annotated(STRATEGY, "report").with(json!({"metadata": {"labels": {"chosen": "yes"}}}));
+    let [_, unseen, _] = ["leaves", "unseen", "leaves-unseen"].map(|name| scene.run(held(name)));
+    let link = Link::to(&scene.cluster);
+    let reaper = scene.reaper().through(&link).args("-l chosen").start();
+    wait_until("all to be read", || scene.events("LifetimeBlocked").len() == 3);
+    let leave = |name| scene.patch("Pod", name, json!({"metadata": {"labels": {"chosen": null}}}));
+    leave("leaves");
+    reaper.wait_for_metric("tracked_pods", 2);
+
+    link.always("/pods? limit", Fault::Hold);
+    wait_until("the watch to expire", || link.expire_watches() && !reaper.logs("the watch of pods expired").is_empty());
+    leave("leaves-unseen");
+    scene.delete("Pod", "unseen");
+    scene.wait_gone(&unseen);
+    link.mend();
+    reaper.wait_for_log("pod gone");
+    wait_until("both to be checked", || scene.calls().iter().filter(|call| call.name == "leaves-unseen").count() >= 2);
+    let gone: Vec<_> = reaper.logs("pod gone").iter().map(|line| line["uid"].clone()).collect();
+    assert_eq!(gone, [json!(unseen[0].uid)]);
+}
+
+#[test]
+fn once_does_not_yield_to_itself_after_lost_replies() {
+    let scene = scene("once-lost-reply");
+    scene.run(expired_pod("app"));
+    let link = Link::to(&scene.cluster);
+    (0..2).for_each(|_| link.once("PUT leases", Fault::LoseReply));
+    scene.reaper().through(&link).args("--once").args(crate::fleet::SHORT_LEASE).finish().expect(0);
+    assert_eq!(scene.actions(), ["evict app"]);
 }

@@ -116,3 +116,22 @@ tests:
             exp_annotations:
               summary: A replica's clock differs from the API server's by more than 5 seconds
               runbook: docs/monitoring.md#podreaperclockskew
+
+  - name: the brake names what it holds
+    interval: 1m
+    input_series:
+      - {series: 'pod_reaper_braked{job="r",instance="a"}', values: 0x5 1x5}
+      - {series: 'pod_reaper_braked{job="r",instance="a",namespace="shop"}', values: _x5 1x5}
+    alert_rule_test:
+      - {alertname: PodReaperBraked, eval_time: 4m}
+      - alertname: PodReaperBraked
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: r, severity: critical}
+            exp_annotations:
+              summary: New pods do not start, so the brake holds the cluster
+              runbook: docs/monitoring.md#podreaperbraked
+          - exp_labels: {job: r, namespace: shop, severity: critical}
+            exp_annotations:
+              summary: New pods do not start, so the brake holds shop
+              runbook: docs/monitoring.md#podreaperbraked

@@ -49,7 +49,8 @@ pub fn main(arguments: &[&str]) -> io::Result<()> {
 }
 
 fn fetch(issuer: &str) -> io::Result<()> {
-    fs::write(BUNDLE, io::read_to_string(TcpStream::connect(issuer)?)?)
+    let bundle = io::read_to_string(TcpStream::connect(issuer)?)?;
+    if bundle.is_empty() { Err(io::Error::other("the issuer is down")) } else { fs::write(BUNDLE, bundle) }
 }
 
 fn serve() -> io::Result<()> {

@@ -15,12 +15,15 @@ use crate::app::NAME;
 #[derive(Clone, Copy)]
 pub enum Terms {
     ValidFor(Duration),
+    /// It hangs up without an answer.
+    Down,
 }
 
 pub struct Issuer {
     pub address: String,
     /// For the test's own calls.
     pub long_lived: String,
+    terms: Arc<Mutex<Terms>>,
 }
 
 impl Issuer {
@@ -37,12 +40,17 @@ impl Issuer {
         let listener = TcpListener::bind((ADDRESS, 0)).unwrap();
         let (address, terms) = (listener.local_addr().unwrap().to_string(), Arc::new(Mutex::new(terms)));
         let long_lived = issue(SystemTime::now() + Duration::from_secs(86_400));
+        let current = terms.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                let Terms::ValidFor(span) = *terms.lock().unwrap();
+                let Terms::ValidFor(span) = *current.lock().unwrap() else { continue };
                 drop(stream.write_all(issue(SystemTime::now() + span).as_bytes()));
             }
         });
-        Self { address, long_lived }
+        Self { address, long_lived, terms }
+    }
+
+    pub fn set(&self, terms: Terms) {
+        *self.terms.lock().unwrap() = terms;
     }
 }

@@ -3,6 +3,7 @@
 mod app;
 mod installation;
 mod issuer;
+mod outage;
 mod rotation;
 mod traffic;
 
@@ -27,7 +28,11 @@ fn main() {
         node.import(app::IMAGE, &std::env::current_exe().unwrap(), &[]);
         node
     }));
-    let trials = scenarios![rotation::no_call_fails_through_rotations_and_an_upgrade].map(|(name, scenario)| {
+    let trials = scenarios![
+        rotation::no_call_fails_through_rotations_and_an_upgrade,
+        outage::the_brake_engages_early_and_opens_when_the_issuer_is_back
+    ]
+    .map(|(name, scenario)| {
         let node = node.clone();
         Trial::test(name, move || {
             scenario(&node);

@@ -3,6 +3,14 @@
 groups:
   - name: pod-reaper
     rules:
+      - alert: PodReaperBraked
+        expr: max by (job, namespace) (pod_reaper_braked) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'New pods do not start, so the brake holds {{ or $labels.namespace "the cluster" }}'
+          runbook: docs/monitoring.md#podreaperbraked
       - alert: PodReaperPodsOverdue
         expr: |
           max by (job, namespace, reason) (

@@ -43,6 +43,16 @@ labels:
     {{- end }}
   {{- end }}
 {{- end }}
+{{- $presets := .Files.Get "files/presets.yaml" | fromYaml }}
+{{- $operators := list }}
+{{- range $settings.owners }}
+  {{- range empty .preset | ternary (list .) (get $presets (default "" .preset)) }}
+    {{- if .path }}
+      {{- $operators = append $operators (dict "group" (dir .apiVersion) "resource" .resource) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+operators: {{ toJson $operators }}
 acts: {{ not $settings.dryRun }}
 force: {{ and $force (not $settings.dryRun) }}
 lease: {{ and (dig "leaderElect" true $settings) (not $settings.dryRun) }}

@@ -10,6 +10,14 @@
 - apiGroups: [apps]
   resources: [replicasets]
   verbs: [get, list]
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [list]
+{{- range .operators }}
+- apiGroups: [{{ quote .group }}]
+  resources: [{{ quote .resource }}]
+  verbs: [get{{ if $.acts }}, patch{{ end }}]
+{{- end }}
 - apiGroups: [""]
   resources: [replicationcontrollers]
   verbs: [get]

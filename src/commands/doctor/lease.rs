@@ -8,7 +8,13 @@ use k8s_openapi::api::core::v1::ResourceQuota;
 use crate::cluster::{ApiError, Collection, Connection, lease::LeaseApi};
 use crate::objects::{Object, Resource};
 use crate::time::{Moment, brief};
-use crate::{election::Record, engine::Ledger, report::check::Check, settings::Settings, text::quote};
+use crate::{
+    election::{BRAKE, Record},
+    engine::{Brake, CLUSTER, Ledger},
+    report::check::Check,
+    settings::Settings,
+    text::quote,
+};
 
 /// What Kubernetes' own controllers use.
 const SHORTEST_USUAL: Duration = Duration::from_secs(15);
@@ -33,15 +39,30 @@ pub async fn check(
     if let Some(record) = &record {
         checks.extend(duration(record, settings));
         let fix = "none; the next leader waits out the limits and writes it anew".to_owned();
-        checks.extend(record.ledger().map(|text| match Ledger::decode(text, settings.limits, now) {
+        let books = record.books();
+        checks.extend(books.ledger.map(|text| match Ledger::decode(&text, settings.limits, now) {
             Ok(ledger) => Check::ok("ledger", format!("{} bytes, {} in flight", text.len(), ledger.in_flight())),
             Err(error) => Check::warn("ledger", format!("it cannot be used: {error}"), fix),
         }));
+        checks.extend(brake(lease, &Brake::inherit(books.brake.as_deref(), &settings.limits, now)));
     }
     checks.push(namesakes(lease).await?);
     checks.push(quota(lease, record.is_some()).await?);
     checks.push(priority(lease, patient).await?);
     Ok(checks)
+}
+
+fn brake(lease: &LeaseApi, brake: &Brake) -> Vec<Check> {
+    let clear = format!("kubectl -n {} annotate lease {} {BRAKE}-", lease.namespace, lease.name);
+    if brake.is_unreadable() {
+        return vec![Check::fail("brake", "its record cannot be read, so it holds the cluster".to_owned(), clear)];
+    }
+    let holds = |scope| {
+        let place = if scope == CLUSTER { "the cluster".to_owned() } else { format!("namespace {scope}") };
+        let fix = "repair what keeps new pods from starting, and it opens by itself".to_owned();
+        Check::fail("brake", format!("it holds {place}. Failed: {}", brake.describe(scope)), fix)
+    };
+    brake.scopes().map(holds).collect()
 }
 
 fn age(record: &Record, now: Timestamp) -> Option<Duration> {

@@ -5,11 +5,13 @@ mod permissions;
 
 use anyhow::{Context, Result};
 use clap::ArgMatches;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use serde_json::json;
 
 use super::cluster::Cluster;
 use super::output::{self, Conclusion};
-use crate::cluster::{Connection, TOLERATED_SKEW, is_missing_namespace};
+use crate::cluster::{Connection, TOLERATED_SKEW, is_missing_namespace, served_kinds};
+use crate::owners::Operator;
 use crate::report::check::{Check, Status, line};
 use crate::{settings::Settings, time::brief};
 
@@ -37,6 +39,9 @@ pub async fn doctor(mut settings: Settings, arguments: &ArgMatches) -> Result<Co
             checks.push(Check::fail("namespace", format!("namespace {namespace} does not exist"), fix));
         }
     }
+    for operator in settings.operators.iter() {
+        checks.push(owner(operator, &served_kinds(&cluster.connection, &operator.api_version).await?));
+    }
     let expected_holder = arguments.get_one::<String>("expect-holder").map(String::as_str);
     if settings.uses_lease() || expected_holder.is_some() {
         checks.extend(lease::check(&lease, &patient, &settings, expected_holder).await?);
@@ -48,6 +53,23 @@ pub async fn doctor(mut settings: Settings, arguments: &ArgMatches) -> Result<Co
         output::print(&checks.iter().map(line).collect::<String>())?;
     }
     Ok(Conclusion::findings_if(checks.iter().any(|check| check.status == Status::Fail)))
+}
+
+fn owner(Operator { api_version, kind, trigger }: &Operator, served: &[APIResource]) -> Check {
+    let own = served.iter().find(|resource| resource.kind == *kind && !resource.name.contains('/'));
+    match (own, trigger) {
+        (None, _) => {
+            let fix = "install its operator, or correct the row under owners".to_owned();
+            Check::warn("owner", format!("the cluster has no {kind} in {api_version}"), fix)
+        }
+        (Some(own), Some(trigger)) if own.name != trigger.plural => Check::fail(
+            "owner",
+            format!("{} is not the resource of {kind}", trigger.plural),
+            format!("write resource: {}", own.name),
+        ),
+        (_, Some(trigger)) => Check::ok("owner", format!("a {kind} is restarted through {}", trigger.path)),
+        (_, None) => Check::ok("owner", format!("the workloads of a {kind} are restarted like any other")),
+    }
 }
 
 fn api(address: &str, version: &str) -> Check {

@@ -3,14 +3,14 @@
 use crate::cluster::{ApiError, Collection, Connection, lease::LeaseApi};
 use crate::{objects::Resource, owners::Kind, report::check::Check, settings::Settings};
 
-struct Need {
-    resource: Resource<'static>,
+struct Need<'a> {
+    resource: Resource<'a>,
     verbs: Vec<&'static str>,
     namespace: Option<String>,
     name: String,
 }
 
-fn needs(settings: &Settings, lease: &LeaseApi) -> Vec<Need> {
+fn needs<'a>(settings: &'a Settings, lease: &LeaseApi) -> Vec<Need<'a>> {
     let acts = !settings.dry_run;
     let when = |condition: bool, verb: &'static str| if condition { verb } else { "" };
     let mut needs = Vec::new();
@@ -29,6 +29,10 @@ fn needs(settings: &Settings, lease: &LeaseApi) -> Vec<Need> {
             let is_child = Kind::known().any(|(parent, _)| parent.child == Some(kind.name));
             add(resource, &["get", when(is_child, "list"), when(acts && kind.restartable, "patch")], namespace, "");
         }
+        for trigger in settings.operators.iter().filter_map(|operator| operator.trigger.as_ref()) {
+            add(trigger.resource(), &["get", when(acts, "patch")], namespace, "");
+        }
+        add(Resource::REVISIONS, &["list"], namespace, "");
         add(Resource::BUDGETS, &["list"], namespace, "");
         add(Resource::EVENTS, &[when(acts, "create")], namespace, "");
     }

@@ -17,6 +17,8 @@ const KINDS: [&str; 7] =
 const VERSION: u64 = 1;
 /// Kubernetes allows 256 KiB for all annotations of an object.
 pub const MAX_BYTES: usize = 96 << 10;
+/// The most that the spending takes.
+const SPENDING_BYTES: usize = 26 << 10;
 /// Each replica knows the API server's time to within this.
 const CLOCK_DOUBT: Duration = Duration::from_secs(1);
 /// No reservation is made for longer than the longest Lease.
@@ -45,6 +47,8 @@ pub struct Entry {
     /// Fingerprints of the names of its PodDisruptionBudgets.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub budgets: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<u64>,
     pub history: History,
 }
 
@@ -59,8 +63,8 @@ pub struct Subject {
 }
 
 impl Entry {
-    pub fn new(workload: &Workload) -> Self {
-        Self { subject: Subject::of(workload), budgets: Vec::new(), history: History::default() }
+    pub fn new(subject: Subject) -> Self {
+        Self { subject, budgets: Vec::new(), group: None, history: History::default() }
     }
 }
 
@@ -72,23 +76,31 @@ impl Subject {
         Self { id, namespace, kind: kind.name.into(), name: key.name.clone() }
     }
 
+    /// Its names go into URLs.
+    pub fn is_sound(&self) -> bool {
+        is_namespace_name(&self.namespace) && (self.name.is_empty() || is_object_name(&self.name))
+    }
+
     pub fn key(&self, id: u64) -> OwnerKey {
         OwnerKey { id, namespace: self.namespace.clone(), kind: Kind::named(&self.kind), name: self.name.clone() }
     }
 }
 
 pub fn encode(spending: &Spending, workloads: &BTreeMap<u64, Entry>) -> String {
-    let mut stored = Stored { version: VERSION, spending: spending.compact(), workloads: BTreeMap::new() };
+    let size = |(id, entry): (&u64, &Entry)| json(&(id.to_string(), entry)).len();
+    let flying: usize = workloads.iter().filter(|(_, entry)| entry.history.holds_slot()).map(size).sum();
+    let spending = spending.compact(flying > MAX_BYTES - SPENDING_BYTES);
+    let mut stored = Stored { version: VERSION, spending, workloads: BTreeMap::new() };
     let mut room = MAX_BYTES.saturating_sub(json(&stored).len());
-    // What does not fit is what a successor can best do without: only for an unknown kind does a fresh read
+    // What does not fit is what a successor can best do without: only for an unknown kind or a group does a fresh read
     // not show that a replacement is missing.
     let mut entries: Vec<_> = workloads.iter().collect();
-    entries.sort_by_key(|(_, Entry { history, subject, .. })| {
-        let only_known_here = *subject.kind == *UNKNOWN.name && history.awaits_replacement();
+    entries.sort_by_key(|(_, Entry { history, subject, group, .. })| {
+        let only_known_here = (*subject.kind == *UNKNOWN.name || group.is_some()) && history.is_unfinished();
         (!history.holds_slot(), !only_known_here, !history.is_open())
     });
     for (id, entry) in entries {
-        let Some(rest) = room.checked_sub(json(&(id.to_string(), entry)).len()) else { break };
+        let Some(rest) = room.checked_sub(size((id, entry))) else { break };
         room = rest;
         stored.workloads.insert(*id, entry.clone());
     }
@@ -111,8 +123,7 @@ pub fn decode(text: &str, limits: &Limits, now: Timestamp) -> Result<(Spending, 
     let latest = now.plus(FURTHEST_AHEAD);
     spending.adopt(CLOCK_DOUBT, latest, limits);
     for Entry { subject, history, .. } in workloads.values_mut() {
-        // These names go into URLs.
-        if !is_namespace_name(&subject.namespace) || !(subject.name.is_empty() || is_object_name(&subject.name)) {
+        if !subject.is_sound() {
             return Err(LedgerError::Unreadable);
         }
         history.clamp(latest);

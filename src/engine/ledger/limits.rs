@@ -5,6 +5,8 @@ use std::time::Duration;
 use super::rate::Rate;
 use crate::decision::Pace;
 
+/// The brake has to remember this many failures.
+pub const MAX_STALLED: u32 = 40;
 /// The most that `--max-in-flight` may be, which keeps the ledger within its bound.
 pub const MAX_IN_FLIGHT: u32 = 100;
 
@@ -14,6 +16,8 @@ pub struct Limits {
     pub max_per_run: u32,
     pub namespace_rate: Rate,
     pub max_in_flight: u32,
+    /// Failures in a row that engage the brake. Zero turns it off.
+    pub max_stalled: u32,
     pub pace: Pace,
 }
 
@@ -28,7 +32,14 @@ mod tests {
         /// Both limits are per `seconds`.
         pub fn of(max_per_run: u32, per_namespace: u32, seconds: u64, max_in_flight: u32) -> Self {
             let (interval, count) = (Duration::from_secs(seconds), per_namespace.try_into().unwrap());
-            Self { interval, max_per_run, namespace_rate: Rate { count, period: interval }, max_in_flight, pace: PACE }
+            Self {
+                interval,
+                max_per_run,
+                namespace_rate: Rate { count, period: interval },
+                max_in_flight,
+                max_stalled: 3,
+                pace: PACE,
+            }
         }
 
         /// Checks sorted actions against the limits as the documentation words them, without the ledger's arithmetic.

@@ -83,9 +83,16 @@ impl Spending {
         }
     }
 
-    pub fn expire(&mut self, now: Timestamp, limits: &Limits) {
+    /// The namespace of each request that has not been answered.
+    pub fn open(&self) -> impl Iterator<Item = &str> {
+        self.reserved.iter().map(|reservation| reservation.namespace.as_str())
+    }
+
+    /// `lapse` is told of each reservation that ran out unanswered.
+    pub fn expire(&mut self, now: Timestamp, limits: &Limits, mut lapse: impl FnMut(&str, Timestamp)) {
         let lapsed: Vec<_> = self.reserved.extract_if(.., |reservation| reservation.until <= now).collect();
         for reservation in lapsed {
+            lapse(&reservation.namespace, reservation.until);
             self.spend(reservation.namespace, reservation.until, limits);
         }
         self.spent.retain(|(time, _)| time.plus(limits.interval) > now);
@@ -108,12 +115,13 @@ impl Spending {
         self.spent.sort();
     }
 
-    /// A copy of bounded size, to store.
-    pub fn compact(&self) -> Self {
+    /// A copy of bounded size, to store. A terse one names no namespace.
+    pub fn compact(&self, terse: bool) -> Self {
+        let named = if terse { 0 } else { MAX_NAMESPACES };
         let mut namespaces: Vec<_> = self.namespaces.clone().into_iter().collect();
         namespaces.sort_by_key(|(_, full_at)| std::cmp::Reverse(*full_at));
-        let other_namespaces = namespaces.get(MAX_NAMESPACES).map_or(Timestamp::MIN, |(_, full_at)| *full_at);
-        namespaces.truncate(MAX_NAMESPACES);
+        let other_namespaces = namespaces.get(named).map_or(Timestamp::MIN, |(_, full_at)| *full_at);
+        namespaces.truncate(named);
         Self {
             spent: self.spent.clone(),
             reserved: self.reserved.clone(),

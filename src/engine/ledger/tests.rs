@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::format::{LedgerError, MAX_BYTES};
 use super::*;
-use crate::decision::Method;
 use crate::decision::fixtures::{pod, workload};
+use crate::decision::{Ending, Method};
 use crate::time::{Moment, at};
 
 fn web(namespace: &str, name: &str) -> Workload {
@@ -15,7 +15,7 @@ fn web(namespace: &str, name: &str) -> Workload {
 
 fn reserve(ledger: &mut Ledger, workload: &Workload, slot: bool, now: Timestamp) -> Result<Permit, Denial> {
     ledger.expire(now);
-    let step = Step::of(Method::Restart, &workload.pods[0], workload, &History::default(), now).filter(|_| slot);
+    let step = Step::of(Method::Restart, &workload.pods[0], workload, None, now).filter(|_| slot);
     ledger.reserve(workload, step.as_ref(), Demand::default(), now..now.plus(Duration::from_secs(20)))
 }
 
@@ -39,7 +39,7 @@ fn a_namespace_gets_its_burst_and_then_the_rate() {
 fn a_refusal_is_refunded_and_an_unknown_outcome_counts_from_its_deadline() {
     let mut ledger = Ledger::new(Limits::of(1, 10, 60, 10));
     let refused = reserve(&mut ledger, &web("shop", "web"), true, at(0)).unwrap();
-    ledger.refund(refused);
+    ledger.refund(refused, false, at(0));
     assert_eq!(ledger.in_flight(), 0);
     reserve(&mut ledger, &web("shop", "web"), false, at(0)).unwrap();
     assert_eq!([79, 80].map(|now| spend(&mut ledger, "shop", now)), [0, 1]);
@@ -72,7 +72,12 @@ fn one_workload_at_a_time_is_in_flight_per_budget() {
 #[test]
 fn a_lost_ledger_leaves_nothing_not_even_a_burst() {
     let limits = Limits { interval: Duration::from_secs(10), ..Limits::of(30, 10, 60, 10) };
-    let (mut ledger, _) = Ledger::inherit(Some("lost"), limits, Duration::from_secs(20), at(0));
+    let (mut ledger, _) = Ledger::inherit(
+        &Books { ledger: Some("lost".to_owned()), brake: None },
+        limits,
+        Duration::from_secs(20),
+        at(0),
+    );
     assert_eq!([29, 32].map(|now| spend(&mut ledger, "never-seen", now)), [0, 2]);
 }
 
@@ -82,7 +87,8 @@ fn version_1_opens_whole() {
     let ledger = Ledger::decode(text, limits, at(10)).unwrap();
     assert_eq!((ledger.in_flight(), ledger.followed().count(), ledger.run_admits_at(1)), (3, 4, at(61)));
     assert_eq!(ledger.namespace_admits_at("shop", 9, at(10)), at(13));
-    let [stored, rewritten]: [Value; 2] = [text, &ledger.encode()].map(|text| serde_json::from_str(text).unwrap());
+    let [stored, rewritten]: [Value; 2] =
+        [text, &ledger.books().ledger.unwrap()].map(|text| serde_json::from_str(text).unwrap());
     assert_eq!(rewritten["workloads"], stored["workloads"]);
 }
 
@@ -123,7 +129,7 @@ fn the_largest_ledger_fits_its_bound_and_keeps_what_is_in_flight() {
         }
     }
     assert_eq!((600..700).filter(|number| reserve(&mut ledger, &longest(*number), false, now).is_ok()).count(), 64);
-    let successor = Ledger::decode(&ledger.encode(), limits, now).unwrap();
+    let successor = Ledger::decode(&ledger.books().ledger.unwrap(), limits, now).unwrap();
     assert_eq!(successor.in_flight(), 100);
     assert!((0..600).all(|number| successor.namespace_admits_at(&format!("{number:063}"), 1, now) >= at(86_400)));
 }
@@ -145,7 +151,7 @@ proptest! {
             let Ok(permit) = reserve(&mut ledger, &web(namespace, "web"), false, now) else { continue };
             if fate == 0 {
                 actions.push((now.plus(Duration::from_millis(pause * 50)), namespace));
-                ledger = Ledger::decode(&ledger.encode(), limits, now).unwrap();
+                ledger = Ledger::decode(&ledger.books().ledger.unwrap(), limits, now).unwrap();
             } else {
                 actions.push((now, namespace));
                 ledger.settle(permit, now);
@@ -162,4 +168,62 @@ fn a_ledger_with_absurd_debts_overflows_nothing() {
     let text = json!({"version": 1, "spending": {"reserved": reserved}, "workloads": {}}).to_string();
     let mut ledger = Ledger::decode(&text, Limits::of(1, 1, 365 * 86_400, 1), at(0)).unwrap();
     assert_eq!((ledger.namespace_admits_at("a", 1, at(0)), spend(&mut ledger, "a", 9)), (Timestamp::MAX, 0));
+}
+
+/// `a` fails in namespace a, `+a` succeeds there and `!a` recovers. Returns the scopes that are held.
+fn braked_after(endings: &str) -> String {
+    let (limits, mut brake) = (Limits::of(30, 10, 60, 10), Brake::default());
+    for (number, word) in endings.split(' ').enumerate() {
+        let ending = match &word[..1] {
+            "+" => Ending::Succeeded,
+            "!" => Ending::Recovered,
+            _ => Ending::Failed { since: at(0), cause: String::new() },
+        };
+        brake.note(&web(word.trim_start_matches(['+', '!']), &number.to_string()), ending, &limits, at(0));
+        brake = Brake::inherit(brake.encode().as_deref(), &limits, at(0));
+    }
+    brake.scopes().map(|scope| if scope == CLUSTER { "*" } else { scope }).collect()
+}
+
+#[test]
+fn failures_in_a_row_brake_their_namespace_or_the_cluster() {
+    for (endings, held) in [
+        ("a a", ""),
+        ("a a a", "a"),
+        ("a a b", "*"),
+        ("a a a b", "*a"),
+        ("a b +c a", ""),
+        ("a +b a +b a", "a"),
+        ("a a +a a", ""),
+        ("a b c +d", "*"),
+        ("a a a b !b", "a"),
+        ("a a a !a a", ""),
+    ] {
+        assert_eq!(braked_after(endings), held, "{endings}");
+    }
+}
+
+#[test]
+fn the_stored_brake_opens_whole_and_has_its_failures_followed_without_a_ledger() {
+    let text = include_str!("../../../tests/data/brake-v1.json");
+    let books = Books { ledger: None, brake: Some(text.to_owned()) };
+    let (ledger, _) = Ledger::inherit(&books, Limits::of(30, 10, 60, 10), Duration::ZERO, at(0));
+    assert_eq!(
+        (ledger.brake.next_trial("shop"), ledger.brake.next_trial("edge"), ledger.followed().count()),
+        (Some(at(900)), None, 1)
+    );
+    let [stored, rewritten]: [Value; 2] =
+        [text, &ledger.books().brake.unwrap()].map(|it| serde_json::from_str(it).unwrap());
+    assert_eq!(rewritten, stored);
+}
+
+#[test]
+fn namespaces_whose_requests_hang_get_half_of_the_run_between_them() {
+    let mut ledger = Ledger::new(Limits::of(6, 10, 60, 10));
+    let mut hang = |namespace, now| reserve(&mut ledger, &web(namespace, "web"), false, at(now)).is_ok();
+    assert_eq!(
+        [("a", 0), ("b", 0), ("a", 0), ("b", 0), ("a", 79)].map(|(it, now)| hang(it, now)),
+        [true, true, true, false, false]
+    );
+    assert_eq!(spend(&mut ledger, "c", 79), 3);
 }

@@ -116,7 +116,7 @@ impl Outlook<'_> {
             lifetime: lifetime.clone(),
             ..Pod::default()
         };
-        let pods = (0..count).map(|ordinal| Pod { ordinal, ..pod.clone() }).collect();
+        let pods = (0..count).map(|ordinal| Pod { ordinal, uid: ordinal.to_string(), ..pod.clone() }).collect();
         Workload { owner, pods, ..Workload::new(OwnerKey::new(template.kind, "", "", ""), Default::default()) }
     }
 

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Api, Call, Output, Process, RUNTIME, Signal,
+    api::path_of,
     audit::{self, AuditLog},
     free_port,
     kubelet::Kubelet,
@@ -120,6 +121,31 @@ impl ControlPlane {
             admin_kubeconfig,
             sandbox,
         })
+    }
+
+    /// A custom resource that takes any fields.
+    pub fn define(&self, api_version: &str, kind: &str, plural: &str) {
+        let (group, version) = api_version.split_once('/').unwrap();
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let version = json!({"name": version, "served": true, "storage": true, "schema": schema});
+        let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+        let metadata =
+            json!({"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}});
+        self.api.call(
+            Method::POST,
+            &path_of("CustomResourceDefinition", ""),
+            &json!({"metadata": metadata, "spec": spec}),
+        );
+        let served = || self.api.get(&format!("/apis/{api_version}")).to_string().contains(&format!("\"{plural}\""));
+        wait_until(kind, || served() && self.api.get(&format!("/apis/{api_version}/{plural}")).is_object());
+    }
+
+    /// Beside the stand-in kubelet, it places the pods that have an anti-affinity.
+    pub fn start_scheduler(&self) -> Process {
+        let mut scheduler = Command::new(programs::find("kube-scheduler"));
+        self.spawn(
+            scheduler.arg("--kubeconfig").arg(&self.admin_kubeconfig).args(["--secure-port=0", "--leader-elect=false"]),
+        )
     }
 
     pub fn kill_api_server(&self) {

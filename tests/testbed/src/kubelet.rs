@@ -8,7 +8,7 @@ use std::{
 
 use futures::StreamExt;
 use http::Method;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::ResourceExt;
 use kube_runtime::watcher::{self, Event};
 use serde_json::{Value, json};
@@ -44,7 +44,9 @@ pub struct App {
 impl Kubelet {
     pub fn stand_in(api: &Api) -> Self {
         for node in 0..NODES {
-            api.create("", &json!({"kind": "Node", "metadata": {"name": format!("node-{node}")}}));
+            let name = format!("node-{node}");
+            let metadata = json!({"name": name, "labels": {"kubernetes.io/hostname": name}});
+            api.create("", &json!({"kind": "Node", "metadata": metadata, "status": {"capacity": {"pods": "110"}}}));
         }
         Self::start(api, true)
     }
@@ -103,10 +105,15 @@ async fn watch(api: Api, state: Arc<Mutex<State>>, acts: bool) {
         } else if terminating && !pod.annotations().contains_key(DEAD_NODE) {
             let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
             tokio::spawn(after(SHUT_DOWN, api.clone(), Method::DELETE, path, options));
-        } else if status.phase.as_deref() == Some("Pending") && state.started.insert(uid) {
+        } else if status.phase.as_deref() == Some("Pending") && !awaits_scheduler(&pod) && state.started.insert(uid) {
             tokio::spawn(run(api.clone(), pod, path, !state.broken.contains(&namespace)));
         }
     }
+}
+
+fn awaits_scheduler(pod: &Pod) -> bool {
+    let repels = |spec: &PodSpec| spec.affinity.as_ref().is_some_and(|affinity| affinity.pod_anti_affinity.is_some());
+    pod.spec.as_ref().is_some_and(|spec| repels(spec) && spec.node_name.is_none())
 }
 
 async fn run(api: Api, pod: Pod, path: String, ready: bool) {

@@ -1,6 +1,7 @@
 //! A real Kubernetes control plane on loopback, for the tests, the demo and the benchmarks. Its calls block and
 //! panic, so that a scenario reads as a list of steps.
 
+pub mod admission;
 mod api;
 mod audit;
 mod control_plane;
@@ -21,6 +22,7 @@ use std::{
 pub use api::Api;
 pub use audit::Call;
 pub use control_plane::ControlPlane;
+pub use kubelet::DEAD_NODE;
 pub use link::{Fault, Link};
 pub use nix::sys::signal::Signal;
 pub use processes::{Output, Process, free_port, http_get};

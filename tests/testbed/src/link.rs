@@ -1,7 +1,10 @@
 //! A link to the API server that fails on request.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU32, Ordering},
+    },
     time::Duration,
 };
 
@@ -38,6 +41,7 @@ pub struct Link {
 struct State {
     upstream: kube::Client,
     rules: Mutex<Vec<Rule>>,
+    mendings: AtomicU32,
     /// The last words of the watches of pods, or None for all watches to fall silent.
     watch_endings: broadcast::Sender<Option<Bytes>>,
 }
@@ -58,6 +62,7 @@ impl Link {
         let state = Arc::new(State {
             upstream: cluster.anonymous(),
             rules: Mutex::default(),
+            mendings: AtomicU32::default(),
             watch_endings: broadcast::channel(4).0,
         });
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -89,6 +94,15 @@ impl Link {
     /// What is frozen stays frozen.
     pub fn mend(&self) {
         self.state.rules.lock().unwrap().clear();
+        self.state.mendings.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// With no moment in between at which a request could slip through.
+    pub fn mend_and(&self, words: &str, fault: Fault) {
+        self.once(words, fault);
+        let mut rules = self.state.rules.lock().unwrap();
+        *rules = rules.pop().into_iter().collect();
+        self.state.mendings.fetch_add(1, Ordering::Relaxed);
     }
 
     pub fn freeze_watches(&self) {
@@ -145,11 +159,11 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
     let (mut head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     head.headers.remove(header::HOST);
-    let fault = state.fault_for(&line);
+    let (mendings, fault) = (state.mendings.load(Ordering::Relaxed), state.fault_for(&line));
     match fault {
         Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
         Some(Fault::Hold) => {
-            while !state.rules.lock().unwrap().is_empty() {
+            while state.mendings.load(Ordering::Relaxed) == mendings {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         }

@@ -84,6 +84,18 @@ impl Scene {
         self.pods(name)
     }
 
+    /// Creates a custom resource, and its definition if need be. Returns its path and the object.
+    pub fn custom(&self, api_version: &str, kind: &str, name: &str) -> (String, Value) {
+        self.custom_as(api_version, kind, &format!("{}s", kind.to_lowercase()), name)
+    }
+
+    pub fn custom_as(&self, api_version: &str, kind: &str, plural: &str, name: &str) -> (String, Value) {
+        self.cluster.define(api_version, kind, plural);
+        let path = format!("/apis/{api_version}/namespaces/{}/{plural}", self.namespace);
+        let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+        (format!("{path}/{name}"), self.cluster.api.must(Method::POST, &path, &object))
+    }
+
     /// Creates a PodDisruptionBudget and waits for its status.
     #[track_caller]
     pub fn guard(&self, budget: Value) {

@@ -33,15 +33,13 @@ impl Node {
             "imageGCHighThresholdPercent": 100, "evictionHard": {"memory.available": "1Mi"},
         });
         let cluster = &node.cluster;
-        let program = |name| {
-            let mut command = Command::new(programs::find(name));
-            command.arg("--kubeconfig").arg(&cluster.admin_kubeconfig);
-            command
-        };
-        let scheduler = cluster.spawn(program("kube-scheduler").args(["--secure-port=0", "--leader-elect=false"]));
-        let flags = ["--hostname-override=node", "--node-ip", ADDRESS, "--config"];
-        let kubelet =
-            cluster.spawn(program("kubelet").args(flags).arg(cluster.file("kubelet.json", config.to_string())));
+        let (scheduler, mut kubelet) = (cluster.start_scheduler(), Command::new(programs::find("kubelet")));
+        kubelet.arg("--kubeconfig").arg(&cluster.admin_kubeconfig).args([
+            "--hostname-override=node",
+            "--node-ip",
+            ADDRESS,
+        ]);
+        let kubelet = cluster.spawn(kubelet.arg("--config").arg(cluster.file("kubelet.json", config.to_string())));
         wait_until("the node", || {
             assert!(kubelet.is_running(), "the kubelet ended:\n{}", kubelet.stderr());
             let node = cluster.api.get("/api/v1/nodes/node");
