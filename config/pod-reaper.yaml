@@ -12,6 +12,8 @@ leadTime: 0s
 jitter: 0s
 # Delete a blocked pod once it is this overdue, even against a PodDisruptionBudget. Off unless set.
 # forceAfter: 24h
+# Read the certificate that a pod or its policy names, and replace the pod by its expiry.
+readCertificates: false
 # Also remove pods that the kubelet evicted, annotated or not.
 reapEvicted: false
 

@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use testbed::certificates::{TlsServer, in_seconds, serving_at};
 use testbed::{ControlPlane, Reaper, Scene, manifests::*, programs, wait_for, wait_until};
 
 const WORKLOADS: [(&str, &str); 3] = [
@@ -25,7 +26,7 @@ fn main() {
     end_with_cargo();
     println!("Starting etcd, kube-apiserver and kube-controller-manager on loopback...");
     let scene = Scene::new(&ControlPlane::start(), env!("CARGO_BIN_EXE_pod-reaper"), "shop");
-    let replicas = ["reaper-a", "reaper-b"].map(|name| scene.replica(name).start());
+    let replicas = ["reaper-a", "reaper-b"].map(|name| scene.replica(name).args("--read-certificates").start());
     let leader = wait_for("a leader", || replicas.iter().find(|replica| replica.leads()));
     println!("Two replicas run, and {} holds the Lease.", leader.name);
 
@@ -51,6 +52,8 @@ fn main() {
     heading("What happens, from the Events");
     watch_the_pods_expire(&scene, start);
     command(&scene, "audit");
+
+    show_a_real_certificate(&scene);
 
     heading("A handover");
     let signalled = jiff::Timestamp::now();
@@ -105,6 +108,18 @@ fn watch_the_pods_expire(scene: &Scene, start: Instant) {
     );
     println!("audit log: {}", scene.actions().join(", "));
     assert_eq!((scene.fewest_ready("web"), scene.survivors(&database)), (web.len(), 1));
+}
+
+fn show_a_real_certificate(scene: &Scene) {
+    heading("A pod that states 29d, and serves a certificate of ten seconds");
+    let server = TlsServer::start(in_seconds(10));
+    let old = scene.run(serving_at(deployment("api", 1), server.port).annotated(LIFETIME, "29d"));
+    scene.put_on_loopback(&old);
+    for (reason, words) in [("LifetimeExceedsCertificate", "29d"), ("LifetimeRestart", &old[0].name)] {
+        let event = scene.wait_for_event(reason, words);
+        println!("      {reason} on {}", event["involvedObject"]["name"].as_str().unwrap());
+        wrapped(event["message"].as_str().unwrap());
+    }
 }
 
 fn command(scene: &Scene, words: &str) {

@@ -189,11 +189,13 @@ fn promtool_accepts_every_metric() {
     let scene = Scene::new(&ControlPlane::start(), env!("CARGO_BIN_EXE_pod-reaper"), "metrics");
     scene.run(expired_pod("evicted"));
     scene.run(expired_pod("held").annotated(STRATEGY, "typo"));
-    let reaper = scene.reaper().start();
+    scene.run(pod("unread").annotated(CERTIFICATE, "port:https"));
+    scene.run(pod("read").annotated(CERTIFICATE_EXPIRY, "2099-01-01T00:00:00Z"));
+    let reaper = scene.reaper().args("--read-certificates").start();
     reaper.wait_held("ReportOnly", 1);
     reaper.wait_for_metric("actions_total", 1);
     let metrics = reaper.get("/metrics").1;
-    assert_eq!(metrics.matches("# TYPE pod_reaper_").count(), 13);
+    assert_eq!(metrics.matches("# TYPE pod_reaper_").count(), 15);
     run(Command::new("promtool")
         .args(["check", "metrics"])
         .stdin(fs::File::open(scene.cluster.file("metrics", metrics)).unwrap()));

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use http::{HeaderValue, header::CONTENT_TYPE};
+use jiff::Timestamp;
 use kube::core::params::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::core::subresource::EvictParams;
 use serde_json::{Value, json};
 
 use super::{ApiError, Connection, connection::Request, outcome};
 use crate::engine::{Change, Guard, Outcome};
+use crate::lifetime::annotations::CERTIFICATE_EXPIRY;
 use crate::objects::{Reference, Resource};
 
 /// The caller has passed the throttle, since its own checks must come after that wait.
@@ -20,6 +22,14 @@ pub async fn apply(connection: &Connection, change: &Change, timeout: Duration) 
 pub async fn probe(connection: &Connection, change: &Change) -> Outcome {
     connection.throttle().await;
     send(connection, change, true, Duration::from_secs(15)).await
+}
+
+/// The one thing that is ever written on a pod. The caller has passed the throttle.
+pub async fn record_expiry(connection: &Connection, pod: &Reference, expiry: Timestamp) -> Result<(), ApiError> {
+    let patch = Patch::Merge(json!({"metadata": {"uid": pod.uid, "annotations": {CERTIFICATE_EXPIRY: expiry}}}));
+    let params = PatchParams { field_manager: Some("pod-reaper".to_owned()), ..PatchParams::default() };
+    let request = Resource::PODS.request(Some(&pod.namespace)).patch(&pod.name, &params, &patch)?;
+    connection.exchange(request, Duration::from_secs(5)).await?.success().map(drop)
 }
 
 async fn send(connection: &Connection, change: &Change, dry_run: bool, timeout: Duration) -> Outcome {

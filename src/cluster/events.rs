@@ -25,6 +25,9 @@ pub enum EventReason {
     LifetimeBlocked,
     BrakeEngaged,
     BrakeReleased,
+    CertificateUnreadable,
+    CertificateNotRenewed,
+    LifetimeExceedsCertificate,
     LeaderElection,
     FailedToUpdateLease,
 }
@@ -65,7 +68,11 @@ impl Events {
 
     pub fn send(&self, event: Event) {
         let Some(queues) = &self.queues else { return };
-        let is_finding = matches!(event.reason, EventReason::InvalidLifetime | EventReason::LifetimeBlocked);
+        use EventReason::*;
+        let is_finding = matches!(
+            event.reason,
+            InvalidLifetime | LifetimeBlocked | CertificateUnreadable | LifetimeExceedsCertificate
+        );
         let queued = queues[usize::from(is_finding)].try_send(event).is_ok();
         self.unsent.send_modify(|unsent| *unsent += usize::from(queued));
     }

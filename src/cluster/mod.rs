@@ -1,4 +1,4 @@
-//! The only I/O with Kubernetes.
+//! The only I/O with Kubernetes and its pods.
 
 pub mod act;
 mod client;
@@ -6,8 +6,10 @@ mod clock;
 mod connection;
 mod error;
 pub mod events;
+mod handshake;
 mod kubeconfig;
 pub mod lease;
+mod lookup;
 mod outcome;
 mod page;
 pub mod pod_watch;
@@ -21,6 +23,7 @@ pub use clock::{Clock, TOLERATED_SKEW};
 pub use connection::Connection;
 pub use error::ApiError;
 pub use kubeconfig::{AccessError, find as find_config};
+pub use lookup::look_up;
 pub use read::{Collection, is_missing_namespace, served_kinds, version};
 pub use read_all::{ScopeError, read_all};
 pub use read_workload::WorkloadReader;

@@ -77,6 +77,7 @@ impl WorkloadBuilder {
             runs_once: key.kind == UNKNOWN && object.spec.runs_once(),
             restarted_at: object.annotations().get(RESTARTED_AT).cloned(),
             outdated: false,
+            awaits_lookup: false,
             ordinal: owner.and_then(|owner| (key.kind.ordinal)(owner, object)).unwrap_or(0),
             budgets: self.budgets.iter().filter(|budget| budget.covers(object.labels())).cloned().collect(),
             lifetime: rules.lifetime_of(object, self.namespace.labels(), draft.workload.expiry_in_template),

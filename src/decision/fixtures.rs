@@ -15,7 +15,7 @@ pub const PACE: Pace = Pace { rollout_timeout: Duration::from_secs(900), cooldow
 
 /// Ready, and due from `at(due)`.
 pub fn pod(name: &str, created: u64, due: u64) -> Pod {
-    let timing = Timing { due: at(due), deadline: Some(at(due)), closed_window: None, force_at: None };
+    let timing = Timing::at(at(due));
     let lifetime = PodLifetime { in_scope: true, timing: Some(timing), ..PodLifetime::default() };
     Pod { name: name.to_owned(), uid: name.to_owned(), created: at(created), ready: true, lifetime, ..Pod::default() }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::renewal::Renewal;
 use super::step::Step;
 use super::workload::{Owner, Pod, Workload};
 use crate::time::Moment;
@@ -59,6 +60,8 @@ pub struct History {
     /// The UID of a pod whose eviction a webhook refused and may be carrying out by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     handed_over: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    renewal: Option<Renewal>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -72,6 +75,9 @@ struct Attempt {
     whole: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     trial: bool,
+    /// The expiry that made the pod due, and when that pod was created.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    expiring: Option<(Timestamp, Timestamp)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -99,9 +105,10 @@ impl History {
         Self { watched: Some(since), failed: true, ..Self::default() }
     }
 
-    pub fn attempt(&mut self, step: Step, window: Range<Timestamp>, whole: bool, trial: bool) {
-        self.attempt =
-            Some(Attempt { whole: whole && step.needs_slot(), step, at: window.start, until: window.end, trial });
+    pub fn attempt(&mut self, step: Step, pod: &Pod, window: Range<Timestamp>, whole: bool, trial: bool) {
+        let expiring = pod.expiry().zip(Some(pod.created)).filter(|_| step.needs_slot());
+        let whole = whole && step.needs_slot();
+        self.attempt = Some(Attempt { whole, step, at: window.start, until: window.end, trial, expiring });
     }
 
     /// The attempt certainly had no effect. Returns whether it was a trial.
@@ -110,7 +117,10 @@ impl History {
     }
 
     pub fn confirm(&mut self) {
-        let Some(Attempt { step, at, whole, trial, .. }) = self.attempt.take() else { return };
+        let Some(Attempt { step, at, whole, trial, expiring, .. }) = self.attempt.take() else { return };
+        if let Some((expiry, created)) = expiring {
+            self.renewal = Some(Renewal::after(self.renewal, expiry, created, at));
+        }
         if step.needs_slot() {
             (self.slot, self.trial, self.troubled) = (true, trial, None);
             self.progress = Some(Progress { at, old_pods: 0 });
@@ -176,6 +186,8 @@ impl History {
         let trouble = workload.trouble().filter(|_| self.is_replacing());
         self.troubled = trouble.as_ref().map(|_| self.troubled.filter(|_| !an_old_pod_went).unwrap_or(read_at));
 
+        self.renewal = self.renewal.and_then(|renewal| renewal.observe(workload, self.is_replacing(), read_at));
+
         let shows_why = self.troubled_until(pace).is_some_and(|time| time <= read_at);
         let ending = if whole || nothing_to_guard {
             self.close(workload)
@@ -212,6 +224,7 @@ impl History {
     pub fn expire(&mut self, now: Timestamp, pace: Pace) {
         self.attempt.take_if(|attempt| attempt.until.plus(pace.rollout_timeout) <= now);
         self.slot &= self.is_replacing() && self.slot_lapses_at(pace).is_none_or(|time| now < time);
+        self.renewal.take_if(|renewal| renewal.has_lapsed(now));
         self.forced.take_if(|forced| forced.plus(pace.cooldown) <= now);
         self.began.take_if(|began| began.plus(pace.cooldown) <= now);
     }
@@ -273,6 +286,15 @@ impl History {
             && self.troubled_until(pace).is_some_and(|time| time <= now)
             && workload.trouble().is_some_and(|trouble| trouble.lacks_room)
             && workload.pods.iter().all(|pod| pod.outdated || !pod.ready)
+    }
+
+    /// The expiry of a pod that has replaced another in vain.
+    pub fn unrenewed(&self, pod: &Pod) -> Option<Timestamp> {
+        Renewal::failed_for(self.renewal, pod)
+    }
+
+    pub fn is_futile(&self, pod: &Pod, now: Timestamp) -> bool {
+        Renewal::is_futile(self.renewal, pod, now)
     }
 
     pub fn had_no_room(&self) -> bool {

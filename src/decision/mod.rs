@@ -7,6 +7,7 @@ mod forecast;
 mod history;
 mod reason;
 mod refusal;
+mod renewal;
 mod restart;
 mod step;
 mod table;

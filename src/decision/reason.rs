@@ -37,6 +37,7 @@ pub enum Reason {
     RolloutPaused,
     NoRoom,
     Braked,
+    CertificateNotRenewed,
     ReportOnly,
     MirrorPod,
     Cooldown,
@@ -44,6 +45,7 @@ pub enum Reason {
     RateLimited,
     RolloutInProgress,
     WaitingForReplacement,
+    ReadingCertificate,
     Terminating,
 }
 
@@ -117,6 +119,9 @@ impl Reason {
                  or accept a gap in service with pod-reaper/strategy: evict"),
             Self::Braked => (Blocked, Never,
                 "replacements have failed in a row, so no ready pod is taken down. It passes when new pods start again"),
+            Self::CertificateNotRenewed => (Blocked, Never,
+                "new pods get no later expiry than the old ones, so replacing does not help. Renew the issuer's own \
+                 certificate, and then restart the workload"),
             Self::ReportOnly => (Untouchable, IfFirm,
                 "pod-reaper/strategy is report, or invalid. Replace the pod yourself, or set it to auto"),
             Self::MirrorPod => (Untouchable, Never,
@@ -129,6 +134,7 @@ impl Reason {
                 "it waits for its turn under the limits. If this lasts, raise them"),
             Self::RolloutInProgress => (Underway, Never, "a rollout is under way"),
             Self::WaitingForReplacement => (Underway, Never, "the last pod's replacement is not ready yet"),
+            Self::ReadingCertificate => (Underway, Never, "its certificate is read again, in case it was renewed"),
             Self::Terminating => (Leaving, Never,
                 "it is being deleted. If it stays past its grace period, check its node and finalizers"),
         };

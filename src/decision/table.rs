@@ -64,6 +64,7 @@ impl<'a, 'b> Situation<'a, 'b> {
         }
         let verdict = |method, reason: Option<_>| reason.map_or(Verdict::Act(method), |why| Verdict::Hold(method, why));
         let outside_window = pod.closed_window().filter(|span| span.contains(&self.now)).map(|_| Reason::OutsideWindow);
+        let waits = outside_window.or(pod.awaits_lookup.then_some(Reason::ReadingCertificate));
         if self.history.handed_over().is_some() {
             let reason = if self.history.handed_over() == Some(&pod.uid) {
                 Reason::Denied
@@ -74,10 +75,10 @@ impl<'a, 'b> Situation<'a, 'b> {
         }
         if pod.finished || !self.workload.replaces(pod) {
             let obstacle = if pod.finished { Obstacle::Finished } else { Obstacle::NoWorkload };
-            return verdict(Method::Evict(obstacle), outside_window.or(self.refused(pod, Action::Evict)));
+            return verdict(Method::Evict(obstacle), waits.or(self.refused(pod, Action::Evict)));
         }
         if rolling && self.blocks_its_rollout(pod) {
-            return verdict(Method::Evict(Obstacle::Unsteady), outside_window);
+            return verdict(Method::Evict(Obstacle::Unsteady), waits);
         }
         if self.history.unsure_until().is_none() && self.history.lacks_room(self.workload, self.now, self.pace) {
             return verdict(Method::TakeBack, self.refused(pod, Action::Restart));
@@ -92,7 +93,8 @@ impl<'a, 'b> Situation<'a, 'b> {
         let reason = match rolling || self.history.attempts_restart() {
             true if self.history.is_stalled(self.now, self.pace) => Some(Reason::RolloutStalled),
             true => Some(Reason::RolloutInProgress),
-            false => cooling.then_some(Reason::Cooldown).or(outside_window),
+            false if self.history.is_futile(pod, self.now) => Some(Reason::CertificateNotRenewed),
+            false => cooling.then_some(Reason::Cooldown).or(waits),
         };
         verdict(obstacle.map_or(Method::Restart, Method::Evict), reason)
     }
@@ -202,7 +204,7 @@ impl<'a, 'b> Situation<'a, 'b> {
     /// From when an action could start without anybody's help, which `--once` waits for.
     pub fn can_start_at(&self, decisions: &[Decision]) -> Option<Timestamp> {
         let of_pod = |decision: &Decision| match decision.verdict.reason()? {
-            Reason::WaitingForReplacement | Reason::RateLimited => Some(self.now),
+            Reason::WaitingForReplacement | Reason::RateLimited | Reason::ReadingCertificate => Some(self.now),
             Reason::Cooldown => self.history.cools_until(decision.pod, self.pace),
             _ => None,
         };

@@ -21,7 +21,7 @@ fn attempt(workload: &Workload, history: &mut History, now: u64) {
     let decisions = situation(workload, history, at(now)).decide();
     let (position, method) = requests(&decisions)[0];
     let step = Step::of(method, decisions[position].pod, workload, history.awaited_ready(), at(now)).unwrap();
-    history.attempt(step, at(now)..at(now + 20), workload.is_whole(at(now)), false);
+    history.attempt(step, &workload.pods[0], at(now)..at(now + 20), workload.is_whole(at(now)), false);
 }
 
 #[test]

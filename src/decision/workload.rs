@@ -73,6 +73,8 @@ pub struct Pod {
     pub ordinal: u32,
     pub budgets: Vec<Arc<Budget>>,
     pub lifetime: PodLifetime,
+    /// Its certificate may have been renewed in place since it was read.
+    pub awaits_lookup: bool,
 }
 
 impl Operated {
@@ -105,6 +107,10 @@ impl Pod {
 
     pub fn closed_window(&self) -> Option<&Range<Timestamp>> {
         self.timing()?.closed_window.as_ref()
+    }
+
+    pub fn expiry(&self) -> Option<Timestamp> {
+        self.timing()?.expiry
     }
 
     pub fn deadline(&self) -> Option<Timestamp> {

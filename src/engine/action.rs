@@ -57,6 +57,8 @@ pub struct DuePod {
     pub owner: Reference,
     pub created: Timestamp,
     pub deadline: Option<Timestamp>,
+    /// It is due for a certificate or `expires-at`, and not for a lifetime.
+    pub expires: bool,
     pub verdict: Verdict,
     pub revision: Option<String>,
 }
@@ -132,6 +134,7 @@ impl DuePod {
             owner,
             created: pod.created,
             deadline: pod.deadline(),
+            expires: pod.expiry().is_some(),
             verdict,
             revision: workload.revision.clone(),
         }

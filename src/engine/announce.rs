@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use super::certificates::CertificateNews;
 use super::protocol::{Context, Notice};
 use super::{action::DuePod, state::Tracked};
-use crate::decision::{Action, Decision, Nature, Reason, Workload};
+use crate::decision::{Action, Decision, History, Nature, Reason, Workload};
 use crate::{objects::Reference, text::fingerprint, time::Moment};
 
 /// Events expire, after an hour by default, so a lasting hold is announced again.
@@ -22,6 +23,13 @@ pub fn decisions(cx: &mut Context, tracked: &mut Tracked, workload: &Workload, d
         let trouble = || workload.trouble().filter(|_| matches!(reason, Reason::RolloutStalled | Reason::Degraded));
         let detail = refusal.map(|refusal| refusal.message.clone()).or_else(|| Some(trouble()?.cause));
         held(cx, tracked, &workload.reference, (reason, detail), Some(&pod.name));
+    }
+}
+
+pub fn unrenewed(cx: &mut Context, tracked: &mut Tracked, workload: &Workload, history: &History) {
+    let expiry = workload.live().find_map(|pod| history.unrenewed(pod));
+    if let Some(expiry) = expiry.filter(|expiry| tracked.unrenewed.replace(*expiry) != Some(*expiry)) {
+        cx.notice(Notice::Certificate(workload.reference.clone(), CertificateNews::NotRenewed { expiry }));
     }
 }
 

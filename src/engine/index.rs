@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::interned::Interned;
+use super::{certificates::Certificates, interned::Interned};
 use crate::decision::{Reason, Workload, untouchable};
 use crate::lifetime::{PodLifetime, Rules, annotations::EXPIRES_AT};
 use crate::objects::{Labels, NO_LABELS, Object, Reference};
@@ -36,6 +36,7 @@ pub struct Index {
     unannounced: BTreeSet<PodId>,
     /// Of the due pods that have been read, for when they go unseen.
     names: BTreeMap<PodId, Named>,
+    pub certificates: Certificates,
     namespace_labels: HashMap<String, Labels>,
     owners: Interned<OwnerKey>,
     texts: Interned<str>,
@@ -104,6 +105,13 @@ impl Index {
         let lifetime =
             rules.lifetime_of(pod, self.namespace_labels.get(pod.namespace()).unwrap_or(&NO_LABELS), in_template);
         self.set_flaw(pod.namespace(), pod.name(), pod.uid(), &lifetime, in_template);
+        let known = &lifetime.certificate;
+        if rules.read_certificates && pod.gone_by().is_none() && (known.source.is_some() || known.expiry.is_some()) {
+            let place = (self.texts.text(pod.namespace()), self.epoch);
+            self.certificates.apply(id, place, known, || Reference::pod(pod.namespace(), pod.name(), pod.uid()));
+        } else {
+            self.certificates.remove(id);
+        }
 
         let before = self.take(id);
         // Metadata alone does not repeat that the kubelet evicted it.
@@ -150,6 +158,7 @@ impl Index {
     pub fn remove(&mut self, id: PodId) -> Option<Gone> {
         self.flaws.remove(&id);
         self.unannounced.remove(&id);
+        self.certificates.remove(id);
         let was_due = self.entries.get(&id).is_some_and(|entry| self.due.contains(&(entry.owner.clone(), id)));
         let (named, entry) = (self.names.remove(&id), self.take(id).filter(|_| was_due)?);
         Some(Gone { named, deadline: entry.deadline(), owner: entry.owner })
@@ -168,7 +177,8 @@ impl Index {
         let entries = self.entries.iter().filter(|(_, entry)| entry.evicted_by_kubelet || !source.failed_only);
         let entries = entries.filter(|(_, entry)| missed(&entry.owner.namespace, entry.epoch)).map(|(id, _)| *id);
         let flaws = self.flaws.iter().filter(|(_, flaw)| !source.failed_only && missed(&flaw.namespace, flaw.epoch));
-        let missing: Vec<_> = entries.chain(flaws.map(|(id, _)| *id)).collect();
+        let holders = self.certificates.missed(|namespace, epoch| !source.failed_only && missed(namespace, epoch));
+        let missing: Vec<_> = entries.chain(flaws.map(|(id, _)| *id)).chain(holders).collect();
         missing.into_iter().filter_map(|id| self.remove(id)).collect()
     }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::action::{Outcome, ReservedAction};
 use super::index::{Entry, Index, PodId};
-use super::protocol::{Context, Effect, Facts, Notice, Read, Reading};
+use super::protocol::{Context, Effect, Facts, Mode, Notice, Read, Reading};
 use super::state::{Lane, Origin, Refused, WorkloadState};
 use super::turns::Place;
 use super::{
@@ -98,6 +98,12 @@ impl Leader {
         }
     }
 
+    pub fn looked_up(&mut self, key: &Key, now: Timestamp) {
+        if self.queue.find(key).is_some_and(|(_, _, it)| it.findings.holds_for(Reason::ReadingCertificate)) {
+            self.queue.wake_one(key, now);
+        }
+    }
+
     /// Sends what the Lease holds the reservation of, and starts the reads that the limits allow.
     pub fn start_work(&mut self, cx: &mut Context, stored: u64) {
         let now = cx.now.time;
@@ -156,13 +162,16 @@ impl Leader {
                 }
                 self.adopt(cx, &key, Vec::new());
             }
-            Facts::Found(workload) => {
+            Facts::Found(mut workload) => {
                 if facts_are_newest {
                     tracked.unchecked = false;
                     cx.index.correct(&workload, cx.now.time);
                 }
                 let Some(own) = self.identify(cx, key, &workload) else { return };
                 key = own;
+                if cx.config.mode == Mode::Act {
+                    cx.index.certificates.confirm(&key, &mut workload, cx.now.time);
+                }
                 let Self { ledger, queue, pending, .. } = self;
                 let (held_its_group, group) = (ledger.is_unfinished(&key), workload.group.unwrap_or(key.id));
                 Reconcile { key: &key, workload: &workload, ledger, queue, pending }.run(cx, began);

@@ -3,6 +3,7 @@
 
 mod action;
 mod announce;
+mod certificates;
 mod index;
 mod interned;
 mod leader;
@@ -22,6 +23,7 @@ use std::{sync::Arc, time::Duration};
 #[cfg(test)]
 pub use action::ReservedAction;
 pub use action::{Change, DuePod, Guard, Outcome};
+pub use certificates::{Answer, CertificateNews, Lookup};
 pub use index::{Gone, Source, pod_id};
 use index::{Index, Named};
 use jiff::Timestamp;
@@ -55,6 +57,9 @@ pub struct Backlog<'a> {
     pub invalid: BTreeMap<&'a str, i64>,
     pub in_flight: usize,
     pub braked: BTreeMap<&'a str, i64>,
+    /// Seconds until the first certificate expires.
+    pub remaining: BTreeMap<&'a str, i64>,
+    pub unread: BTreeMap<&'a str, i64>,
 }
 
 impl Engine {
@@ -78,6 +83,7 @@ impl Engine {
                 let (Some(leader), Some(tenure)) = (leader, tenure) else { return };
                 if !*stopped {
                     leader.start_work(cx, tenure.stored);
+                    start_lookups(cx);
                 }
                 leader.store_ledger(cx);
                 while *cx.event_room > SPARED_EVENTS
@@ -129,6 +135,14 @@ impl Engine {
                     leader.settle(cx, *action, outcome);
                 }
             }
+            Input::LookedUp(lookup, answer) => {
+                if let Some(news) = cx.index.certificates.answered(&lookup, answer, now.time) {
+                    cx.notice(Notice::Certificate(lookup.pod, news));
+                }
+                if let Some((leader, key)) = leader.as_mut().zip(lookup.waiting) {
+                    leader.looked_up(&key, now.time);
+                }
+            }
             Input::Stop => {
                 *stopped = true;
                 leader.iter_mut().for_each(|leader| leader.take_back(cx, Duration::MAX));
@@ -142,7 +156,8 @@ impl Engine {
 
     /// When the next `Tick` is needed if no other input comes.
     pub fn next_wakeup(&self, now: Timestamp) -> Option<Timestamp> {
-        self.index.next_due().into_iter().chain(self.leader.as_ref().and_then(|leader| leader.next_wakeup(now))).min()
+        let own = self.leader.iter().flat_map(|it| [it.next_wakeup(now), self.index.certificates.next_wakeup(now)]);
+        own.chain([self.index.next_due()]).flatten().min()
     }
 
     pub fn leads(&self) -> bool {
@@ -156,7 +171,9 @@ impl Engine {
     /// For `--once`: None while something can still start before `end`, and then whether anything failed.
     pub fn run_failed(&self, end: Timestamp, now: Timestamp) -> Option<bool> {
         let leader = self.leader.as_ref()?;
-        (end <= now || !(leader.can_start_before(end, now) || self.index.has_unannounced())).then_some(leader.failed)
+        let looks_up = self.config.mode == Mode::Act && self.index.certificates.is_busy(now);
+        let has_work = looks_up || leader.can_start_before(end, now) || self.index.has_unannounced();
+        (end <= now || !has_work).then_some(leader.failed)
     }
 
     pub fn backlog(&self, now: Timestamp) -> Backlog<'_> {
@@ -172,8 +189,25 @@ impl Engine {
                 backlog.overdue_max = backlog.overdue_max.max(now.after(entry.deadline()));
             }
         }
+        for (namespace, expiry) in self.index.certificates.all() {
+            match expiry.map(|expiry| expiry.as_second() - now.as_second()) {
+                Some(left) => {
+                    _ = backlog.remaining.entry(namespace).and_modify(|it| *it = left.min(*it)).or_insert(left)
+                }
+                None => *backlog.unread.entry(namespace).or_default() += 1,
+            }
+        }
         self.index.flawed().for_each(|namespace| *backlog.invalid.entry(namespace).or_default() += 1);
         backlog
+    }
+}
+
+/// A first lookup may end in a Warning, so it waits until the queue of Events has room for that.
+fn start_lookups(cx: &mut Context) {
+    while cx.config.mode == Mode::Act
+        && let Some(lookup) = cx.index.certificates.next(*cx.event_room > SPARED_EVENTS / 2, cx.now.time)
+    {
+        cx.effects.push_back(Effect::LookUp(lookup));
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use super::action::{Change, DuePod, Outcome, ReservedAction};
+use super::certificates::{Answer, CertificateNews, Lookup};
 use super::index::{Gone, Index, PodId, Source};
 use super::ledger::{BrakeNews, LedgerError, Limits};
 use crate::decision::{Reason, Refusal, Verdict, Workload};
@@ -50,6 +51,7 @@ pub enum Input<'a> {
     Read(Read, Box<Reading>),
     /// None if it was not sent.
     Replied(Box<ReservedAction>, Option<Outcome>),
+    LookedUp(Lookup, Answer),
     /// Nothing starts from here on, and what was not sent is taken back.
     Stop,
 }
@@ -58,6 +60,7 @@ pub enum Effect {
     Read(Read),
     Store(Draft),
     Send(Box<ReservedAction>),
+    LookUp(Lookup),
     Notice(Notice),
     /// Under `Mode::Plan`: first the pods that are due, and then the others as if they were.
     Judged(Arc<OwnerKey>, Vec<(PodId, Verdict)>),
@@ -105,6 +108,7 @@ pub enum Notice {
     },
     LedgerUnusable(LedgerError),
     Brake(BrakeNews),
+    Certificate(Reference, CertificateNews),
 }
 
 /// What the engine lends its parts for the length of one input.
@@ -118,7 +122,7 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub fn notice(&mut self, notice: Notice) {
-        if matches!(notice, Notice::Held { .. } | Notice::InvalidAnnotation(..)) {
+        if matches!(notice, Notice::Held { .. } | Notice::InvalidAnnotation(..) | Notice::Certificate(..)) {
             *self.event_room = self.event_room.saturating_sub(1);
         }
         self.effects.push_back(Effect::Notice(notice));

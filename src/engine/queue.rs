@@ -104,13 +104,18 @@ impl WorkQueue {
 
     /// Has the sleeping workloads that pass this test reconciled at once.
     pub fn wake(&mut self, test: impl Fn(&Tracked) -> bool, now: Timestamp) {
-        let sleepers = self.iter().filter(|(_, _, tracked)| test(tracked)).map(|(key, state, _)| (key.clone(), state));
-        for (key, state) in sleepers.collect::<Vec<_>>() {
-            let state =
-                if let WorkloadState::Sleeping(lane, _) = state { WorkloadState::Sleeping(lane, now) } else { state };
-            let tracked = self.set(&key, state);
-            (tracked.pacing.changed, tracked.findings.can_start_at) = (true, Some(now));
-        }
+        let keys: Vec<_> = self.iter().filter(|(_, _, tracked)| test(tracked)).map(|(key, ..)| key.clone()).collect();
+        keys.iter().for_each(|key| self.wake_one(key, now));
+    }
+
+    pub fn wake_one(&mut self, key: &Key, now: Timestamp) {
+        let state = match self.items.get(key) {
+            Some((WorkloadState::Sleeping(lane, _), _)) => WorkloadState::Sleeping(*lane, now),
+            Some((state, _)) => *state,
+            None => return,
+        };
+        let tracked = self.set(key, state);
+        (tracked.pacing.changed, tracked.findings.can_start_at) = (true, Some(now));
     }
 
     pub fn demand(&self, namespace: &str) -> Demand {

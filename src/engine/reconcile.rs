@@ -51,7 +51,10 @@ impl Reconcile<'_> {
         findings.changes_at = situation.changes_at(&decisions).into_iter().chain(trial).min();
         findings.can_start_at = situation.can_start_at(&decisions).filter(|_| mode == Mode::Act);
         match mode {
-            Mode::Act => announce::decisions(cx, tracked, workload, &decisions),
+            Mode::Act => {
+                announce::decisions(cx, tracked, workload, &decisions);
+                announce::unrenewed(cx, tracked, workload, &history);
+            }
             Mode::DryRun => announce::dry_run(cx, tracked, workload, &decisions),
             Mode::Plan => {
                 let all = decisions.into_iter().chain(not_yet_due(situation));
@@ -92,7 +95,7 @@ impl Reconcile<'_> {
             let window = now.time..now.latest.plus(cx.config.renew_deadline);
             let permit = match one_only && reserved > 0 {
                 true => Err(Denial::Limit),
-                false => self.ledger.reserve(workload, step.as_ref(), others, window),
+                false => self.ledger.reserve(workload, step.as_ref().zip(Some(decision.pod)), others, window),
             };
             match permit {
                 Ok(permit) if !sends => self.ledger.settle(permit, now.time),

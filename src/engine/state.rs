@@ -63,6 +63,8 @@ pub struct Tracked {
     pub pacing: Pacing,
     /// What was last announced about it, and when.
     pub announced: Option<(Reason, Timestamp)>,
+    /// The expiry that was last announced as not renewed.
+    pub unrenewed: Option<Timestamp>,
     /// Fingerprints of the decisions that a dry run has logged.
     pub logged: Vec<u64>,
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{duration, expiry};
+use super::{CertificateSource, duration, expiry};
 use crate::objects::Labels;
 use crate::text::{nearest, quote};
 
@@ -12,7 +12,9 @@ pub const LIFETIME: &str = "pod.kubernetes.io/lifetime";
 pub const EXPIRES_AT: &str = "pod-reaper/expires-at";
 pub const LEAD_TIME: &str = "pod-reaper/lead-time";
 pub const STRATEGY: &str = "pod-reaper/strategy";
-pub const KEYS: [&str; 4] = [LIFETIME, EXPIRES_AT, LEAD_TIME, STRATEGY];
+pub const CERTIFICATE: &str = "pod-reaper/certificate";
+pub const CERTIFICATE_EXPIRY: &str = "pod-reaper/certificate-expiry";
+pub const KEYS: [&str; 6] = [LIFETIME, EXPIRES_AT, LEAD_TIME, STRATEGY, CERTIFICATE, CERTIFICATE_EXPIRY];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Strategy {
@@ -56,6 +58,8 @@ pub struct Stated {
     pub expires_at: Option<Timestamp>,
     pub lead_time: Option<Duration>,
     pub strategy: Strategy,
+    pub certificate: Option<CertificateSource>,
+    pub certificate_expiry: Option<Timestamp>,
     pub problems: Vec<Problem>,
 }
 
@@ -76,6 +80,8 @@ impl Stated {
             expires_at: value(annotations, EXPIRES_AT, expires_at, &mut problems),
             lead_time: value(annotations, LEAD_TIME, duration::parse, &mut problems),
             strategy: value(annotations, STRATEGY, Strategy::parse, &mut problems).unwrap_or(unstated),
+            certificate: value(annotations, CERTIFICATE, CertificateSource::parse, &mut problems),
+            certificate_expiry: value(annotations, CERTIFICATE_EXPIRY, expiry::parse, &mut problems),
             problems,
         }
     }
@@ -115,7 +121,7 @@ pub fn meant_key(key: &str) -> Option<&'static str> {
     let name = key.as_bytes().rsplit(|byte| matches!(byte, b'/' | b'.')).next().unwrap_or_default();
     let begins = |start: &[u8]| name.get(..2).is_some_and(|own| own.eq_ignore_ascii_case(start));
     let ends = |end: &[u8]| name.last_chunk::<3>().is_some_and(|own| own.eq_ignore_ascii_case(end));
-    if !([b"li", b"ex", b"le", b"st"].iter().any(|start| begins(*start))
+    if !([b"li", b"ex", b"le", b"st", b"ce"].iter().any(|start| begins(*start))
         || [b"ime", b"-at", b"egy"].iter().any(|end| ends(*end)))
     {
         return None;

@@ -1,27 +1,32 @@
 //! From annotations and policies to a deadline.
 
 pub mod annotations;
+pub mod certificate;
 pub mod duration;
 mod expiry;
 pub mod selector;
 #[cfg(test)]
 mod tests;
+mod timing;
 pub mod window;
 
-use std::{ops::Range, time::Duration};
+use std::time::Duration;
 
 pub use annotations::{Problem, Strategy};
+pub use certificate::CertificateSource;
 use jiff::Timestamp;
 use kube::core::{Selector, SelectorExt};
 
-use self::{annotations::Stated, window::Window};
+pub use timing::Timing;
+
+use self::{annotations::Stated, timing::Derivation, window::Window};
 use crate::objects::{Labels, Object};
-use crate::{text::fingerprint, time::Moment};
 
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
     pub scope: Scope,
     pub reap_evicted: bool,
+    pub read_certificates: bool,
     pub lead_time: Duration,
     pub jitter: Duration,
     pub force_after: Option<Duration>,
@@ -48,6 +53,7 @@ pub struct Policy {
     pub jitter: Option<Duration>,
     pub force_after: Option<Duration>,
     pub windows: Vec<Window>,
+    pub certificate: Option<CertificateSource>,
 }
 
 /// What the rules mean for one pod.
@@ -56,17 +62,17 @@ pub struct PodLifetime {
     pub in_scope: bool,
     pub timing: Option<Timing>,
     pub strategy: Strategy,
+    pub certificate: Certificate,
     pub problems: Vec<Problem>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Timing {
-    pub due: Timestamp,
-    /// None for a pod that is due only because the kubelet evicted it.
-    pub deadline: Option<Timestamp>,
-    /// From the close of the window until the pod would have been due without one.
-    pub closed_window: Option<Range<Timestamp>>,
-    pub force_at: Option<Timestamp>,
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Certificate {
+    pub source: Option<CertificateSource>,
+    /// As the leader has recorded it on the pod.
+    pub expiry: Option<Timestamp>,
+    /// What the pod's team has guessed.
+    pub stated_lifetime: Option<Duration>,
 }
 
 impl Scope {
@@ -112,41 +118,16 @@ impl Rules {
         }
         let no_policy = Policy::default();
         let policy = self.policies.iter().find(|policy| policy.covers(pod, namespace_labels)).unwrap_or(&no_policy);
-        let mut timing = self.timing(pod, created, &stated, policy);
+        let mut timing = Derivation::new(self, policy, pod, &stated).timing;
         if self.reap_evicted && pod.was_evicted_by_kubelet() {
-            let deadline = timing.and_then(|timing| timing.deadline);
-            timing = Some(Timing { due: created, deadline, closed_window: None, force_at: None });
+            timing = Some(Timing { deadline: timing.and_then(|timing| timing.deadline), ..Timing::at(created) });
         }
-        PodLifetime { in_scope: true, timing, strategy: stated.strategy, problems: stated.problems }
+        let is_stated = pod.annotations().contains_key(annotations::CERTIFICATE);
+        let certificate = Certificate {
+            source: if is_stated { stated.certificate.clone() } else { policy.certificate.clone() },
+            expiry: stated.certificate_expiry,
+            stated_lifetime: stated.lifetime,
+        };
+        PodLifetime { in_scope: true, timing, certificate, strategy: stated.strategy, problems: stated.problems }
     }
-
-    fn timing(&self, pod: &Object, created: Timestamp, stated: &Stated, policy: &Policy) -> Option<Timing> {
-        let lifetime =
-            if pod.annotations().contains_key(annotations::LIFETIME) { stated.lifetime } else { policy.lifetime };
-        let ends = [lifetime, policy.max_lifetime].into_iter().flatten().map(|span| created.plus(span));
-        let deadline = ends.chain(stated.expires_at).min()?;
-
-        let half_life = deadline.minus(deadline.after(created) / 2);
-        let lead_time = stated.lead_time.or(policy.lead_time).unwrap_or(self.lead_time);
-        let jitter = share_of(policy.jitter.unwrap_or(self.jitter), pod);
-        let unwindowed = deadline.minus(lead_time).minus(jitter).max(half_life);
-        let window = window::last_before(&policy.windows, unwindowed).filter(|window| window.start >= half_life);
-        Some(Timing {
-            due: window.as_ref().map_or(unwindowed, |window| window.start),
-            deadline: Some(deadline),
-            closed_window: window.map(|window| window.end..unwindowed),
-            force_at: policy.force_after.or(self.force_after).map(|after| deadline.plus(after)),
-        })
-    }
-}
-
-/// The same for every pod of a workload, across its revisions and on every replica of the reaper.
-fn share_of(jitter: Duration, pod: &Object) -> Duration {
-    if jitter.is_zero() {
-        return jitter;
-    }
-    let owner = pod.controller().map_or(pod.name(), |owner| &owner.name);
-    let revision = pod.labels().get("pod-template-hash");
-    let workload = revision.and_then(|hash| owner.strip_suffix(hash.as_str())).unwrap_or(owner);
-    Duration::from_millis(fingerprint(&[pod.namespace(), workload]) % (jitter.as_millis() as u64 + 1))
 }

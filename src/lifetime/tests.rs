@@ -5,7 +5,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{annotations::*, *};
-use crate::{objects::NO_LABELS, time::at};
+use crate::objects::NO_LABELS;
+use crate::time::{Moment, at};
 
 const HOUR: u64 = 3_600;
 const DAY: u64 = 24 * HOUR;
@@ -39,6 +40,17 @@ fn the_earliest_valid_source_gives_the_deadline() {
     assert_eq!(outcome(&rules, json!({LIFETIME: "25s"})), (Some((25, 25)), 0));
     assert_eq!(outcome(&rules, json!({LIFETIME: "1h"})), (Some((30, 30)), 0));
     assert_eq!(outcome(&rules, json!({LIFETIME: "25s", EXPIRES_AT: at(9)})), (Some((9, 9)), 0));
+}
+
+#[test]
+fn a_certificate_makes_a_pod_due_a_tenth_before_its_expiry_unless_a_lead_time_is_set() {
+    let (usual, leading) = (Rules::default(), Rules { lead_time: Duration::from_secs(3), ..Rules::default() });
+    assert_eq!(outcome(&usual, json!({LIFETIME: "29d", CERTIFICATE_EXPIRY: at(100)})), (Some((90, 100)), 0));
+    assert_eq!(outcome(&usual, json!({LIFETIME: "95s", CERTIFICATE_EXPIRY: at(100)})), (Some((90, 95)), 0));
+    assert_eq!(outcome(&usual, json!({LIFETIME: "80s", CERTIFICATE_EXPIRY: at(100)})), (Some((80, 80)), 0));
+    assert_eq!(outcome(&usual, json!({LEAD_TIME: "0s", CERTIFICATE_EXPIRY: at(100)})), (Some((100, 100)), 0));
+    assert_eq!(outcome(&leading, json!({CERTIFICATE_EXPIRY: at(100)})), (Some((97, 100)), 0));
+    assert_eq!(outcome(&usual, json!({CERTIFICATE: "https", CERTIFICATE_EXPIRY: "soon"})), (None, 2));
 }
 
 #[test]
@@ -95,7 +107,7 @@ fn jitter_is_one_share_for_all_revisions_of_a_deployment() {
     let share = |deployment: &str, hash: &str| {
         let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{deployment}-{hash}"), "uid": hash, "controller": true});
         let metadata = json!({"name": hash, "labels": {"pod-template-hash": hash}, "ownerReferences": [owner]});
-        share_of(Duration::from_secs(6 * HOUR), &Object::deserialize(json!({"metadata": metadata})).unwrap())
+        timing::share_of(Duration::from_secs(6 * HOUR), &Object::deserialize(json!({"metadata": metadata})).unwrap())
     };
     assert_eq!(share("web", "aaa"), share("web", "bbb"));
     // Every replica and release has to come to this same figure.

@@ -9,13 +9,17 @@ use serde_json::{Value, json};
 use super::snapshot::{Item, Snapshot};
 use super::table::{self, BAD, GOOD, PLAIN, paint};
 use crate::time::{Moment, brief};
-use crate::{decision::Pod, text::count};
+use crate::{decision::Pod, lifetime::Certificate, text::count};
+
+const UNREAD: &str = "see its Event CertificateUnreadable, or turn on --read-certificates";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 enum Finding {
     Overdue,
     InvalidLifetime,
     TooOld,
+    CertificateExpired,
+    CertificateUnread,
 }
 
 #[derive(Serialize)]
@@ -34,6 +38,8 @@ struct Summary {
     overdue: usize,
     invalid: usize,
     too_old: usize,
+    certificates_expired: usize,
+    certificates_unread: usize,
     oldest: Option<Oldest>,
 }
 
@@ -113,10 +119,14 @@ impl Criteria {
     fn findings(self, pod: &Pod) -> Vec<Finding> {
         let overdue = pod.deadline().is_some_and(|deadline| deadline.plus(self.grace) < self.now);
         let too_old = self.max_age.is_some_and(|max_age| self.now.after(pod.created) > max_age);
+        let Certificate { source, expiry, .. } = &pod.lifetime.certificate;
+        let has_run = pod.is_live() && !pod.pending && pod.created.plus(self.grace) < self.now;
         let checks = [
             (overdue, Finding::Overdue),
             (!pod.lifetime.problems.is_empty(), Finding::InvalidLifetime),
             (too_old, Finding::TooOld),
+            (expiry.is_some_and(|expiry| expiry < self.now), Finding::CertificateExpired),
+            (source.is_some() && expiry.is_none() && has_run, Finding::CertificateUnread),
         ];
         checks.into_iter().filter_map(|(found, finding)| found.then_some(finding)).collect()
     }
@@ -129,6 +139,8 @@ impl Summary {
         self.overdue += usize::from(findings.contains(&Finding::Overdue));
         self.invalid += usize::from(findings.contains(&Finding::InvalidLifetime));
         self.too_old += usize::from(findings.contains(&Finding::TooOld));
+        self.certificates_expired += usize::from(findings.contains(&Finding::CertificateExpired));
+        self.certificates_unread += usize::from(findings.contains(&Finding::CertificateUnread));
         if self.oldest.as_ref().is_none_or(|oldest| pod.created < oldest.created) {
             let (age_seconds, created) = (now.after(pod.created).as_secs(), pod.created);
             self.oldest = Some(Oldest { namespace: namespace.to_owned(), pod: pod.name.clone(), created, age_seconds });
@@ -136,7 +148,11 @@ impl Summary {
     }
 
     fn sentence(&self, criteria: Criteria) -> String {
-        let Self { pods, covered, overdue, invalid, too_old, oldest } = self;
+        let Self { pods, covered, overdue, invalid, too_old, certificates_expired, certificates_unread, oldest } = self;
+        let certificates = [(certificates_expired, "expired"), (certificates_unread, "unread")].into_iter();
+        let certificates: String = (certificates.filter(|(number, _)| **number > 0))
+            .map(|(number, state)| format!(", {} {state}", count(*number, "certificate")))
+            .collect();
         let too_old =
             criteria.max_age.map(|max_age| format!(", {too_old} older than {}", brief(max_age))).unwrap_or_default();
         let oldest = oldest.as_ref().map(|Oldest { namespace, pod, created, .. }| {
@@ -144,7 +160,7 @@ impl Summary {
         });
         let seen = count(*pods, "pod");
         format!(
-            "{seen} seen, {covered} with a lifetime, {overdue} overdue, {invalid} invalid{too_old}.{}",
+            "{seen} seen, {covered} with a lifetime, {overdue} overdue, {invalid} invalid{too_old}{certificates}.{}",
             oldest.unwrap_or_default()
         )
     }
@@ -160,8 +176,9 @@ fn table(entries: &[Entry], now: Timestamp) -> String {
             format!("{} past its deadline{held}", brief(now.after(deadline)))
         });
         let unlimited = (item.deadline.is_none() && item.problems.is_empty()).then_some("has no lifetime");
+        let unread = findings.contains(&Finding::CertificateUnread).then_some(UNREAD);
         let details: Vec<_> =
-            late.as_deref().into_iter().chain(unlimited).chain(item.problems.iter().copied()).collect();
+            late.as_deref().into_iter().chain(unlimited).chain(unread).chain(item.problems.iter().copied()).collect();
         let findings: Vec<_> = findings.iter().map(|finding| format!("{finding:?}")).collect();
         let (owner, age) = (item.owner.clone().unwrap_or("-".to_owned()), brief(now.after(item.created)));
         (PLAIN, [item.namespace.to_owned(), item.pod.to_owned(), owner, age, findings.join(","), details.join("; ")])

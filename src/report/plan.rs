@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::snapshot::{Prospects, Snapshot};
 use super::table::{BAD, DOUBTFUL, PLAIN, table};
-use crate::decision::{Action, Decision, Obstacle, gap_in_service};
+use crate::decision::{Action, Decision, Obstacle, Pod, gap_in_service};
 use crate::text::count;
 use crate::time::{Moment, brief};
 
@@ -64,6 +64,12 @@ impl<'a> Plan<'a> {
         if invalid > 0 {
             text += &format!("\nInvalid annotations on {}; pod-reaper audit lists them.\n", count(invalid, "pod"));
         }
+        let is_unread =
+            |pod: &&Pod| pod.lifetime.certificate.source.is_some() && pod.lifetime.certificate.expiry.is_none();
+        let unread = all.iter().flat_map(|prospects| prospects.workload.live()).filter(is_unread).count();
+        if unread > 0 {
+            text += &format!("\nNo certificate has been read of {}, so it may expire sooner.\n", count(unread, "pod"));
+        }
         text
     }
 }
@@ -96,6 +102,7 @@ fn row(Prospects { workload, decisions }: &Prospects, now: Timestamp) -> Option<
             .as_ref()
             .filter(|_| next.verdict.action() == Some(Action::Restart))
             .map(|it| format!("by the operator of {}", it.resource)),
+        next.pod.lifetime.certificate.expiry.map(|expiry| format!("certificate expires {expiry}")),
         gap.map(|gap| format!("gap in service: {gap}")),
     ];
     let style = match next.verdict.reason().filter(|reason| !reason.is_routine()) {

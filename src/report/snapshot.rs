@@ -25,6 +25,7 @@ pub struct Prospects<'a> {
 
 /// The JSON form of one pod.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Item<'a> {
     pub namespace: &'a str,
     pub pod: &'a str,
@@ -33,6 +34,8 @@ pub struct Item<'a> {
     pub created: Timestamp,
     pub deadline: Option<Timestamp>,
     due: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_expiry: Option<Timestamp>,
     action: &'static str,
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -100,6 +103,7 @@ impl<'a> Prospects<'a> {
             created: pod.created,
             deadline: pod.deadline(),
             due: pod.timing().map(|timing| timing.due),
+            certificate_expiry: pod.lifetime.certificate.expiry,
             action: Action::name_of(verdict.and_then(Verdict::action)),
             reason: match verdict {
                 Some(verdict) => verdict.reason().map(|reason| reason.to_string()),

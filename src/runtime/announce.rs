@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 
 use crate::cluster::events::{Event, EventReason::*};
-use crate::decision::{Action, Method, Nature};
+use crate::decision::{Action, Method, Nature, Reason};
 use crate::election::BRAKE;
-use crate::engine::{BrakeNews, CLUSTER, Change, DuePod, Gone, Notice, Outcome};
+use crate::engine::{BrakeNews, CLUSTER, CertificateNews, Change, DuePod, Gone, Notice, Outcome};
 use crate::objects::Reference;
 use crate::telemetry::Metrics;
 use crate::time::{Moment, brief};
 
-const KEEP: &str = "To keep pods longer, raise their lifetime.";
+const KEEP: &str = " To keep pods longer, raise their lifetime.";
 const STALLS: &str = "Nothing needs doing unless the rollout stalls.";
 const NO_ROOM: &str = "A new pod has no room beside the old ones, so those go one at a time where that leaves one.";
 
@@ -43,6 +43,7 @@ pub fn announce(notice: Notice, metrics: &Metrics, lease: Option<Reference>, now
         }
         Notice::PodGone { pod, .. } => log_gone(&pod, now),
         Notice::Brake(news) => return brake(news, lease, now),
+        Notice::Certificate(regarding, news) => return Some(certificate(regarding, news)),
         Notice::LedgerUnusable(error) => {
             tracing::warn!(%error, "the ledger on the Lease cannot be used, so every limit counts as just spent");
         }
@@ -89,7 +90,7 @@ fn log_action(due: &DuePod, outcome: Option<&Outcome>, now: Timestamp) {
 }
 
 fn event_of(
-    DuePod { pod, owner, created, deadline, verdict, revision }: DuePod,
+    DuePod { pod, owner, created, deadline, expires, verdict, revision }: DuePod,
     change: &Change,
     now: Timestamp,
 ) -> Event {
@@ -98,7 +99,7 @@ fn event_of(
     let why = why.unwrap_or(format!("the kubelet evicted pod {}", pod.name));
     let (reason, done, more) = match verdict.method() {
         Some(Method::Evict(obstacle)) => {
-            (LifetimeEviction, "Evicted", format!("No restart, because {obstacle}. {KEEP}"))
+            (LifetimeEviction, "Evicted", format!("No restart, because {obstacle}.{}", if expires { "" } else { KEEP }))
         }
         Some(Method::Delete(held)) => (
             LifetimeForced,
@@ -123,6 +124,30 @@ pub fn log_gone(Gone { owner, deadline, named }: &Gone, now: Timestamp) {
     let (pod, uid) = named.as_ref().map(|named| (&named.name, &named.uid)).unzip();
     let (age, late) = (named.as_ref().map(|named| brief(now.after(named.created))), brief(now.after(*deadline)));
     tracing::info!(namespace = &*owner.namespace, pod, uid, owner = %owner.reference(""), age, late, "pod gone");
+}
+
+fn certificate(regarding: Reference, news: CertificateNews) -> Event {
+    let (reason, note, occasion) = match news {
+        CertificateNews::Unreadable(source, why) => {
+            (CertificateUnreadable, format!("The certificate at {source} cannot be read: {why}."), source.to_string())
+        }
+        CertificateNews::ShorterThanLifetime { lifetime, validity } => {
+            let facts = format!(
+                "The pod states a lifetime of {}, but its certificate lasts {}",
+                brief(lifetime),
+                brief(validity)
+            );
+            let note =
+                format!("{facts}, and it is replaced by that. Shorten the lifetime, or raise the issuer's limit.");
+            (LifetimeExceedsCertificate, note, String::new())
+        }
+        CertificateNews::NotRenewed { expiry } => {
+            let advice = Reason::CertificateNotRenewed.profile().advice;
+            (CertificateNotRenewed, format!("A new pod expires at {expiry}: {advice}."), expiry.to_string())
+        }
+    };
+    tracing::warn!(namespace = regarding.namespace, object = %regarding, ?reason, detail = note, "certificate");
+    Event { reason, regarding, warning: true, note, occasion }
 }
 
 fn brake(news: BrakeNews, lease: Option<Reference>, now: Timestamp) -> Option<Event> {

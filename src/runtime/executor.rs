@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::task::JoinSet;
 
 use super::{announce::announce, announce::log_gone, election::Leadership};
-use crate::cluster::{Collection, Connection, WorkloadReader, act, events::Events};
+use crate::cluster::{Collection, Connection, WorkloadReader, act, events::Events, look_up};
 use crate::engine::{Effect, Input, Notice};
 use crate::objects::{Object, Resource};
 use crate::telemetry::Telemetry;
@@ -31,6 +31,13 @@ impl Executor {
                 self.reads.spawn(async move {
                     let reading = reader.carry_out(&connection, &read).await;
                     Input::Read(read, Box::new(reading))
+                });
+            }
+            Effect::LookUp(lookup) => {
+                let guard = self.leadership.guard.clone();
+                self.reads.spawn(async move {
+                    let answer = look_up(&connection, &lookup, || guard.tenure().is_some()).await;
+                    Input::LookedUp(lookup, answer)
                 });
             }
             Effect::Store(draft) => self.leadership.store(draft),

@@ -48,6 +48,7 @@ catalog! {
         lead_time: "DURATION", "0s", "Start this long before a deadline";
         jitter: "DURATION", "0s", "Start each workload earlier by its own fixed share of this";
         force_after: "DURATION", "", "Delete a blocked pod that is overdue by this much, even against a budget";
+        read_certificates: "", "false", "Read the certificate that a pod names, and replace the pod by its expiry";
         reap_evicted: "", "false", "Also remove pods that the kubelet evicted";
     }
     "Limits" {

@@ -116,6 +116,7 @@ fn rules(sources: &Sources) -> Result<Rules, SettingsError> {
     Ok(Rules {
         scope,
         reap_evicted: sources.get("reap-evicted", values::switch)?,
+        read_certificates: sources.get("read-certificates", values::switch)?,
         lead_time: sources.get("lead-time", values::span)?,
         jitter: sources.get("jitter", values::span)?,
         force_after: sources.optional("force-after", values::positive_span)?,

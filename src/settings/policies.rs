@@ -8,7 +8,7 @@ use serde_saphyr::Spanned;
 
 use super::given::{Origin, SettingsError, Written};
 use super::values::{self, Parsed};
-use crate::lifetime::{Policy, window::Window};
+use crate::lifetime::{CertificateSource, Policy, window::Window};
 use crate::text::quote;
 
 #[derive(Default, Deserialize)]
@@ -23,6 +23,7 @@ pub struct PolicyEntry {
     lead_time: Written,
     jitter: Written,
     force_after: Written,
+    certificate: Written,
     windows: Option<Vec<Spanned<WindowEntry>>>,
 }
 
@@ -68,6 +69,7 @@ fn policy(file: &Origin, entry: &PolicyEntry, line: u64) -> Result<Policy, Setti
         lead_time: file.get("leadTime", &entry.lead_time, values::span)?,
         jitter: file.get("jitter", &entry.jitter, values::span)?,
         force_after: file.get("forceAfter", &entry.force_after, values::positive_span)?,
+        certificate: file.get("certificate", &entry.certificate, CertificateSource::parse)?,
         windows: entry.windows.iter().flatten().map(|entry| window(file, entry)).collect::<Result<_, _>>()?,
     })
 }

@@ -21,6 +21,7 @@ pub enum Violation {
     RestartedTwice,
     OverdueWithoutReason,
     DeposedLeaderSent,
+    TwoLeaders,
     NeverReplaced,
     StartedUnderTheBrake,
     TwoOfAGroup,

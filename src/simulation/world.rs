@@ -265,9 +265,16 @@ impl World {
         Some(tenure)
     }
 
+    fn may_lead(&self, number: usize) -> bool {
+        let holds = self.lease.as_ref().and_then(Record::holder) == Some(&self.replicas[number].serial.to_string());
+        holds || self.edited_at.is_some_and(|time| self.elapsed < time + self.scenario.timings.renew_deadline)
+    }
+
     /// Unlike the runtime, it ticks only when the engine has asked for that, so a missing wake-up shows.
     fn step(&mut self, number: usize) {
-        let (now, tenure, replica) = (self.now(number), self.tenure(number), &mut self.replicas[number]);
+        let (now, tenure) = (self.now(number), self.tenure(number));
+        self.witness.expect(tenure.is_none() || self.may_lead(number), Violation::TwoLeaders);
+        let replica = &mut self.replicas[number];
         let standing = Some(tenure.as_ref().map(|tenure| (tenure.term, tenure.stored)));
         if replica.ticked != standing || replica.wakeups[1] <= self.elapsed {
             replica.ticked = standing;
@@ -296,7 +303,7 @@ impl World {
                         let throttled = self.delay();
                         self.deliver(number, throttled, move |world| world.send(number, action));
                     }
-                    Effect::Notice(_) | Effect::Judged(..) => {}
+                    Effect::Notice(_) | Effect::Judged(..) | Effect::LookUp(_) => {}
                 }
             }
         }
@@ -355,9 +362,7 @@ impl World {
         let Some(timeout) = timeout.or(careless.then_some(Duration::from_secs(1))) else {
             return self.handle(number, Input::Replied(action, None));
         };
-        let holds = self.lease.as_ref().and_then(Record::holder) == Some(&self.replicas[number].serial.to_string());
-        let unawares = self.edited_at.is_some_and(|time| self.elapsed < time + self.scenario.timings.renew_deadline);
-        self.witness.expect(holds || unawares, Violation::DeposedLeaderSent);
+        self.witness.expect(self.may_lead(number), Violation::DeposedLeaderSent);
 
         let (change, given_up_at) = (action.change.clone(), self.elapsed + timeout);
         let serve = move |world: &mut Self| {

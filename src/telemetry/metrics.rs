@@ -23,6 +23,8 @@ pub struct Metrics {
     overdue_max: Gauge,
     invalid: IntGaugeVec,
     braked: IntGaugeVec,
+    remaining: IntGaugeVec,
+    unread: IntGaugeVec,
     in_flight: IntGauge,
     last_sync: IntGauge,
     sync_marks: Mutex<Vec<Arc<AtomicI64>>>,
@@ -60,6 +62,8 @@ impl Metrics {
                 "1 while the brake holds a namespace, or with no name the cluster.",
                 &["namespace"],
             )?,
+            remaining: counts("certificate_min_remaining_seconds", "Until the first recorded expiry.", &["namespace"])?,
+            unread: counts("certificates_unread", "Pods whose certificate is not read yet.", &["namespace"])?,
             in_flight: count("in_flight", "Workloads being replaced.")?,
             last_sync: count("last_sync_timestamp_seconds", "When the stalest watch was last known to be alive.")?,
             tracked: count("tracked_pods", "Pods that have a deadline.")?,
@@ -89,7 +93,12 @@ impl Metrics {
                 gauges.with_label_values(&[namespace, reason.to_string().as_str()]).set(*count);
             }
         }
-        for (gauges, counts) in [(&self.invalid, &backlog.invalid), (&self.braked, &backlog.braked)] {
+        for (gauges, counts) in [
+            (&self.invalid, &backlog.invalid),
+            (&self.braked, &backlog.braked),
+            (&self.remaining, &backlog.remaining),
+            (&self.unread, &backlog.unread),
+        ] {
             gauges.reset();
             counts.iter().for_each(|(namespace, count)| gauges.with_label_values(&[namespace]).set(*count));
         }

@@ -1,6 +1,7 @@
 //! `cargo bench`: the release binary against the real API server. Name parts to run only those.
 
 mod baselines;
+mod certificates;
 mod churn;
 mod first_day;
 mod handover;
@@ -14,12 +15,14 @@ const BINARY: &str = env!("CARGO_BIN_EXE_pod-reaper");
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let default = ["scale", "latency", "churn", "first-day", "handover", "shutdown", "simulation"].map(String::from);
+    let default = ["scale", "latency", "churn", "first-day", "handover", "shutdown", "simulation", "certificates"]
+        .map(String::from);
     for part in if arguments.is_empty() { &default[..] } else { &arguments } {
         match part.as_str() {
             "scale" => scale::run(&[2_000, 20_000], pods::Shape::Production),
             "largest" => scale::run(&[150_000], pods::Shape::Lean),
             "latency" => latency::run(),
+            "certificates" => certificates::run(),
             "churn" => churn::run(),
             "first-day" => first_day::run(),
             "handover" => handover::run(),

@@ -55,10 +55,11 @@ fn an_outage_touches_twelve_workloads_and_no_pod_goes_after_the_brake_even_by_fo
 
     // Neither a run of --once nor a new leader forgets it, and nothing is forced.
     home.expire(&guarded);
+    doomed(&home, [deployment("web", 2)]);
     let forcing = format!("{flags} --force-after 1ms --cooldown 1s");
     home.replica("once").args(&forcing).args("--once").finish().expect(0);
     let second = home.replica("second").args(&forcing).start();
-    second.wait_for_metric("blocked_pods outage-fleet Braked", 3);
+    wait_until("the brake to hold it", || second.metric("blocked_pods outage-fleet Braked") >= 3.0);
     wait_until("a trial", || actions(&home).len() > touched);
     assert!(home.actions()[touched..].iter().all(|action| action == "restart web"), "{:?}", home.actions());
     assert!(scenes.iter().all(|scene| scene.fewest_ready("web") == 2) && home.fewest_ready("guarded") == 3);

@@ -294,3 +294,12 @@ fn the_plain_manifest_installs_with_kubectl() {
     installation.doctor("--once").expect(0);
     cluster.run("kubectl", &["delete", "--wait=false", "-f", built.to_str().unwrap()]).expect(0);
 }
+
+#[test]
+fn reading_certificates_adds_only_the_patch_of_pods_and_egress_to_them() {
+    let usual = grants(&rendered(json!({})));
+    let reading = rendered(json!({"settings": {"readCertificates": true}, "networkPolicy": {"enabled": true}}));
+    assert_eq!(grants(&reading).difference(&usual).collect::<Vec<_>>(), ["patch pods"]);
+    let policy = reading.iter().find(|object| object["kind"] == "NetworkPolicy").unwrap();
+    assert_eq!(policy["spec"]["egress"][1], json!({"to": [{"namespaceSelector": {}}], "ports": [{"protocol": "TCP"}]}));
+}

@@ -2,6 +2,7 @@
 
 mod admission;
 mod brake;
+mod certificates;
 mod chart;
 mod evictions;
 mod faults;

@@ -15,7 +15,9 @@ fn every_query_of_the_dashboard_answers_and_a_standby_adds_nothing() {
     scene.guard(budget("held", 1));
     scene.run(pod("typo").annotated(LIFETIME, "30"));
     scene.run(expired_pod("evicted"));
-    let replicas = ["a", "b"].map(|name| scene.replica(name).start());
+    scene.run(pod("unread").annotated(CERTIFICATE, "port:https"));
+    scene.run(pod("read").annotated(CERTIFICATE_EXPIRY, "2099-01-01T00:00:00Z"));
+    let replicas = ["a", "b"].map(|name| scene.replica(name).args("--read-certificates").start());
 
     let targets = json!([{"targets": replicas.each_ref().map(|replica| replica.address())}]);
     let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "pod-reaper", "static_configs": targets}]});
@@ -44,9 +46,9 @@ fn every_query_of_the_dashboard_answers_and_a_standby_adds_nothing() {
     for panel in dashboard["panels"].as_array().unwrap().iter().filter(|panel| panel["type"] != "row") {
         let (title, expression) = (panel["title"].as_str().unwrap(), panel["targets"][0]["expr"].as_str().unwrap());
         let expected = match title {
-            "Overdue pods" | "Invalid annotations" | "Pods with a lifetime" | "Leaders" => Some(1.0),
+            "Overdue pods" | "Invalid annotations" | "Certificates unread" | "Leaders" => Some(1.0),
             "Overdue pods by reason" | "Due and held back now" => Some(1.0),
-            "Actions in 5 minutes" => Some(2.0),
+            "Actions in 5 minutes" | "Pods with a lifetime" => Some(2.0),
             _ => None,
         };
         wait_until(title, || query(expression).is_some_and(|value| expected.is_none_or(|expected| value == expected)));

@@ -135,3 +135,26 @@ tests:
             exp_annotations:
               summary: New pods do not start, so the brake holds shop
               runbook: docs/monitoring.md#podreaperbraked
+
+  - name: certificates that run out or stay unread
+    interval: 1m
+    input_series:
+      - {series: 'pod_reaper_certificate_min_remaining_seconds{job="r",namespace="shop"}', values: 1800-60x40}
+      - {series: 'pod_reaper_certificates_unread{job="r",namespace="shop"}', values: 2x40}
+    alert_rule_test:
+      - {alertname: PodReaperCertificateExpiring, eval_time: 15m}
+      - {alertname: PodReaperCertificatesUnread, eval_time: 15m}
+      - alertname: PodReaperCertificateExpiring
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: r, namespace: shop, severity: critical}
+            exp_annotations:
+              summary: A pod's certificate in shop has expired or is about to
+              runbook: docs/monitoring.md#podreapercertificateexpiring
+      - alertname: PodReaperCertificatesUnread
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {job: r, namespace: shop, severity: warning}
+            exp_annotations:
+              summary: "Certificates in shop cannot be read: 2"
+              runbook: docs/monitoring.md#podreapercertificatesunread

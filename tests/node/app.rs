@@ -10,6 +10,7 @@ use std::{
 
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection, StreamOwned,
+    SupportedProtocolVersion,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
 };
@@ -20,18 +21,27 @@ pub const IMAGE: &str = "testbed/app:1";
 /// In every certificate.
 pub const NAME: &str = "app";
 pub const PORT: u16 = 8443;
+/// None of them serves TLS.
+pub const OTHER_PORTS: [(&str, u16); 4] = [("plain", 8001), ("silent", 8002), ("endless", 8003), ("closed", 8004)];
+const MESSAGE: &str = "/dev/termination-log";
 const BUNDLE: &str = "/certificates/bundle.pem";
 
 /// Gives a workload's pods an init container that fetches from this issuer, and a server.
 pub fn serving(workload: Value, issuer: &str) -> Value {
+    serving_with(workload, &["app", "fetch", issuer], &["app", "serve"])
+}
+
+pub fn serving_with(workload: Value, fetch: &[&str], serve: &[&str]) -> Value {
+    let ports = [("https", PORT)].into_iter().chain(OTHER_PORTS);
+    let ports: Vec<_> = ports.map(|(name, number)| json!({"name": name, "containerPort": number})).collect();
     let mounts = json!([{"name": "certificates", "mountPath": "/certificates"}]);
     let server = json!({
-        "name": "app", "image": IMAGE, "args": ["app", "serve"], "volumeMounts": mounts,
-        "ports": [{"name": "https", "containerPort": PORT}],
+        "name": "app", "image": IMAGE, "args": serve, "volumeMounts": mounts,
+        "ports": ports,
         "readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 1, "timeoutSeconds": 5},
     });
     workload.spec(json!({"template": {"spec": {
-        "initContainers": [{"name": "fetch-cert", "image": IMAGE, "args": ["app", "fetch", issuer], "volumeMounts": mounts}],
+        "initContainers": [{"name": "fetch-cert", "image": IMAGE, "args": fetch, "volumeMounts": mounts}],
         "containers": [server],
         "volumes": [{"name": "certificates", "emptyDir": {}}],
         "dnsPolicy": "Default",
@@ -42,33 +52,63 @@ pub fn serving(workload: Value, issuer: &str) -> Value {
 
 pub fn main(arguments: &[&str]) -> io::Result<()> {
     match arguments {
-        ["fetch", issuer] => fetch(issuer),
-        ["serve"] => serve(),
+        ["fetch", issuer] => fetch(issuer).and_then(|bundle| fs::write(MESSAGE, leaf_of(&bundle))),
+        ["fetch", issuer, message] => fetch(issuer).and_then(|bundle| fs::write(MESSAGE, spoiled(&bundle, message))),
+        ["serve"] => serve(rustls::ALL_VERSIONS, None),
+        ["serve", "TLS1.2"] => serve(&[&rustls::version::TLS12], None),
+        ["serve", "TLS1.3"] => serve(&[&rustls::version::TLS13], None),
+        ["serve", issuer] => serve(rustls::ALL_VERSIONS, Some(issuer)),
         _ => Err(io::Error::other("unknown arguments")),
     }
 }
 
-fn fetch(issuer: &str) -> io::Result<()> {
+fn fetch(issuer: &str) -> io::Result<String> {
     let bundle = io::read_to_string(TcpStream::connect(issuer)?)?;
-    if bundle.is_empty() { Err(io::Error::other("the issuer is down")) } else { fs::write(BUNDLE, bundle) }
+    if bundle.is_empty() {
+        Err(io::Error::other("the issuer is down"))
+    } else {
+        fs::write(BUNDLE, &bundle).map(|()| bundle)
+    }
 }
 
-fn serve() -> io::Result<()> {
-    let (key, chain, roots) = credentials(&fs::read_to_string(BUNDLE)?);
-    let clients = WebPkiClientVerifier::builder_with_provider(roots, provider()).build().unwrap();
-    let config = Arc::new(
-        ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_client_cert_verifier(clients)
-            .with_single_cert(chain, key)
-            .unwrap(),
-    );
+fn leaf_of(bundle: &str) -> &str {
+    &bundle[bundle.find("-----BEGIN CERT").unwrap()..bundle.rfind("-----BEGIN CERT").unwrap()]
+}
+
+fn spoiled<'a>(bundle: &'a str, how: &'a str) -> &'a str {
+    match how {
+        "empty" => "",
+        "cut" => &leaf_of(bundle)[..200],
+        "key" => bundle,
+        prose => prose,
+    }
+}
+
+/// With an issuer, it renews in place: each connection meets a new certificate.
+fn serve(versions: &[&'static SupportedProtocolVersion], issuer: Option<&str>) -> io::Result<()> {
+    OTHER_PORTS[..3].iter().for_each(|&(name, port)| drop(std::thread::spawn(move || misbehave(name, port))));
     for stream in TcpListener::bind(("0.0.0.0", PORT))?.incoming().flatten() {
-        let mut stream = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream);
+        let (key, chain, roots) = credentials(&issuer.map_or_else(|| fs::read_to_string(BUNDLE), fetch)?);
+        let clients = WebPkiClientVerifier::builder_with_provider(roots, provider()).build().unwrap();
+        let builder = ServerConfig::builder_with_provider(provider()).with_protocol_versions(versions).unwrap();
+        let config = Arc::new(builder.with_client_cert_verifier(clients).with_single_cert(chain, key).unwrap());
+        let mut stream = StreamOwned::new(ServerConnection::new(config).unwrap(), stream);
         std::thread::spawn(move || stream.read_exact(&mut [0; 4]).and_then(|()| stream.write_all(b"pong")));
     }
     Ok(())
+}
+
+fn misbehave(how: &str, port: u16) {
+    // Each is a TLS record with one more piece of a message that never ends.
+    let piece = [&[22, 3, 3, 0, 8][..], &[2, 0, 255, 250, 0, 0, 0, 0]].concat();
+    for mut stream in TcpListener::bind(("0.0.0.0", port)).unwrap().incoming().flatten() {
+        match how {
+            "plain" => drop(stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n")),
+            "endless" => while stream.write_all(&piece).is_ok() {},
+            _ => {}
+        }
+        drop(io::copy(&mut stream, &mut io::sink()));
+    }
 }
 
 /// One call over mutual TLS, on a connection and in a session of its own.

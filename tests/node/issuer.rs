@@ -15,6 +15,7 @@ use crate::app::NAME;
 #[derive(Clone, Copy)]
 pub enum Terms {
     ValidFor(Duration),
+    Until(SystemTime),
     /// It hangs up without an answer.
     Down,
 }
@@ -28,12 +29,16 @@ pub struct Issuer {
 
 impl Issuer {
     pub fn start(terms: Terms) -> Self {
+        Self::with_keys(terms, || KeyPair::generate().unwrap())
+    }
+
+    pub fn with_keys(terms: Terms, new_key: fn() -> KeyPair) -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(rcgen::DnType::CommonName, "issuer");
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         let issue = move |expiry: SystemTime| {
-            let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::new([NAME.to_owned()]).unwrap());
+            let (key, mut params) = (new_key(), CertificateParams::new([NAME.to_owned()]).unwrap());
             (params.not_before, params.not_after) = (SystemTime::now().into(), expiry.into());
             [key.serialize_pem(), params.signed_by(&key, &authority).unwrap().pem(), authority.pem()].concat()
         };
@@ -43,8 +48,12 @@ impl Issuer {
         let current = terms.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                let Terms::ValidFor(span) = *current.lock().unwrap() else { continue };
-                drop(stream.write_all(issue(SystemTime::now() + span).as_bytes()));
+                let expiry = match *current.lock().unwrap() {
+                    Terms::ValidFor(span) => SystemTime::now() + span,
+                    Terms::Until(expiry) => expiry,
+                    Terms::Down => continue,
+                };
+                drop(stream.write_all(issue(expiry).as_bytes()));
             }
         });
         Self { address, long_lived, terms }

@@ -1,6 +1,7 @@
 //! The chart's own pods and real mutual TLS on a real kubelet. It needs root: `cargo test --test node`.
 
 mod app;
+mod certificates;
 mod installation;
 mod issuer;
 mod outage;
@@ -30,6 +31,9 @@ fn main() {
     }));
     let trials = scenarios![
         rotation::no_call_fails_through_rotations_and_an_upgrade,
+        certificates::pods_are_replaced_by_their_real_expiry_unless_they_renew_in_place,
+        certificates::one_fixed_expiry_causes_four_rounds_at_most,
+        certificates::every_key_and_version_is_read_and_each_bad_source_gets_one_warning,
         outage::the_brake_engages_early_and_opens_when_the_issuer_is_back
     ]
     .map(|(name, scenario)| {

@@ -14,7 +14,7 @@ groups:
       - alert: PodReaperPodsOverdue
         expr: |
           max by (job, namespace, reason) (
-            pod_reaper_overdue_pods{reason!~"RolloutInProgress|WaitingForReplacement|Terminating|RateLimited|Cooldown|OutsideWindow"}
+            pod_reaper_overdue_pods{reason!~"RolloutInProgress|WaitingForReplacement|ReadingCertificate|Terminating|RateLimited|Cooldown|OutsideWindow"}
           ) > 0
         for: 10m
         labels:
@@ -33,7 +33,7 @@ groups:
       - alert: PodReaperPodsBlocked
         expr: |
           max by (job, namespace, reason) (
-            pod_reaper_blocked_pods{reason!~"RolloutInProgress|WaitingForReplacement|Terminating|RateLimited|Cooldown|OutsideWindow"}
+            pod_reaper_blocked_pods{reason!~"RolloutInProgress|WaitingForReplacement|ReadingCertificate|Terminating|RateLimited|Cooldown|OutsideWindow"}
             unless pod_reaper_overdue_pods == pod_reaper_blocked_pods
           ) > 0
         for: 15m
@@ -50,6 +50,22 @@ groups:
         annotations:
           summary: "Pods in {{ $labels.namespace }} have an invalid annotation: {{ $value }}"
           runbook: docs/monitoring.md#podreaperinvalidannotations
+      - alert: PodReaperCertificateExpiring
+        expr: min by (job, namespace) (pod_reaper_certificate_min_remaining_seconds) < 900
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "A pod's certificate in {{ $labels.namespace }} has expired or is about to"
+          runbook: docs/monitoring.md#podreapercertificateexpiring
+      - alert: PodReaperCertificatesUnread
+        expr: max by (job, namespace) (pod_reaper_certificates_unread) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Certificates in {{ $labels.namespace }} cannot be read: {{ $value }}"
+          runbook: docs/monitoring.md#podreapercertificatesunread
       - alert: PodReaperNoLeader
         expr: max by (job) (pod_reaper_leader) == 0 or absent(pod_reaper_leader)
         for: 5m

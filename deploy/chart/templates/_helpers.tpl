@@ -55,6 +55,7 @@ labels:
 operators: {{ toJson $operators }}
 acts: {{ not $settings.dryRun }}
 force: {{ and $force (not $settings.dryRun) }}
+certificates: {{ and (not (empty $settings.readCertificates)) (not $settings.dryRun) }}
 lease: {{ and (dig "leaderElect" true $settings) (not $settings.dryRun) }}
 namespaceLabels: {{ $labels }}
 everywhere: {{ not $listed }}

@@ -27,6 +27,20 @@ spec:
             cidr: {{ quote . }}
         {{- end }}
       {{- end }}
+    {{- $needs := include "pod-reaper.needs" . | fromYaml }}
+    {{- if $needs.certificates }}
+    # Handshakes with the pods in scope.
+    - to:
+        {{- if $needs.everywhere }}
+        - namespaceSelector: {}
+        {{- else }}
+        - namespaceSelector:
+            matchExpressions:
+              - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson $needs.namespaces }}}
+        {{- end }}
+      ports:
+        - protocol: TCP
+    {{- end }}
     # Some providers give pods the API server by name.
     - ports:
         - {port: 53, protocol: UDP}

@@ -3,7 +3,7 @@
 {{- define "pod-reaper.workloadRules" }}
 - apiGroups: [""]
   resources: [pods]
-  verbs: [get, list, watch{{ if .force }}, delete{{ end }}]
+  verbs: [get, list, watch{{ if .force }}, delete{{ end }}{{ if .certificates }}, patch{{ end }}]
 - apiGroups: [apps]
   resources: [deployments, statefulsets, daemonsets]
   verbs: [get{{ if .acts }}, patch{{ end }}]

@@ -13,7 +13,7 @@ use super::output::{self, Conclusion};
 use crate::cluster::{Connection, TOLERATED_SKEW, is_missing_namespace, served_kinds};
 use crate::owners::Operator;
 use crate::report::check::{Check, Status, line};
-use crate::{settings::Settings, time::brief};
+use crate::{settings::Settings, text::quote, time::brief};
 
 /// The oldest release that has the `v1` of every API that the controller and the chart use.
 const OLDEST_MINOR: u32 = 29;
@@ -38,6 +38,11 @@ pub async fn doctor(mut settings: Settings, arguments: &ArgMatches) -> Result<Co
             let fix = format!("kubectl create namespace {namespace}, or correct --namespaces");
             checks.push(Check::fail("namespace", format!("namespace {namespace} does not exist"), fix));
         }
+    }
+    let mut naming = settings.rules.policies.iter().filter(|policy| policy.certificate.is_some());
+    if let Some(policy) = naming.next().filter(|_| !settings.rules.read_certificates) {
+        let detail = format!("policy {} names a certificate, and none is read", quote(&policy.name));
+        checks.push(Check::warn("certificate", detail, "set readCertificates: true".to_owned()));
     }
     for operator in settings.operators.iter() {
         checks.push(owner(operator, &served_kinds(&cluster.connection, &operator.api_version).await?));

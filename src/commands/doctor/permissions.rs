@@ -23,7 +23,8 @@ fn needs<'a>(settings: &'a Settings, lease: &LeaseApi) -> Vec<Need<'a>> {
     let parts = settings.rules.scope.parts();
     for namespace in parts.iter().map(Option::as_deref) {
         let delete = when(acts && settings.rules.may_force(), "delete");
-        add(Resource::PODS, &["get", "list", "watch", delete], namespace, "");
+        let record = when(acts && settings.rules.read_certificates, "patch");
+        add(Resource::PODS, &["get", "list", "watch", delete, record], namespace, "");
         add(Resource::new("v1", "pods/eviction"), &[when(acts, "create")], namespace, "");
         for (kind, resource) in Kind::known() {
             let is_child = Kind::known().any(|(parent, _)| parent.child == Some(kind.name));

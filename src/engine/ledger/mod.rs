@@ -20,7 +20,7 @@ pub use rate::Rate;
 use spending::{Spending, Ticket};
 use suspects::Suspects;
 
-use crate::decision::{History, Owner, Reason, Step, Workload};
+use crate::decision::{History, Owner, Pod, Reason, Step, Workload};
 use crate::election::Books;
 use crate::{owners::OwnerKey, text::fingerprint, time::Moment};
 
@@ -151,7 +151,7 @@ impl Ledger {
     pub fn reserve(
         &mut self,
         workload: &Workload,
-        step: Option<&Step>,
+        step: Option<(&Step, &Pod)>,
         others: Demand,
         window: Range<Timestamp>,
     ) -> Result<Permit, Denial> {
@@ -159,7 +159,7 @@ impl Ledger {
         let budgets = workload.budgets();
         let budgets: Vec<_> =
             budgets.iter().take(MAX_BUDGETS).map(|budget| fingerprint(&[budget.head.name()])).collect();
-        if step.is_some_and(Step::needs_slot) && !self.holds_slot(&workload.key) {
+        if step.is_some_and(|(step, _)| step.needs_slot()) && !self.holds_slot(&workload.key) {
             let shares = |entry: &Entry| entry.budgets.iter().any(|budget| budgets.contains(budget));
             if self.flying().any(|entry| *entry.subject.namespace == *namespace && shares(entry)) {
                 return Err(Denial::SharedBudget);
@@ -172,13 +172,13 @@ impl Ledger {
         if self.run_admits_at(others.actions + 1).max(in_namespace) > now {
             return Err(Denial::Limit);
         }
-        if let Some(step) = step {
+        if let Some((step, pod)) = step {
             let trial = step.needs_slot() && self.brake.next_trial(namespace).is_some();
             if trial {
                 self.brake.set_next_trial(namespace, now.plus(self.limits.pace.rollout_timeout));
             }
             let entry = self.workloads.entry(id).or_insert_with(|| Entry::new(Subject::of(workload)));
-            entry.history.attempt(step.clone(), window.clone(), workload.is_whole(now), trial);
+            entry.history.attempt(step.clone(), pod, window.clone(), workload.is_whole(now), trial);
             (entry.budgets, entry.group) = (budgets, workload.group);
         }
         Ok(Permit {

@@ -16,7 +16,12 @@ fn web(namespace: &str, name: &str) -> Workload {
 fn reserve(ledger: &mut Ledger, workload: &Workload, slot: bool, now: Timestamp) -> Result<Permit, Denial> {
     ledger.expire(now);
     let step = Step::of(Method::Restart, &workload.pods[0], workload, None, now).filter(|_| slot);
-    ledger.reserve(workload, step.as_ref(), Demand::default(), now..now.plus(Duration::from_secs(20)))
+    ledger.reserve(
+        workload,
+        step.as_ref().zip(workload.pods.first()),
+        Demand::default(),
+        now..now.plus(Duration::from_secs(20)),
+    )
 }
 
 /// How many actions the namespace gets at this moment.

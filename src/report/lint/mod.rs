@@ -10,13 +10,14 @@ use std::{rc::Rc, time::Duration};
 use finding::{Finding, Place, Severity};
 pub use finding::{errors, text};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use outlook::{Outlook, Template};
 use serde::Deserialize;
 
 use crate::decision::Pace;
 use crate::lifetime::Rules;
-use crate::lifetime::annotations::{KEYS, LIFETIME, STRATEGY, Stated, meant_key};
+use crate::lifetime::annotations::{CERTIFICATE, CERTIFICATE_EXPIRY, KEYS, LIFETIME, STRATEGY, Stated, meant_key};
 use crate::objects::{Budget, Labels, Object};
 use crate::owners::{BARE_POD, Kind, OwnerObject, UNKNOWN};
 use crate::text::{printable, quote};
@@ -87,8 +88,18 @@ impl<'a> Linter<'a> {
             ..ObjectMeta::default()
         };
         let pod = Object::from(metadata);
-        let problems =
-            Stated::read(pod.annotations(), pod.labels(), self.outlook.now, manifest.kind != BARE_POD).problems;
+        let Stated { problems, certificate, .. } =
+            Stated::read(pod.annotations(), pod.labels(), self.outlook.now, manifest.kind != BARE_POD);
+        // A webhook may add the container, so a manifest that lacks it is only doubtful.
+        let spec = template.get("spec").and_then(|spec| PodSpec::deserialize(spec.to_json()).ok());
+        if let Some((source, spec)) = certificate.zip(spec.filter(|spec| !spec.containers.is_empty()))
+            && let (Err(why), Some(line)) = (source.locate(&spec), line_of(annotations, CERTIFICATE))
+        {
+            self.note(manifest, line, Severity::Warning, &format!("the certificate at {source} cannot be read: {why}"));
+        }
+        if let Some(line) = line_of(annotations, CERTIFICATE_EXPIRY) {
+            self.error(manifest, line, &format!("{CERTIFICATE_EXPIRY} is for pod-reaper to write; remove it"));
+        }
         let mut unquoted: Vec<_> = annotations
             .iter()
             .filter(|(key, value)| is_ours(key) && value.text().is_some() && !value.to_json().is_string())
@@ -144,9 +155,13 @@ impl<'a> Linter<'a> {
     }
 
     fn error(&mut self, manifest: &Manifest, line: usize, message: &str) {
+        self.note(manifest, line, Severity::Error, message);
+    }
+
+    fn note(&mut self, manifest: &Manifest, line: usize, severity: Severity, message: &str) {
         let place = Place { file: manifest.file.clone(), line };
         let message = format!("{}: {message}", manifest.title);
-        self.findings.push(Finding { place, severity: Severity::Error, message });
+        self.findings.push(Finding { place, severity, message });
     }
 }
 

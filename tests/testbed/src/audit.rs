@@ -47,6 +47,7 @@ impl Call {
             _ if !self.is_write() || self.code >= 300 => return None,
             (_, "leases" | "events") => return None,
             ("create", "pods/eviction") => "evict",
+            ("patch", "pods") => return None,
             ("patch", _) => "restart",
             (other, _) => other,
         };

@@ -4,6 +4,7 @@
 pub mod admission;
 mod api;
 mod audit;
+pub mod certificates;
 mod control_plane;
 mod kubelet;
 mod link;

@@ -1,0 +1,274 @@
+//! The pods that have a certificate: its recorded expiry, or when to look it up.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+
+use super::index::{PodId, pod_id};
+use crate::decision::Workload;
+use crate::lifetime::certificate::Unreadable;
+use crate::lifetime::{Certificate, CertificateSource};
+use crate::{objects::Reference, owners::OwnerKey, time::Moment};
+
+/// For first lookups, and as many again for pods that are due.
+const AT_ONCE: usize = 32;
+const AT_ONCE_PER_NAMESPACE: usize = 8;
+/// A server may begin to listen a moment after its pod is ready.
+const QUIET_FAILURES: u32 = 2;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
+/// A pod that stays due is looked up again after the first span, and waits for that after the second.
+const REFRESH: [Duration; 2] = [Duration::from_secs(20), Duration::from_secs(300)];
+
+#[derive(Debug, Clone)]
+pub struct Lookup {
+    pub pod: Reference,
+    pub source: CertificateSource,
+    /// Set if the pod is due, and its workload waits for the answer.
+    pub waiting: Option<Arc<OwnerKey>>,
+    pub stated_lifetime: Option<Duration>,
+}
+
+pub enum Answer {
+    /// It has not started, or its server cannot be expected to yet.
+    NotYet,
+    Ended,
+    Recorded {
+        created: Timestamp,
+        expiry: Timestamp,
+    },
+    /// `expiry` is set if it was read and could not be recorded.
+    Failed {
+        why: Unreadable,
+        expiry: Option<Timestamp>,
+    },
+}
+
+pub enum CertificateNews {
+    Unreadable(CertificateSource, Unreadable),
+    ShorterThanLifetime { lifetime: Duration, validity: Duration },
+    NotRenewed { expiry: Timestamp },
+}
+
+#[derive(Default)]
+pub struct Certificates {
+    holders: BTreeMap<PodId, Holder>,
+    /// By whether they are due, and by namespace.
+    lines: BTreeMap<(bool, Arc<str>), Line>,
+    started: u64,
+}
+
+struct Holder {
+    namespace: Arc<str>,
+    epoch: u32,
+    recorded: Option<Timestamp>,
+    job: Option<Box<Job>>,
+}
+
+struct Job {
+    lookup: Lookup,
+    stage: Stage,
+    attempts: u32,
+    failures: u32,
+    warned: bool,
+    /// For a pod that is due: when it was last looked up, and the expiry that was found.
+    answer: Option<(Timestamp, Option<Timestamp>)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Waiting(Timestamp),
+    Running { pod_changed: bool },
+    Answered,
+    Ended,
+}
+
+#[derive(Default)]
+struct Line {
+    waiting: BTreeSet<(Timestamp, PodId)>,
+    running: usize,
+    last_served: u64,
+}
+
+impl Certificates {
+    /// For each change to a pod. `pod` is only called for one that is to be looked up.
+    pub fn apply(&mut self, id: PodId, place: (Arc<str>, u32), known: &Certificate, pod: impl FnOnce() -> Reference) {
+        let ((namespace, epoch), before) = (place, self.take(id));
+        let is_same = before.as_ref().is_some_and(|holder| holder.recorded == known.expiry);
+        let goes_on = |job: &Job| {
+            Some(&job.lookup.source) == known.source.as_ref() && (is_same || matches!(job.stage, Stage::Running { .. }))
+        };
+        let mut job = before.and_then(|holder| holder.job).filter(|job| goes_on(job));
+        match (&mut job, &known.source) {
+            (Some(job), _) => match job.stage {
+                Stage::Running { .. } => job.stage = Stage::Running { pod_changed: true },
+                Stage::Waiting(_) if job.failures == 0 => job.stage = Stage::Waiting(Timestamp::MIN),
+                _ => {}
+            },
+            (None, Some(source)) if known.expiry.is_none() => job = Some(Job::new(pod(), source, known, None)),
+            (None, _) => {}
+        }
+        self.put(id, Holder { namespace, epoch, recorded: known.expiry, job });
+    }
+
+    pub fn remove(&mut self, id: PodId) {
+        self.take(id);
+    }
+
+    pub fn missed(&self, test: impl Fn(&str, u32) -> bool) -> impl Iterator<Item = PodId> {
+        self.holders.iter().filter(move |(_, holder)| test(&holder.namespace, holder.epoch)).map(|(id, _)| *id)
+    }
+
+    /// Has each pod that its certificate makes due looked up again, and marks those that must wait for the answer.
+    pub fn confirm(&mut self, key: &Arc<OwnerKey>, workload: &mut Workload, now: Timestamp) {
+        for pod in workload.pods.iter_mut().filter(|pod| pod.is_live() && pod.is_due(now)) {
+            let (id, known) = (pod_id(&pod.uid), &pod.lifetime.certificate);
+            let recorded = known.expiry.filter(|expiry| pod.expiry() == Some(*expiry));
+            let (Some(source), Some(recorded)) = (&known.source, recorded) else { continue };
+            let Some(mut holder) = self.take(id) else { continue };
+            let fresh = || Job::new(Reference::pod(&key.namespace, &pod.name, &pod.uid), source, known, Some(key));
+            let job = holder.job.get_or_insert_with(fresh);
+            job.lookup.waiting = Some(key.clone());
+            let awaits = !job.confirms(recorded, now);
+            self.put(id, holder);
+            pod.awaits_lookup = awaits;
+        }
+    }
+
+    /// Those that are due first, and then the namespace with the fewest running. `may_begin` is for first lookups.
+    pub fn next(&mut self, may_begin: bool, now: Timestamp) -> Option<Lookup> {
+        let open = self.open_lines().filter(|((is_due, _), line)| line.first() <= now && (*is_due || may_begin));
+        let (key, line) = open.min_by_key(|((is_due, _), line)| (!is_due, line.running, line.last_served))?;
+        let (key, id) = (key.clone(), line.waiting.first()?.1);
+        let mut holder = self.take(id)?;
+        let job = holder.job.as_mut()?;
+        job.stage = Stage::Running { pod_changed: false };
+        let lookup = job.lookup.clone();
+        self.put(id, holder);
+        self.started += 1;
+        let line = self.lines.entry(key).or_default();
+        (line.running, line.last_served) = (line.running + 1, self.started);
+        Some(lookup)
+    }
+
+    pub fn next_wakeup(&self, now: Timestamp) -> Option<Timestamp> {
+        self.open_lines().map(|(_, line)| line.first()).filter(|time| *time > now).min()
+    }
+
+    /// For `--once`: whether a lookup runs, or could start now.
+    pub fn is_busy(&self, now: Timestamp) -> bool {
+        self.lines.values().any(|line| line.running > 0 || line.first() <= now)
+    }
+
+    pub fn answered(&mut self, lookup: &Lookup, answer: Answer, now: Timestamp) -> Option<CertificateNews> {
+        let (id, key) = (pod_id(&lookup.pod.uid), (lookup.waiting.is_some(), lookup.pod.namespace.as_str().into()));
+        self.lines.entry(key.clone()).and_modify(|line| line.running -= 1);
+        self.tidy(&key);
+        let mut holder = self.take(id)?;
+        let job = holder.job.as_mut().filter(|job| matches!(job.stage, Stage::Running { .. }));
+        let news = job.and_then(|job| job.answered(answer, now));
+        // Its record has come back through the watch already, and nothing waits.
+        holder.job.take_if(|job| holder.recorded.is_some() && job.lookup.waiting.is_none());
+        self.put(id, holder);
+        news
+    }
+
+    /// The namespace of each running pod that has a certificate, and its expiry unless that is unread.
+    pub fn all(&self) -> impl Iterator<Item = (&str, Option<Timestamp>)> {
+        let running = self.holders.values().filter(|it| it.job.as_ref().is_none_or(|job| job.stage != Stage::Ended));
+        running.map(|holder| (&*holder.namespace, holder.recorded))
+    }
+
+    fn open_lines(&self) -> impl Iterator<Item = (&(bool, Arc<str>), &Line)> {
+        let mut running = [0; 2];
+        self.lines.iter().for_each(|((is_due, _), line)| running[usize::from(*is_due)] += line.running);
+        self.lines.iter().filter(move |((is_due, _), line)| {
+            running[usize::from(*is_due)] < AT_ONCE && line.running < AT_ONCE_PER_NAMESPACE
+        })
+    }
+
+    fn take(&mut self, id: PodId) -> Option<Holder> {
+        let holder = self.holders.remove(&id)?;
+        if let Some((key, time)) = holder.place() {
+            self.lines.entry(key.clone()).and_modify(|line| _ = line.waiting.remove(&(time, id)));
+            self.tidy(&key);
+        }
+        Some(holder)
+    }
+
+    fn put(&mut self, id: PodId, holder: Holder) {
+        if let Some((key, time)) = holder.place() {
+            self.lines.entry(key).or_default().waiting.insert((time, id));
+        }
+        self.holders.insert(id, holder);
+    }
+
+    fn tidy(&mut self, key: &(bool, Arc<str>)) {
+        if self.lines.get(key).is_some_and(|line| line.running == 0 && line.waiting.is_empty()) {
+            self.lines.remove(key);
+        }
+    }
+}
+
+impl Holder {
+    fn place(&self) -> Option<((bool, Arc<str>), Timestamp)> {
+        let Job { lookup, stage: Stage::Waiting(time), .. } = &**self.job.as_ref()? else { return None };
+        Some(((lookup.waiting.is_some(), self.namespace.clone()), *time))
+    }
+}
+
+impl Line {
+    fn first(&self) -> Timestamp {
+        self.waiting.first().map_or(Timestamp::MAX, |(time, _)| *time)
+    }
+}
+
+impl Job {
+    fn new(pod: Reference, source: &CertificateSource, known: &Certificate, key: Option<&Arc<OwnerKey>>) -> Box<Self> {
+        let stated_lifetime = known.stated_lifetime.filter(|_| key.is_none());
+        let lookup = Lookup { pod, source: source.clone(), waiting: key.cloned(), stated_lifetime };
+        let stage = Stage::Waiting(Timestamp::MIN);
+        Box::new(Self { lookup, stage, attempts: 0, failures: 0, warned: false, answer: None })
+    }
+
+    /// Whether a recent lookup has found no later expiry. Asks for another when that one is getting old.
+    fn confirms(&mut self, recorded: Timestamp, now: Timestamp) -> bool {
+        let Some((at, found)) = self.answer else { return false };
+        if self.stage == Stage::Answered && at.plus(REFRESH[0]) <= now {
+            self.stage = Stage::Waiting(Timestamp::MIN);
+        }
+        now < at.plus(REFRESH[1]) && found.is_none_or(|found| found <= recorded.max(now))
+    }
+
+    fn answered(&mut self, answer: Answer, now: Timestamp) -> Option<CertificateNews> {
+        let backoff = |count: u32| now.plus(Duration::from_secs(1 << count.min(9)).min(LONGEST_BACKOFF));
+        let (mut found, mut news) = (None, None);
+        self.attempts += 1;
+        self.stage = match answer {
+            Answer::NotYet if self.stage == (Stage::Running { pod_changed: true }) => Stage::Waiting(now),
+            Answer::NotYet => Stage::Waiting(backoff(self.attempts)),
+            Answer::Ended => Stage::Ended,
+            Answer::Recorded { created, expiry } => {
+                let (validity, stated) = (expiry.after(created), self.lookup.stated_lifetime.take());
+                let longer = stated.filter(|lifetime| *lifetime > validity);
+                (found, news) =
+                    (Some(expiry), longer.map(|lifetime| CertificateNews::ShorterThanLifetime { lifetime, validity }));
+                Stage::Answered
+            }
+            Answer::Failed { why, expiry } => {
+                let may_pass =
+                    matches!(why, Unreadable::Closed(_) | Unreadable::Api(_)) && self.lookup.waiting.is_none();
+                if !(self.warned || (may_pass && self.failures < QUIET_FAILURES)) {
+                    (self.warned, news) = (true, Some(CertificateNews::Unreadable(self.lookup.source.clone(), why)));
+                }
+                (found, self.failures) = (expiry, self.failures + 1);
+                Stage::Waiting(backoff(self.failures - 1))
+            }
+        };
+        // Whatever came of it, a pod that is due waits no longer: its recorded expiry stays in force.
+        if self.lookup.waiting.is_some() {
+            (self.stage, self.answer) = (Stage::Answered, Some((now, found)));
+        }
+        news
+    }
+}
