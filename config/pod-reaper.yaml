@@ -12,6 +12,8 @@ leadTime: 0s
 jitter: 0s
 # Delete a blocked pod once it is this overdue, even against a PodDisruptionBudget. Off unless set.
 # forceAfter: 24h
+# Tell teams this long before a pod is due, with a Warning if it would be blocked. Off unless set.
+# notice: 3d
 # Read the certificate that a pod or its policy names, and replace the pod by its expiry.
 readCertificates: false
 # Also remove pods that the kubelet evicted, annotated or not.
@@ -22,6 +24,8 @@ interval: 60s
 maxPerRun: 30
 # Per namespace: a burst of 10, then one every 6 seconds.
 namespaceRate: 10/1m
+# Evictions and deletes on one node in any span of interval. Off unless set.
+# maxPerNode: 2
 # Workloads being replaced at once. One namespace holds at most half.
 maxInFlight: 10
 # Without progress for this long, a replacement is stalled and frees its slot.
@@ -49,6 +53,10 @@ logFormat: text
 
 # Operators that restart their own pods when asked: see docs/operators.md.
 # owners: [{preset: cloudnative-pg}]
+
+# Times without replacements, and waivers that end by themselves: see docs/settings.md.
+# freezes: []
+# exceptions: []
 
 # Lifetimes, caps and windows by namespace or label: see compliance.yaml.
 # policies: []

@@ -63,6 +63,11 @@ pub fn is_namespace_name(name: &str) -> bool {
     is_object_name(name) && name.len() <= 63 && !name.contains('.')
 }
 
+/// Whether any of these names or globs, such as `team-*`, stands for `name`.
+pub fn is_named(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| fast_glob::glob_match(pattern, name))
+}
+
 /// `1 pod`, `2 pods`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -191,11 +191,13 @@ fn promtool_accepts_every_metric() {
     scene.run(expired_pod("held").annotated(STRATEGY, "typo"));
     scene.run(pod("unread").annotated(CERTIFICATE, "port:https"));
     scene.run(pod("read").annotated(CERTIFICATE_EXPIRY, "2099-01-01T00:00:00Z"));
-    let reaper = scene.reaper().args("--read-certificates").start();
+    scene.run(pod("soon").annotated(LIFETIME, "1h"));
+    let reaper = scene.reaper().args("--read-certificates --notice 2h").start();
+    reaper.wait_for_metric("at_risk_pods", 1);
     reaper.wait_held("ReportOnly", 1);
     reaper.wait_for_metric("actions_total", 1);
     let metrics = reaper.get("/metrics").1;
-    assert_eq!(metrics.matches("# TYPE pod_reaper_").count(), 15);
+    assert_eq!(metrics.matches("# TYPE pod_reaper_").count(), 17);
     run(Command::new("promtool")
         .args(["check", "metrics"])
         .stdin(fs::File::open(scene.cluster.file("metrics", metrics)).unwrap()));

@@ -104,6 +104,21 @@ fn completions_know_the_commands_and_flags() {
 }
 
 #[test]
+fn kubectl_completes_the_plugins_commands_flags_and_values() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["kubectl-reaper", "kubectl_complete-reaper"] {
+        std::os::unix::fs::symlink(BINARY, folder.path().join(name)).unwrap();
+    }
+    let cases = [(&["exp"][..], "explain\n"), (&["pause", "--rea"], "--reason\n"), (&["status", "-o", "y"], "yaml\n")];
+    for (words, offer) in cases {
+        let mut kubectl = Command::new(testbed::programs::find("kubectl"));
+        kubectl.env_clear().env("PATH", folder.path()).env("HOME", folder.path()).args(["__complete", "reaper"]);
+        let output: Output = kubectl.args(words).output().unwrap().into();
+        assert!(output.stdout.starts_with(offer) && output.stdout.ends_with(":4\n"), "{output:?}");
+    }
+}
+
+#[test]
 fn as_a_kubectl_plugin_it_starts_no_controller_unasked() {
     let folder = tempfile::tempdir().unwrap();
     std::os::unix::fs::symlink(BINARY, folder.path().join("kubectl-reaper")).unwrap();

@@ -22,6 +22,9 @@ cronJob:
 clusterScoped: true
 rbac:
   create: true
+  # RBAC subjects that may read the settings, so that their plan and explain match the controller.
+  readers: []
+    # - {kind: Group, name: developers}
 # Gives Lease calls the API server's leader-election priority, so that they do not queue behind lists.
 flowSchema:
   enabled: true

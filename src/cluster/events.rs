@@ -23,6 +23,7 @@ pub enum EventReason {
     LifetimeForced,
     InvalidLifetime,
     LifetimeBlocked,
+    LifetimeDueSoon,
     BrakeEngaged,
     BrakeReleased,
     CertificateUnreadable,
@@ -71,7 +72,7 @@ impl Events {
         use EventReason::*;
         let is_finding = matches!(
             event.reason,
-            InvalidLifetime | LifetimeBlocked | CertificateUnreadable | LifetimeExceedsCertificate
+            InvalidLifetime | LifetimeBlocked | LifetimeDueSoon | CertificateUnreadable | LifetimeExceedsCertificate
         );
         let queued = queues[usize::from(is_finding)].try_send(event).is_ok();
         self.unsent.send_modify(|unsent| *unsent += usize::from(queued));

@@ -148,7 +148,7 @@ impl PodWatch {
 
     /// The selectors of labels and of fields.
     fn filters(&self, failed_only: bool) -> (Option<String>, Option<String>) {
-        let excluded = self.rules.scope.excluded.iter().map(|name| format!("metadata.namespace!={name}"));
+        let excluded = self.rules.scope.excluded_by_name().map(|name| format!("metadata.namespace!={name}"));
         let fields: Vec<_> = excluded.chain(failed_only.then(|| "status.phase=Failed".to_owned())).collect();
         [self.rules.scope.selector.to_string(), fields.join(",")].map(|it| Some(it).filter(|it| !it.is_empty())).into()
     }

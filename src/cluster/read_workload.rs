@@ -45,7 +45,7 @@ impl WorkloadReader {
         let place = Some(&*key.namespace);
         let budgets = async {
             // Where no replacement is awaited, budgets matter only if no eviction is sent to find out.
-            let needed = key.kind.replaces_pods || self.config.mode != Mode::Act;
+            let needed = key.kind.replaces_pods || self.config.mode != Mode::Act || self.config.rules.notice.is_some();
             if needed { Collection::new(connection, Resource::BUDGETS, place).list().await } else { Ok(Vec::new()) }
         };
         let (namespace, budgets, owners) =

@@ -4,6 +4,7 @@ use std::{ffi::OsString, path::Path, path::PathBuf};
 
 use clap::{Arg, Command, arg, value_parser};
 
+use crate::report::Target;
 use crate::settings::{self, values};
 
 const EXIT_CODES: &str = "Each setting is also a variable (POD_REAPER_MAX_PER_RUN) and a key of the --config file \
@@ -12,11 +13,29 @@ const EXIT_CODES: &str = "Each setting is also a variable (POD_REAPER_MAX_PER_RU
 
 pub fn command() -> Command {
     let duration = |name: &'static str| Arg::new(name).long(name).value_name("DURATION").value_parser(values::span);
-    let output =
-        arg!(-o --output <output> "The report's format").value_parser(["table", "json"]).default_value("table");
+    let output = arg!(-o --output <output> "The report's format")
+        .value_parser(["table", "wide", "json", "yaml"])
+        .default_value("table");
+    let bare = arg!(--"no-headers" "Print only the table's rows");
     let namespace = arg!(-n --namespace <NAME> "Only this namespace").value_parser(values::namespace_list);
     let all = arg!(-A --"all-namespaces" "Every namespace, whatever --namespaces says").conflicts_with("namespace");
-    let report = |name| Command::new(name).args([&namespace, &all, &output]);
+    let report = |name| Command::new(name).args([&namespace, &all, &output, &bare]);
+    let one_namespace = |help| arg!(-n --namespace <NAME>).help(help).value_parser(values::namespace);
+    let status = report("status").about("Show the leader, pauses, brakes, and what is in flight, overdue and next");
+    let explain = Command::new("explain").about("Say when a pod is replaced, and why").args([
+        arg!(target: <NAME> "A pod, or KIND/NAME as in deploy/web").value_parser(Target::parse),
+        one_namespace("Its namespace; else the context's"),
+        output.clone(),
+        bare.clone(),
+    ]);
+    let pause = Command::new("pause").about("Stop replacing pods, whatever their deadlines").args([
+        duration("for").value_parser(values::positive_span).help("Resume by itself after this time, such as 2h"),
+        one_namespace("Only this namespace; else the cluster"),
+        arg!(--reason <TEXT> "What status says about it"),
+    ]);
+    let resume = Command::new("resume")
+        .about("End a pause, and open the brake")
+        .arg(one_namespace("Only this namespace's; else the cluster's pause and every brake"));
     let plan = report("plan")
         .about("Show each pod's deadline, its action and what holds it back")
         .arg(duration("within").help("Only pods that are due within this time, such as 7d"));
@@ -37,24 +56,27 @@ pub fn command() -> Command {
     let shell = Arg::new("shell").required(true).value_parser(value_parser!(clap_complete::Shell));
     Command::new("pod-reaper")
         .version(env!("CARGO_PKG_VERSION"))
-        .about("Gives Kubernetes pods a maximum lifetime, and replaces them without downtime")
+        .about("Gives Kubernetes pods a maximum lifetime; a workload with several replicas stays up while they are replaced")
         .after_help(EXIT_CODES)
         .args_override_self(true)
         .args(settings::flags())
         .subcommand(Command::new("run").about("Run the controller (also with no command)"))
-        .subcommands([plan, audit, lint, doctor])
+        .subcommands([status, explain, plan, audit, lint, doctor, pause, resume])
         .subcommand(Command::new("completions").about("Print a shell's completion script").arg(shell))
 }
 
 pub fn parse() -> clap::ArgMatches {
     let arguments: Vec<_> = std::env::args_os().map(with_two_dashes).collect();
-    let program = arguments.first().and_then(|path| Path::new(path).file_stem());
-    if program.is_some_and(|name| name == "kubectl-reaper") {
+    if is_called("kubectl-reaper") {
         // Somebody who tries out a plugin must not start a controller with their own credentials.
         let plugin = command().bin_name("kubectl reaper").mut_subcommand("run", |run| run.about("Run the controller"));
         return plugin.subcommand_required(true).arg_required_else_help(true).get_matches_from(arguments);
     }
     command().get_matches_from(arguments)
+}
+
+pub fn is_called(name: &str) -> bool {
+    std::env::args_os().next().is_some_and(|path| Path::new(&path).file_stem().is_some_and(|own| own == name))
 }
 
 /// ptagr/pod-reaper takes Go's `-kubeconfig`.

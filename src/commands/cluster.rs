@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use kube::Config;
 
-use crate::cluster::{Clock, Connection, find_config, lease::LeaseApi, version};
-use crate::settings::Settings;
+use crate::cluster::{Clock, Connection, find_config, is_missing_namespace, lease::LeaseApi, version};
+use crate::{lifetime::Doubt, settings::Settings};
 
 pub struct Cluster {
     pub config: Config,
@@ -29,6 +29,18 @@ impl Cluster {
     pub async fn version(&self) -> Result<String> {
         let advice = || format!("no cluster at {} (check --kubeconfig and --context)", self.address());
         version(&self.connection).await.with_context(advice)
+    }
+
+    /// What in the settings is valid, and probably not meant.
+    pub async fn doubts(&self, settings: &Settings) -> Result<Vec<Doubt>> {
+        let (mut doubts, rules) = (settings.doubts.clone(), &settings.rules);
+        for name in rules.reach.as_ref().unwrap_or(&rules.scope).excluded_by_name() {
+            if is_missing_namespace(&self.connection, name).await? {
+                let detail = format!("the excluded namespace {name} does not exist");
+                doubts.push(Doubt { detail, fix: "check its spelling in excludeNamespaces".to_owned() });
+            }
+        }
+        Ok(doubts)
     }
 
     pub fn lease(&self, settings: &Settings) -> LeaseApi {

@@ -2,41 +2,68 @@
 
 mod cli;
 mod cluster;
+mod completion;
 mod doctor;
+mod explain;
+mod installation;
 mod lint;
 mod output;
+mod pause;
 mod reports;
 mod run;
+mod survey;
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
+use clap::ArgMatches;
+use cluster::Cluster;
 pub use output::Conclusion;
 
 use crate::{settings::Settings, telemetry::logs};
 
 pub fn execute() -> Result<Conclusion> {
+    if cli::is_called("kubectl_complete-reaper") {
+        let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+        output::print(&completion::for_kubectl(&words))?;
+        return Ok(Conclusion::Fine);
+    }
     let matches = cli::parse();
     let (name, arguments) = matches.subcommand().unwrap_or(("run", &matches));
     if let Ok(Some(shell)) = arguments.try_get_one::<clap_complete::Shell>("shell") {
-        let mut script = Vec::new();
-        clap_complete::generate(*shell, &mut cli::command(), "pod-reaper", &mut script);
-        output::print(&String::from_utf8_lossy(&script))?;
+        output::print(&completion::script(*shell))?;
         return Ok(Conclusion::Fine);
     }
-    let variables =
-        std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-    let settings = Settings::load(arguments, variables.collect())?;
+    let settings = Settings::load(arguments, variables())?;
     logs::start(settings.log_level, settings.log_format);
 
     // One thread is plenty, and keeps the allocator to one arena.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let conclusion = match name {
         "lint" => lint::lint(&settings, arguments),
-        "plan" => runtime.block_on(reports::plan(settings, arguments)),
-        "audit" => runtime.block_on(reports::audit(settings, arguments)),
-        "doctor" => runtime.block_on(doctor::doctor(settings, arguments)),
-        _ => runtime.block_on(run::run(settings)),
+        "run" => runtime.block_on(run::run(settings)),
+        _ => runtime.block_on(about_an_installation(name, settings, arguments)),
     };
     // A name lookup or an exec plugin that hangs must not hold up the exit.
     runtime.shutdown_background();
     conclusion
+}
+
+async fn about_an_installation(name: &str, own: Settings, arguments: &ArgMatches) -> Result<Conclusion> {
+    let cluster = &Cluster::find(&own).await?;
+    let version = &cluster.version().await?;
+    let settings = installation::settings(own, cluster, name, arguments, variables()).await?;
+    match name {
+        "plan" => reports::plan(settings, cluster, arguments).await,
+        "audit" => reports::audit(settings, cluster, version, arguments).await,
+        "status" => reports::status(settings, cluster, arguments).await,
+        "explain" => explain::explain(settings, cluster, arguments).await,
+        "pause" => pause::pause(&settings, cluster, arguments).await,
+        "resume" => pause::resume(&settings, cluster, arguments).await,
+        _ => doctor::doctor(settings, cluster, version, arguments).await,
+    }
+}
+
+fn variables() -> BTreeMap<String, String> {
+    std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into())).collect()
 }

@@ -3,6 +3,9 @@
 use std::io::{self, IsTerminal, Write};
 
 use clap::ArgMatches;
+use serde::Serialize;
+
+use crate::{report::table::Layout, text::printable};
 
 pub enum Conclusion {
     Fine,
@@ -24,12 +27,23 @@ pub fn print(text: &str) -> io::Result<()> {
     }
 }
 
-pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
-    print(&(serde_json::to_string_pretty(value)? + "\n"))
+/// In the format of `-o`.
+pub fn report<T: Serialize>(
+    arguments: &ArgMatches,
+    value: impl FnOnce() -> T,
+    text: impl FnOnce(Layout) -> String,
+) -> anyhow::Result<()> {
+    let bare = arguments.try_get_one::<bool>("no-headers").ok().flatten() == Some(&true);
+    Ok(print(&match arguments.get_one::<String>("output").map(String::as_str) {
+        Some("json") => serde_json::to_string_pretty(&value())? + "\n",
+        Some("yaml") => serde_saphyr::to_string(&serde_json::to_value(value())?)?,
+        format => text(Layout { wide: format == Some("wide"), bare }),
+    })?)
 }
 
-pub fn wants_json(arguments: &ArgMatches) -> bool {
-    arguments.get_one::<String>("output").is_some_and(|format| format == "json")
+/// A word to the person, beside the report.
+pub fn remark(text: &str) {
+    drop(writeln!(io::stderr(), "{}", printable(text, 2_000)));
 }
 
 /// A line on standard error that rewrites itself, on a terminal only.

@@ -33,6 +33,7 @@ pub async fn run(settings: Settings) -> Result<Conclusion> {
     }
     let (version, identity) = (env!("CARGO_PKG_VERSION"), &settings.election.identity);
     tracing::info!(version, cluster = cluster.address(), identity, dry_run = settings.dry_run, "starting");
+    settings.doubts.iter().for_each(|doubt| tracing::warn!(fix = doubt.fix, "{}", doubt.detail));
     if settings.rules.may_force() && !settings.dry_run {
         tracing::warn!("force is on: overdue pods that stay blocked are deleted, even against a PodDisruptionBudget");
     }

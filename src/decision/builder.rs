@@ -66,6 +66,7 @@ impl WorkloadBuilder {
         draft.workload.pods.push(Pod {
             name: object.name().to_owned(),
             uid: object.uid().to_owned(),
+            node: object.spec.node_name.clone(),
             created: object.created().unwrap_or_default(),
             gone_by: object.gone_by(),
             mirror: object.is_mirror(),

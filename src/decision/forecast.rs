@@ -1,8 +1,10 @@
 //! What an action would lead to, for the commands that send none.
 
-use super::reason::{Action, Reason};
+use jiff::Timestamp;
+
+use super::reason::{Action, Nature, Reason};
 use super::refusal::Refusal;
-use super::table::Situation;
+use super::table::{Braking, Situation};
 use super::verdict::{Decision, Method, Obstacle, Verdict};
 use super::workload::{Pod, Workload};
 use crate::owners::BARE_POD;
@@ -32,6 +34,19 @@ pub fn forecast<'a>(situation: Situation<'a, '_>) -> Vec<Decision<'a>> {
             return decisions;
         }
     }
+}
+
+/// The pods that fall due by `horizon`, judged as if they were due now. What passes by itself is left out, since it
+/// says nothing about a later day.
+pub fn preview<'a>(situation: Situation<'a, '_>, horizon: Timestamp) -> impl Iterator<Item = Decision<'a>> {
+    let all = forecast(Situation { horizon, sibling: None, braking: Braking::Off, paused_until: None, ..situation });
+    let now = situation.now;
+    all.into_iter().filter(move |decision| !decision.pod.is_due(now)).map(|decision| match decision.verdict {
+        Verdict::Hold(method, reason) if matches!(reason.profile().nature, Nature::Underway | Nature::Waiting) => {
+            Decision { verdict: Verdict::Act(method), ..decision }
+        }
+        _ => decision,
+    })
 }
 
 /// Why no pod would be serving for a while, if that is so.

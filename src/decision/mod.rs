@@ -17,7 +17,7 @@ mod verdict;
 mod workload;
 
 pub use builder::WorkloadBuilder;
-pub use forecast::{forecast, gap_in_service};
+pub use forecast::{forecast, gap_in_service, preview};
 pub use history::{Ending, History, Pace};
 pub use reason::{Action, Nature, Reason};
 pub use refusal::{MAX_REFUSALS, Refusal};

@@ -36,8 +36,12 @@ pub enum Reason {
     StagedChange,
     RolloutPaused,
     NoRoom,
+    Paused,
     Braked,
     CertificateNotRenewed,
+    Excepted,
+    Held,
+    OutOfScope,
     ReportOnly,
     MirrorPod,
     Cooldown,
@@ -60,6 +64,8 @@ pub enum Nature {
     Leaving,
     /// Only a change to the pod ends it, which the watch reports.
     Untouchable,
+    /// A person has asked for it, and it ends by itself or when they say so.
+    Intended,
     /// A person has to change something in the cluster.
     Blocked,
     /// A request went wrong, which fails `--once`.
@@ -117,6 +123,12 @@ impl Reason {
             Self::NoRoom => (Blocked, Always,
                 "a quota or its own anti-affinity leaves no room for a new pod beside the old one. Make room, \
                  or accept a gap in service with pod-reaper/strategy: evict"),
+            Self::Paused => (Intended, Never, "a person has paused pod-reaper. Run pod-reaper resume"),
+            Self::Excepted => (Intended, Never, "an exception in the settings covers it. That ends by itself"),
+            Self::Held => (Intended, Always,
+                "its team holds it with an annotation. Remove that, or wait until the hold or the hard bound ends it"),
+            Self::OutOfScope => (Untouchable, Never,
+                "the installation does not cover it. Widen its namespaces or its selector"),
             Self::Braked => (Blocked, Never,
                 "replacements have failed in a row, so no ready pod is taken down. It passes when new pods start again"),
             Self::CertificateNotRenewed => (Blocked, Never,
@@ -129,7 +141,7 @@ impl Reason {
             Self::Cooldown => (Waiting, Never,
                 "the workload was renewed within --cooldown. If this repeats, lengthen the lifetime"),
             Self::OutsideWindow => (Waiting, Never,
-                "the maintenance window closed. Work resumes before the deadline"),
+                "the maintenance window closed, or a freeze began. Work resumes before the deadline"),
             Self::RateLimited => (Waiting, Never,
                 "it waits for its turn under the limits. If this lasts, raise them"),
             Self::RolloutInProgress => (Underway, Never, "a rollout is under way"),

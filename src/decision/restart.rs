@@ -1,5 +1,7 @@
 //! When a rollout restart is safe and of use.
 
+use jiff::Timestamp;
+
 use super::workload::{Pod, Workload};
 use super::{history::History, verdict::Obstacle};
 use crate::lifetime::Strategy;
@@ -16,11 +18,11 @@ pub struct Restartability<'a> {
 }
 
 impl<'a> Restartability<'a> {
-    pub fn of(workload: &'a Workload, history: &'a History, due: &[&Pod]) -> Self {
+    pub fn of(workload: &'a Workload, history: &'a History, due: &[&Pod], now: Timestamp) -> Self {
         let facts = workload.facts().filter(|_| workload.operated.is_none());
         let of_owner =
             facts.map_or(workload.operated.is_none().then_some(Obstacle::NoRollouts), |it| futile(workload, it));
-        let futile = of_owner.filter(|it| *it == Obstacle::NoRollouts).or(unwanted(workload, due)).or(of_owner);
+        let futile = of_owner.filter(|it| *it == Obstacle::NoRollouts).or(unwanted(workload, due, now)).or(of_owner);
         Self { facts, history, futile, risky: facts.and_then(|facts| risky(workload, facts)) }
     }
 
@@ -34,10 +36,13 @@ impl<'a> Restartability<'a> {
     }
 }
 
-fn unwanted(workload: &Workload, due: &[&Pod]) -> Option<Obstacle> {
+fn unwanted(workload: &Workload, due: &[&Pod], now: Timestamp) -> Option<Obstacle> {
+    let first = due.iter().map(|pod| pod.goes_at(now)).min().unwrap_or(now);
+    let is_spared = |pod: &Pod| pod.lifetime.is_held_at(first) || pod.lifetime.exception_at(first).is_some();
     first_of([
         (due.iter().any(|pod| pod.is_live() && pod.lifetime.strategy == Strategy::Evict), Obstacle::StrategyEvict),
         (workload.live().any(|pod| pod.lifetime.strategy.only_reports()), Obstacle::SiblingReports),
+        (workload.live().any(is_spared) && !due.iter().all(|pod| is_spared(pod)), Obstacle::SiblingHeld),
     ])
 }
 

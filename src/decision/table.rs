@@ -8,7 +8,7 @@ use super::refusal::{Refusal, refusal_for};
 use super::restart::Restartability;
 use super::verdict::{Decision, Method, Obstacle, Verdict, hold_request, requests};
 use super::workload::{Pod, Workload};
-use crate::lifetime::Strategy;
+use crate::lifetime::{PodLifetime, Strategy};
 use crate::owners::{OwnerFacts, Update};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -29,6 +29,8 @@ pub struct Situation<'a, 'b> {
     /// Why another workload of its group keeps it waiting.
     pub sibling: Option<Reason>,
     pub braking: Braking,
+    /// `Timestamp::MAX` for a pause without an end.
+    pub paused_until: Option<Timestamp>,
     pub pace: Pace,
     pub now: Timestamp,
     /// Pods count as due up to here. It is `now`, except in a preview.
@@ -37,7 +39,17 @@ pub struct Situation<'a, 'b> {
 
 impl<'a, 'b> Situation<'a, 'b> {
     pub fn new(workload: &'a Workload, history: &'b History, pace: Pace, now: Timestamp) -> Self {
-        Self { workload, history, refusals: &[], sibling: None, braking: Braking::Off, pace, now, horizon: now }
+        Self {
+            workload,
+            history,
+            refusals: &[],
+            sibling: None,
+            braking: Braking::Off,
+            paused_until: None,
+            pace,
+            now,
+            horizon: now,
+        }
     }
 
     /// One decision per due pod, in the order in which they go.
@@ -46,7 +58,7 @@ impl<'a, 'b> Situation<'a, 'b> {
         // A StatefulSet recreates nothing above its lowest unready pod.
         due.sort_by_key(|pod| (pod.ready, if pod.ready { 0 } else { pod.ordinal }, pod.created, &pod.name));
 
-        let restartability = Restartability::of(self.workload, self.history, &due);
+        let restartability = Restartability::of(self.workload, self.history, &due, self.now);
         let rolling = self.history.is_rolling(self.workload, self.now);
         let by_itself = |pod| Decision { pod, verdict: self.by_itself(pod, &restartability, rolling) };
         let mut decisions: Vec<_> = due.into_iter().map(by_itself).collect();
@@ -59,12 +71,15 @@ impl<'a, 'b> Situation<'a, 'b> {
     /// Rows 1 to 5, and the method of rows 6 and 7.
     fn by_itself(&self, pod: &Pod, restartability: &Restartability, rolling: bool) -> Verdict {
         let terminating = pod.gone_by.is_some() || self.workload.terminating;
-        if let Some(reason) = untouchable(pod.mirror, terminating, pod.lifetime.strategy) {
+        let excepted = pod.lifetime.exception_at(pod.goes_at(self.now)).map(|_| Reason::Excepted);
+        if let Some(reason) = excepted.filter(|_| !terminating).or(untouchable(pod.mirror, terminating, &pod.lifetime))
+        {
             return Verdict::Leave(reason);
         }
+        let held = (!pod.finished && pod.lifetime.is_held_at(pod.goes_at(self.now))).then_some(Reason::Held);
         let verdict = |method, reason: Option<_>| reason.map_or(Verdict::Act(method), |why| Verdict::Hold(method, why));
         let outside_window = pod.closed_window().filter(|span| span.contains(&self.now)).map(|_| Reason::OutsideWindow);
-        let waits = outside_window.or(pod.awaits_lookup.then_some(Reason::ReadingCertificate));
+        let waits = held.or(outside_window).or(pod.awaits_lookup.then_some(Reason::ReadingCertificate));
         if self.history.handed_over().is_some() {
             let reason = if self.history.handed_over() == Some(&pod.uid) {
                 Reason::Denied
@@ -94,7 +109,7 @@ impl<'a, 'b> Situation<'a, 'b> {
             true if self.history.is_stalled(self.now, self.pace) => Some(Reason::RolloutStalled),
             true => Some(Reason::RolloutInProgress),
             false if self.history.is_futile(pod, self.now) => Some(Reason::CertificateNotRenewed),
-            false => cooling.then_some(Reason::Cooldown).or(waits),
+            false => held.or(cooling.then_some(Reason::Cooldown)).or(waits),
         };
         verdict(obstacle.map_or(Method::Restart, Method::Evict), reason)
     }
@@ -161,8 +176,11 @@ impl<'a, 'b> Situation<'a, 'b> {
         }
     }
 
-    /// What the state of other workloads forbids.
+    /// What a pause, or the state of other workloads, forbids.
     fn restrain(&self, decisions: &mut [Decision]) {
+        for request in requests(decisions).into_iter().filter(|_| self.paused_until.is_some()) {
+            hold_request(decisions, request, Reason::Paused);
+        }
         for request @ (position, method) in requests(decisions).into_iter().filter(|(_, method)| method.is_risky()) {
             let is_trial = self.braking == Braking::AllowsTrial && self.suits_a_trial(method);
             let braked = (self.braking != Braking::Off && !is_trial).then_some(Reason::Braked);
@@ -192,7 +210,10 @@ impl<'a, 'b> Situation<'a, 'b> {
             let reopens = decision.pod.closed_window().map(|span| span.end);
             [reopens, self.force_at(decision), self.history.cools_until(decision.pod, self.pace)]
         });
-        let of_all = self.workload.pods.iter().flat_map(|pod| [pod.stuck_from(), Some(pod.available_from)]);
+        let of_all = self.workload.pods.iter().flat_map(|pod| {
+            let excepted_until = pod.lifetime.exception.as_ref().map(|exception| exception.until);
+            [pod.stuck_from(), Some(pod.available_from), pod.lifetime.held_until, excepted_until, self.paused_until]
+        });
         of_pods
             .chain(of_all)
             .chain(self.history.turning_points(self.pace))
@@ -213,8 +234,9 @@ impl<'a, 'b> Situation<'a, 'b> {
 }
 
 /// Row 1, which a pod's metadata is enough for.
-pub fn untouchable(mirror: bool, terminating: bool, strategy: Strategy) -> Option<Reason> {
-    match (mirror, terminating, strategy.only_reports()) {
+pub fn untouchable(mirror: bool, terminating: bool, lifetime: &PodLifetime) -> Option<Reason> {
+    match (mirror, terminating, lifetime.strategy.only_reports()) {
+        _ if lifetime.out_of_reach => Some(Reason::OutOfScope),
         (true, _, _) => Some(Reason::MirrorPod),
         (_, true, _) => Some(Reason::Terminating),
         (_, _, true) => Some(Reason::ReportOnly),

@@ -35,6 +35,8 @@ pub enum Obstacle {
     StrategyEvict,
     #[error("a sibling has strategy report")]
     SiblingReports,
+    #[error("a sibling is held or excepted")]
+    SiblingHeld,
     #[error("an operator controls the workload")]
     Operated,
     #[error("the Deployment is paused")]
@@ -129,8 +131,9 @@ pub fn requests(decisions: &[Decision]) -> Vec<(usize, Method)> {
 /// Holds back one request, and the pods that would have gone with it or after it.
 pub fn hold_request(decisions: &mut [Decision], (position, method): (usize, Method), reason: Reason) {
     decisions[position].verdict.hold(reason);
-    if method.awaits_replacement() {
-        let follows = |other: Method| other.awaits_replacement() && other.action() == method.action();
+    if method.awaits_replacement() || method == Method::TakeBack {
+        let follows =
+            |other: Method| other == method || (other.awaits_replacement() && other.action() == method.action());
         let in_line = decisions.iter_mut().map(|decision| &mut decision.verdict).filter(|verdict| verdict.is_in_line());
         in_line.filter(|verdict| verdict.method().is_some_and(follows)).for_each(|verdict| verdict.hold(reason));
     }

@@ -54,6 +54,8 @@ pub enum Owner {
 pub struct Pod {
     pub name: String,
     pub uid: String,
+    /// Empty until it is scheduled.
+    pub node: String,
     pub created: Timestamp,
     pub gone_by: Option<Timestamp>,
     pub mirror: bool,
@@ -107,6 +109,11 @@ impl Pod {
 
     pub fn closed_window(&self) -> Option<&Range<Timestamp>> {
         self.timing()?.closed_window.as_ref()
+    }
+
+    /// Now, or in a preview when it falls due.
+    pub fn goes_at(&self, now: Timestamp) -> Timestamp {
+        self.timing().map_or(now, |timing| timing.due.max(now))
     }
 
     pub fn expiry(&self) -> Option<Timestamp> {

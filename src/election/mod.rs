@@ -2,6 +2,7 @@
 //!
 //! `now` is always monotonic time since some start. Wall time is only written into the record, never compared.
 
+mod pause;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -9,8 +10,9 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
+pub use pause::{Pause, Pauses};
 use record::LEDGER;
-pub use record::{BRAKE, Books, Record};
+pub use record::{BRAKE, Books, PAUSE, Record};
 
 /// Written in place of a ledger that we saw and that is gone, so that even a successor who never saw it knows.
 const LOST_LEDGER: &str = "lost";
@@ -178,10 +180,10 @@ impl Elector {
 
     /// The reply to a read. None if there is no Lease.
     pub fn read(&mut self, record: Option<Record>, now: Duration) {
-        // Deleting the Lease does not open the brake.
+        // Deleting the Lease neither opens the brake nor ends a pause.
         let record = record.unwrap_or_else(|| {
             let mut absent = Record::default();
-            absent.annotate(BRAKE, self.record.annotation(BRAKE));
+            [BRAKE, PAUSE].into_iter().for_each(|key| absent.annotate(key, self.record.annotation(key)));
             absent
         });
         if record.spec != self.record.spec || record.metadata.uid != self.record.metadata.uid {
@@ -247,7 +249,7 @@ impl Elector {
 
     /// By a person, or by a write of ours whose reply was lost.
     fn is_edited(&self, record: &Record) -> bool {
-        record.annotation(BRAKE) != self.record.annotation(BRAKE)
+        [BRAKE, PAUSE].into_iter().any(|key| record.annotation(key) != self.record.annotation(key))
     }
 
     /// The holder, unless that is this replica, whose claim may have landed without its hearing of it.

@@ -6,8 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::time::Moment;
+
 pub const LEDGER: &str = "pod-reaper/ledger";
 pub const BRAKE: &str = "pod-reaper/brake";
+pub const PAUSE: &str = "pod-reaper/pause";
 
 /// What one leader leaves for the next, each in an annotation.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -15,6 +18,8 @@ pub struct Books {
     /// None on a first installation.
     pub ledger: Option<String>,
     pub brake: Option<String>,
+    /// No leader writes this one.
+    pub pause: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -57,16 +62,25 @@ impl Record {
         u64::try_from(self.spec.lease_duration_seconds?).ok().map(Duration::from_secs)
     }
 
+    /// Since its last renewal. For reports only: the election compares no wall times.
+    pub fn age(&self, now: Timestamp) -> Option<Duration> {
+        self.spec.renew_time.as_ref()?.parse().ok().map(|renewed| now.after(renewed))
+    }
+
+    pub fn live_holder(&self, now: Timestamp) -> Option<&str> {
+        self.holder().filter(|_| self.age(now).zip(self.duration()).is_some_and(|(age, duration)| age <= duration))
+    }
+
     pub fn books(&self) -> Books {
-        let [ledger, brake] = [LEDGER, BRAKE].map(|key| self.annotation(key).map(str::to_owned));
-        Books { ledger, brake }
+        let [ledger, brake, pause] = [LEDGER, BRAKE, PAUSE].map(|key| self.annotation(key).map(str::to_owned));
+        Books { ledger, brake, pause }
     }
 
     pub(super) fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.get(key).map(String::as_str)
     }
 
-    pub(super) fn annotate(&mut self, key: &str, value: Option<&str>) {
+    pub fn annotate(&mut self, key: &str, value: Option<&str>) {
         match value {
             Some(value) => self.metadata.annotations.insert(key.to_owned(), value.to_owned()),
             None => self.metadata.annotations.remove(key),

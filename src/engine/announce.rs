@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::certificates::CertificateNews;
-use super::protocol::{Context, Notice};
+use super::protocol::{Context, Notice, Risk};
 use super::{action::DuePod, state::Tracked};
-use crate::decision::{Action, Decision, History, Nature, Reason, Workload};
+use crate::decision::{Action, Decision, History, Nature, Reason, Situation, Verdict, Workload};
+use crate::decision::{gap_in_service, preview};
 use crate::{objects::Reference, text::fingerprint, time::Moment};
 
 /// Events expire, after an hour by default, so a lasting hold is announced again.
@@ -23,6 +24,26 @@ pub fn decisions(cx: &mut Context, tracked: &mut Tracked, workload: &Workload, d
         let trouble = || workload.trouble().filter(|_| matches!(reason, Reason::RolloutStalled | Reason::Degraded));
         let detail = refusal.map(|refusal| refusal.message.clone()).or_else(|| Some(trouble()?.cause));
         held(cx, tracked, &workload.reference, (reason, detail), Some(&pod.name));
+    }
+}
+
+/// Under `--notice`. While a pod of the workload is due, that is the news, and the others are only counted.
+pub fn due_soon(cx: &mut Context, tracked: &mut Tracked, situation: Situation, none_is_due: bool) {
+    let (Some(notice), workload) = (cx.config.rules.notice, situation.workload) else { return };
+    let soon = preview(situation, cx.now.time.plus(notice)).filter(|it| it.pod.is_live());
+    let risk = |verdict: Verdict| match verdict.reason() {
+        Some(reason) => (reason.profile().nature != Nature::Intended).then_some(Risk::Blocked(reason)),
+        None => gap_in_service(workload, verdict).map(Risk::Gap),
+    };
+    let soon: Vec<_> = soon.map(|decision| (decision, risk(decision.verdict))).collect();
+    tracked.at_risk = soon.iter().filter_map(|(_, risk)| *risk).collect();
+    let first = soon.into_iter().min_by_key(|(it, risk)| (risk.is_none(), it.pod.goes_at(cx.now.time), &it.pod.uid));
+    if let Some((decision, risk)) = first.filter(|_| none_is_due)
+        && let said = fingerprint(&[&decision.pod.uid, &risk.is_some().to_string()])
+        && tracked.noticed.replace(said) != Some(said)
+    {
+        let (pod, due) = (Box::new(DuePod::new(workload, decision)), decision.pod.goes_at(cx.now.time));
+        cx.notice(Notice::DueSoon { pod, due, risk });
     }
 }
 

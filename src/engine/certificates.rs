@@ -129,7 +129,7 @@ impl Certificates {
             let fresh = || Job::new(Reference::pod(&key.namespace, &pod.name, &pod.uid), source, known, Some(key));
             let job = holder.job.get_or_insert_with(fresh);
             job.lookup.waiting = Some(key.clone());
-            let awaits = !job.confirms(recorded, now);
+            let awaits = !job.confirms(recorded, pod.timing().map_or(now, |timing| timing.due), now);
             self.put(id, holder);
             pod.awaits_lookup = awaits;
         }
@@ -231,13 +231,13 @@ impl Job {
         Box::new(Self { lookup, stage, attempts: 0, failures: 0, warned: false, answer: None })
     }
 
-    /// Whether a recent lookup has found no later expiry. Asks for another when that one is getting old.
-    fn confirms(&mut self, recorded: Timestamp, now: Timestamp) -> bool {
-        let Some((at, found)) = self.answer else { return false };
-        if self.stage == Stage::Answered && at.plus(REFRESH[0]) <= now {
+    /// Whether a recent lookup, since the pod fell due, has found no later expiry. Asks for another in good time.
+    fn confirms(&mut self, recorded: Timestamp, due: Timestamp, now: Timestamp) -> bool {
+        let answer = self.answer.filter(|(at, _)| *at >= due);
+        if self.stage == Stage::Answered && answer.is_none_or(|(at, _)| at.plus(REFRESH[0]) <= now) {
             self.stage = Stage::Waiting(Timestamp::MIN);
         }
-        now < at.plus(REFRESH[1]) && found.is_none_or(|found| found <= recorded.max(now))
+        answer.is_some_and(|(at, found)| now < at.plus(REFRESH[1]) && found.is_none_or(|it| it <= recorded.max(now)))
     }
 
     fn answered(&mut self, answer: Answer, now: Timestamp) -> Option<CertificateNews> {

@@ -10,7 +10,7 @@ use crate::decision::{Reason, Workload, untouchable};
 use crate::lifetime::{PodLifetime, Rules, annotations::EXPIRES_AT};
 use crate::objects::{Labels, NO_LABELS, Object, Reference};
 use crate::owners::{BARE_POD, OwnerKey};
-use crate::text::fingerprint;
+use crate::{text::fingerprint, time::Moment};
 
 /// The fingerprint of a pod's UID.
 pub type PodId = u64;
@@ -98,8 +98,8 @@ impl Index {
         };
     }
 
-    /// Returns whether the pod newly calls for a read of its owner's template.
-    pub fn apply(&mut self, pod: &Object, owner: &OwnerKey, rules: &Rules) -> bool {
+    /// Returns whether the pod newly calls for a read of its owner: for the template, or for the notice.
+    pub fn apply(&mut self, pod: &Object, owner: &OwnerKey, rules: &Rules, now: Timestamp) -> bool {
         let id = pod_id(pod.uid());
         let in_template = self.flaws.get(&id).is_some_and(|flaw| flaw.expiry_in_template);
         let lifetime =
@@ -120,18 +120,20 @@ impl Index {
         let has_template = owner.kind.resource.is_some();
         let is_news = before.as_ref().is_none_or(|entry| entry.deadline != deadline);
         let to_check = is_news && has_template && !in_template && pod.annotations().contains_key(EXPIRES_AT);
+        let is_soon = |notice| (now.as_millisecond() + 1..=now.plus(notice).as_millisecond()).contains(&due);
+        let to_notice = rules.notice.is_some_and(is_soon) && before.as_ref().is_none_or(|entry| entry.due != due);
         let entry = Entry {
             owner: self.share(owner),
             due,
             deadline,
             epoch: self.epoch,
-            untouchable: untouchable(pod.is_mirror(), pod.gone_by().is_some(), lifetime.strategy),
+            untouchable: untouchable(pod.is_mirror(), pod.gone_by().is_some(), &lifetime),
             evicted_by_kubelet: evicted.is_some() || pod.was_evicted_by_kubelet(),
             unchecked_expiry: to_check || before.is_some_and(|entry| entry.unchecked_expiry),
         };
         self.upcoming.insert((due, id));
         self.entries.insert(id, entry);
-        to_check
+        to_check || to_notice
     }
 
     /// Takes over what a fresh read shows of a workload's pods, which knows more than their metadata.
@@ -196,6 +198,12 @@ impl Index {
 
     pub fn next_due(&self) -> Option<Timestamp> {
         Timestamp::from_millisecond(self.upcoming.first()?.0).ok()
+    }
+
+    /// The pods that fall due after `time`, in order.
+    pub fn due_after(&self, time: Timestamp) -> impl Iterator<Item = (Timestamp, &Arc<OwnerKey>)> {
+        let later = self.upcoming.range((time.as_millisecond() + 1, PodId::MIN)..);
+        later.filter_map(|(due, id)| Some((Timestamp::from_millisecond(*due).ok()?, &self.entries.get(id)?.owner)))
     }
 
     pub fn due_pods(&self, owner: &Arc<OwnerKey>) -> impl Iterator<Item = (PodId, &Entry)> {

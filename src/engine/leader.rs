@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::action::{Outcome, ReservedAction};
 use super::index::{Entry, Index, PodId};
-use super::protocol::{Context, Effect, Facts, Mode, Notice, Read, Reading};
+use super::protocol::{Context, Effect, Facts, Mode, Notice, Read, Reading, Risk};
 use super::state::{Lane, Origin, Refused, WorkloadState};
 use super::turns::Place;
 use super::{
@@ -20,6 +20,7 @@ use crate::decision::{Nature, Reason, Refusal, Workload};
 use crate::{
     election::Tenure,
     owners::{OwnerKey, UNKNOWN},
+    time::Moment,
 };
 
 type Key = Arc<OwnerKey>;
@@ -28,6 +29,8 @@ pub struct Leader {
     pub ledger: Ledger,
     queue: WorkQueue,
     pending: PendingActions,
+    /// The pods that fall due up to here have had their notice.
+    noticed_until: Timestamp,
     /// An action or a read failed other than by a budget.
     pub failed: bool,
 }
@@ -41,14 +44,15 @@ impl Leader {
         for key in ledger.followed() {
             queue.set(&Arc::new(key), WorkloadState::Sleeping(Lane::Follow, now));
         }
-        let mut leader = Self { ledger, queue, pending: PendingActions::new(tenure.term), failed: false };
+        let mut leader =
+            Self { ledger, queue, pending: PendingActions::new(tenure.term), noticed_until: now, failed: false };
         for (owner, ..) in cx.index.all_due() {
             if leader.queue.find(owner).is_none() {
                 leader.fell_due(cx, owner);
             }
         }
         leader.queue.turns.mark_as_backlog();
-        cx.index.unchecked_owners().for_each(|owner| leader.check_template(owner, now));
+        cx.index.unchecked_owners().for_each(|owner| leader.check(owner, now));
         leader
     }
 
@@ -85,11 +89,14 @@ impl Leader {
         }
     }
 
-    /// Finds out now, and not only when it is due, whether a pod's `expires-at` came from its owner's template.
-    pub fn check_template(&mut self, owner: &Key, now: Timestamp) {
+    /// Has a workload read before it is due: whether an `expires-at` came from its template, and for the notice.
+    pub fn check(&mut self, owner: &Key, now: Timestamp) {
         let known = self.queue.find(owner).map(|(key, state, _)| (key.clone(), state));
         let (key, state) = known.unwrap_or((owner.clone(), WorkloadState::Sleeping(Lane::Inspect, now)));
         self.queue.set(&key, state).unchecked = true;
+        if matches!(state, WorkloadState::Sleeping(Lane::Recheck, _)) {
+            self.queue.wake_one(&key, now);
+        }
     }
 
     pub fn inspect(&mut self, key: &Key, now: Timestamp) {
@@ -111,6 +118,11 @@ impl Leader {
         self.take_back(cx, cx.now.uptime);
         cx.effects.extend(self.pending.take_stored(stored).into_iter().map(|action| Effect::Send(Box::new(action))));
         self.ledger.expire(now);
+        if let Some(horizon) = cx.config.rules.notice.filter(|_| cx.config.mode == Mode::Act).map(|span| now.plus(span))
+        {
+            let soon = cx.index.due_after(std::mem::replace(&mut self.noticed_until, horizon));
+            soon.take_while(|(due, _)| *due <= horizon).for_each(|(_, owner)| self.check(owner, now));
+        }
         while let Some((key, origin)) = self.queue.next(&self.ledger, now) {
             let tracked = self.queue.set(&key, WorkloadState::Reading(origin, now));
             let (probe, wants_facts) = tracked.begin_read(origin, cx.config.limits.pace.rollout_timeout, now);
@@ -154,6 +166,7 @@ impl Leader {
             Facts::NotAsked => {}
             Facts::Unreadable(reason, message) => self.cannot_read(cx, &key, reason, message),
             Facts::Gone => {
+                tracked.at_risk.clear();
                 (tracked.findings, tracked.unchecked) = (Default::default(), !facts_are_newest && tracked.unchecked);
                 self.ledger.abandon(&key);
                 let gone: Vec<_> = cx.index.due_pods(&key).filter(|_| facts_are_newest).map(|(id, _)| id).collect();
@@ -266,7 +279,8 @@ impl Leader {
         let (findings, in_flight) = (&tracked.findings, self.ledger.holds_slot(key));
         let reasons = || self.queue.due_pods(key, cx.index).map(|(id, _)| findings.reasons.get(&id));
         let passive = |reason: &Reason| {
-            *reason == Reason::Braked || matches!(reason.profile().nature, Nature::Untouchable | Nature::Leaving)
+            *reason == Reason::Braked
+                || matches!(reason.profile().nature, Nature::Untouchable | Nature::Leaving | Nature::Intended)
         };
         let settled = findings.can_start_at.is_none()
             && findings.refused.is_empty()
@@ -292,17 +306,26 @@ impl Leader {
     fn is_needed(&self, key: &Key, index: &Index) -> bool {
         self.queue.due_pods(key, index).next().is_some()
             || self.ledger.follows(key)
-            || self.queue.find(key).is_some_and(|(_, _, tracked)| tracked.unchecked)
+            || self.queue.find(key).is_some_and(|(_, _, tracked)| tracked.unchecked || !tracked.at_risk.is_empty())
     }
 
     /// Why a due pod is still there. One that nobody has read yet is waiting for its turn.
-    pub fn reason(&self, owner: &OwnerKey, id: PodId) -> Option<Reason> {
+    pub fn reason(&self, owner: &OwnerKey, id: PodId, now: Timestamp) -> Option<Reason> {
         let (_, _, tracked) = self.queue.find(owner)?;
-        Some(tracked.findings.reasons.get(&id).copied().unwrap_or(Reason::RateLimited))
+        let unread = || self.ledger.pauses.until(&owner.namespace, now).map_or(Reason::RateLimited, |_| Reason::Paused);
+        Some(tracked.findings.reasons.get(&id).copied().unwrap_or_else(unread))
     }
 
-    pub fn next_wakeup(&self, now: Timestamp) -> Option<Timestamp> {
-        self.queue.next_wakeup(&self.ledger, now).into_iter().chain(self.ledger.next_expiry()).min()
+    pub fn at_risk(&self) -> impl Iterator<Item = (&str, Risk)> {
+        self.queue.iter().flat_map(|(key, _, tracked)| tracked.at_risk.iter().map(|risk| (&*key.namespace, *risk)))
+    }
+
+    pub fn next_wakeup(&self, index: &Index, notice: Option<Duration>, now: Timestamp) -> Option<Timestamp> {
+        let noticed = notice.and_then(|notice| Some(index.due_after(self.noticed_until).next()?.0.minus(notice)));
+        [self.queue.next_wakeup(&self.ledger, now), self.ledger.next_expiry(), noticed.filter(|time| *time > now)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub fn can_start_before(&self, end: Timestamp, now: Timestamp) -> bool {

@@ -28,9 +28,9 @@ pub use index::{Gone, Source, pod_id};
 use index::{Index, Named};
 use jiff::Timestamp;
 use leader::Leader;
-pub use ledger::{Brake, BrakeNews, CLUSTER, Ledger, Limits, MAX_IN_FLIGHT, MAX_STALLED, Rate};
+pub use ledger::{Brake, BrakeNews, CLUSTER, Ledger, Limits, MAX_IN_FLIGHT, MAX_STALLED, Rate, place};
 use protocol::Context;
-pub use protocol::{Config, Effect, Facts, Input, Mode, Notice, Read, Reading};
+pub use protocol::{Config, Effect, Facts, Input, Mode, Notice, Read, Reading, Risk};
 
 use crate::time::{Moment, Now};
 use crate::{decision::Reason, owners::OwnerKey};
@@ -57,6 +57,8 @@ pub struct Backlog<'a> {
     pub invalid: BTreeMap<&'a str, i64>,
     pub in_flight: usize,
     pub braked: BTreeMap<&'a str, i64>,
+    pub paused: BTreeMap<&'a str, i64>,
+    pub at_risk: BTreeMap<(&'a str, Risk), i64>,
     /// Seconds until the first certificate expires.
     pub remaining: BTreeMap<&'a str, i64>,
     pub unread: BTreeMap<&'a str, i64>,
@@ -103,12 +105,12 @@ impl Engine {
             Input::Namespace(name, labels) => cx.index.set_namespace(name, labels),
             Input::Pod(pod) => {
                 let owner = OwnerKey::of_pod(pod);
-                let unchecked = cx.index.apply(pod, &owner, &cx.config.rules);
+                let unchecked = cx.index.apply(pod, &owner, &cx.config.rules, now.time);
                 advance(cx, leader);
                 let Some(leader) = leader else { return };
                 leader.pod_changed(cx, &owner);
                 if unchecked {
-                    leader.check_template(&Arc::new(owner), now.time);
+                    leader.check(&Arc::new(owner), now.time);
                 }
             }
             Input::PodGone(pod) => {
@@ -156,7 +158,9 @@ impl Engine {
 
     /// When the next `Tick` is needed if no other input comes.
     pub fn next_wakeup(&self, now: Timestamp) -> Option<Timestamp> {
-        let own = self.leader.iter().flat_map(|it| [it.next_wakeup(now), self.index.certificates.next_wakeup(now)]);
+        let own = self.leader.iter().flat_map(|it| {
+            [it.next_wakeup(&self.index, self.config.rules.notice, now), self.index.certificates.next_wakeup(now)]
+        });
         own.chain([self.index.next_due()]).flatten().min()
     }
 
@@ -181,12 +185,20 @@ impl Engine {
         let mut backlog = Backlog { in_flight: leader.ledger.in_flight(), ..Backlog::default() };
         backlog.braked =
             [(CLUSTER, 0)].into_iter().chain(leader.ledger.brake.scopes().map(|scope| (scope, 1))).collect();
+        let paused = leader.ledger.pauses.at(now).map(|pause| (&*pause.namespace, 1));
+        backlog.paused = [(CLUSTER, 0)].into_iter().chain(paused).collect();
+        leader.at_risk().for_each(|labels| *backlog.at_risk.entry(labels).or_default() += 1);
         for (owner, id, entry) in self.index.all_due() {
-            let Some(reason) = entry.untouchable.or_else(|| leader.reason(owner, id)) else { continue };
+            let found = leader.reason(owner, id, now);
+            let Some(reason) = entry.untouchable.filter(|_| found != Some(Reason::Excepted)).or(found) else {
+                continue;
+            };
             *backlog.blocked.entry((&owner.namespace, reason)).or_default() += 1;
             if entry.deadline() < now {
                 *backlog.overdue.entry((&owner.namespace, reason)).or_default() += 1;
-                backlog.overdue_max = backlog.overdue_max.max(now.after(entry.deadline()));
+                if !matches!(reason, Reason::Held | Reason::Excepted) {
+                    backlog.overdue_max = backlog.overdue_max.max(now.after(entry.deadline()));
+                }
             }
         }
         for (namespace, expiry) in self.index.certificates.all() {

@@ -2,6 +2,8 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
+
 use super::action::{Change, DuePod, Outcome, ReservedAction};
 use super::certificates::{Answer, CertificateNews, Lookup};
 use super::index::{Gone, Index, PodId, Source};
@@ -108,7 +110,20 @@ pub enum Notice {
     },
     LedgerUnusable(LedgerError),
     Brake(BrakeNews),
+    DueSoon {
+        pod: Box<DuePod>,
+        due: Timestamp,
+        risk: Option<Risk>,
+    },
     Certificate(Reference, CertificateNews),
+}
+
+/// What would go wrong if a pod were due now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Risk {
+    Blocked(Reason),
+    /// With its cause.
+    Gap(&'static str),
 }
 
 /// What the engine lends its parts for the length of one input.
@@ -122,7 +137,10 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub fn notice(&mut self, notice: Notice) {
-        if matches!(notice, Notice::Held { .. } | Notice::InvalidAnnotation(..) | Notice::Certificate(..)) {
+        if matches!(
+            notice,
+            Notice::Held { .. } | Notice::InvalidAnnotation(..) | Notice::Certificate(..) | Notice::DueSoon { .. }
+        ) {
             *self.event_room = self.event_room.saturating_sub(1);
         }
         self.effects.push_back(Effect::Notice(notice));

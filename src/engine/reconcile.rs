@@ -10,7 +10,7 @@ use super::protocol::{Context, Effect, Mode};
 use super::{announce, index::pod_id, pending::PendingActions, queue::WorkQueue, state::WorkloadState, turns::Place};
 use crate::decision::requests;
 use crate::decision::{Action, Braking, Refusal};
-use crate::decision::{Decision, Method, Nature, Reason, Situation, Step, Verdict, Workload, forecast, hold_request};
+use crate::decision::{Decision, Method, Reason, Situation, Step, Verdict, Workload, forecast, hold_request, preview};
 use crate::{owners::OwnerKey, time::Moment};
 
 pub struct Reconcile<'a> {
@@ -21,6 +21,15 @@ pub struct Reconcile<'a> {
     pub pending: &'a mut PendingActions,
 }
 
+#[derive(Default)]
+struct Reserved {
+    /// How many are to be sent.
+    actions: usize,
+    /// In line, for what the limits leave undone.
+    place: Option<Place>,
+    node_free_at: Option<Timestamp>,
+}
+
 impl Reconcile<'_> {
     /// Leaves the workload in the state `Acting`, with or without actions.
     pub fn run(mut self, cx: &mut Context, read_at: Timestamp) {
@@ -29,13 +38,14 @@ impl Reconcile<'_> {
         let refused = self.queue.find(self.key).into_iter().flat_map(|(_, _, tracked)| &tracked.findings.refused);
         let refusals: Vec<_> = refused.map(|it| it.refusal.clone()).filter(|it| still_applies(it, workload)).collect();
         let (sibling, braking) = (self.ledger.sibling(workload), self.braking(cx.now.time));
+        let paused_until = self.ledger.pauses.until(&self.key.namespace, cx.now.time);
         let situation = Situation::new(workload, &history, cx.config.limits.pace, cx.now.time);
-        let situation = Situation { refusals: &refusals, sibling, braking, ..situation };
+        let situation = Situation { refusals: &refusals, sibling, braking, paused_until, ..situation };
         let mut decisions = if mode == Mode::Act { situation.decide() } else { forecast(situation) };
-        let (reserved, denied) =
-            if mode == Mode::DryRun { (0, None) } else { self.reserve(cx, situation, &mut decisions) };
+        let Reserved { actions, place, node_free_at } =
+            if mode == Mode::DryRun { Reserved::default() } else { self.reserve(cx, situation, &mut decisions) };
 
-        let tracked = self.queue.set(self.key, WorkloadState::Acting(reserved, denied));
+        let tracked = self.queue.set(self.key, WorkloadState::Acting(actions, place));
         let findings = &mut tracked.findings;
         findings.reasons = decisions.iter().map(|it| (pod_id(&it.pod.uid), shown_reason(it.verdict, mode))).collect();
         findings.refused.retain(|it| still_applies(&it.refusal, workload) && !decisions.is_empty());
@@ -48,16 +58,17 @@ impl Reconcile<'_> {
             .brake
             .next_trial(&self.key.namespace)
             .filter(|time| findings.suits_a_trial && *time > cx.now.time);
-        findings.changes_at = situation.changes_at(&decisions).into_iter().chain(trial).min();
+        findings.changes_at = situation.changes_at(&decisions).into_iter().chain(trial).chain(node_free_at).min();
         findings.can_start_at = situation.can_start_at(&decisions).filter(|_| mode == Mode::Act);
         match mode {
             Mode::Act => {
                 announce::decisions(cx, tracked, workload, &decisions);
                 announce::unrenewed(cx, tracked, workload, &history);
+                announce::due_soon(cx, tracked, situation, decisions.is_empty());
             }
             Mode::DryRun => announce::dry_run(cx, tracked, workload, &decisions),
             Mode::Plan => {
-                let all = decisions.into_iter().chain(not_yet_due(situation));
+                let all = decisions.into_iter().chain(preview(situation, Timestamp::MAX));
                 let verdicts = all.map(|decision| (pod_id(&decision.pod.uid), decision.verdict)).collect();
                 cx.effects.push_back(Effect::Judged(self.key.clone(), verdicts));
             }
@@ -80,27 +91,26 @@ impl Reconcile<'_> {
         }
     }
 
-    /// Returns how many actions are to be sent, and the place in line for what the limits leave undone.
-    fn reserve(&mut self, cx: &Context, situation: Situation, decisions: &mut [Decision]) -> (usize, Option<Place>) {
+    fn reserve(&mut self, cx: &Context, situation: Situation, decisions: &mut [Decision]) -> Reserved {
         let (now, workload, namespace) = (cx.now, self.workload, &*self.key.namespace);
         let (requests, sends) = (requests(decisions), cx.config.mode == Mode::Act);
         let others = self.queue.demand(namespace);
         let one_only =
             sends && requests.len() > 1 && self.queue.others_wait_for_a_turn(self.ledger, namespace, now.time);
         let contended = self.queue.find(self.key).is_some_and(|(_, _, tracked)| tracked.findings.contended);
-        let (mut reserved, mut denied) = (0, None);
+        let mut reserved = Reserved::default();
         for request @ (position, method) in requests {
             let decision = decisions[position];
             let step = Step::of(method, decision.pod, workload, situation.history.awaited_ready(), now.time);
             let window = now.time..now.latest.plus(cx.config.renew_deadline);
-            let permit = match one_only && reserved > 0 {
+            let permit = match one_only && reserved.actions > 0 {
                 true => Err(Denial::Limit),
-                false => self.ledger.reserve(workload, step.as_ref().zip(Some(decision.pod)), others, window),
+                false => self.ledger.reserve(workload, (decision.pod, step.as_ref()), others, window),
             };
             match permit {
                 Ok(permit) if !sends => self.ledger.settle(permit, now.time),
                 Ok(permit) => {
-                    reserved += 1;
+                    reserved.actions += 1;
                     let due = DuePod::new(workload, decision);
                     self.pending.add(ReservedAction {
                         change: Change::of(workload, &due.pod, step.as_ref(), contended),
@@ -114,32 +124,21 @@ impl Reconcile<'_> {
                 Err(denial) => {
                     let needs_slot = step.as_ref().is_some_and(Step::needs_slot) && !self.ledger.holds_slot(self.key);
                     let place = Place { deadline: decision.pod.deadline().unwrap_or(Timestamp::MAX), needs_slot };
-                    denied = denied.or((sends && denial == Denial::Limit).then_some(place));
+                    reserved.place = reserved.place.or((sends && denial == Denial::Limit).then_some(place));
+                    if let Denial::Node(time) = denial {
+                        reserved.node_free_at = Some(reserved.node_free_at.map_or(time, |other| other.min(time)));
+                    }
                     hold_request(decisions, request, Reason::RateLimited);
                 }
             }
         }
-        (reserved, denied)
+        reserved
     }
 }
 
 /// A new pod of the same name has not been refused.
 fn still_applies(refusal: &Refusal, workload: &Workload) -> bool {
     refusal.action == Action::Restart || workload.pods.iter().any(|pod| pod.uid == refusal.uid && pod.gone_by.is_none())
-}
-
-/// Judged as if they were due now, but without what passes by itself, which says nothing about a later day.
-fn not_yet_due<'a>(situation: Situation<'a, '_>) -> impl Iterator<Item = Decision<'a>> {
-    let (all, now) = (
-        forecast(Situation { horizon: Timestamp::MAX, sibling: None, braking: Braking::Off, ..situation }),
-        situation.now,
-    );
-    all.into_iter().filter(move |decision| !decision.pod.is_due(now)).map(|decision| match decision.verdict {
-        Verdict::Hold(method, reason) if matches!(reason.profile().nature, Nature::Underway | Nature::Waiting) => {
-            Decision { verdict: Verdict::Act(method), ..decision }
-        }
-        _ => decision,
-    })
 }
 
 /// Why the pod is still there once its action has been sent.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 
-use super::{action::Change, index::PodId, turns::Place};
+use super::{action::Change, index::PodId, protocol::Risk, turns::Place};
 use crate::decision::{Action, MAX_REFUSALS, Reason, Refusal};
 use crate::{owners::OwnerKey, time::Moment};
 
@@ -34,7 +34,7 @@ pub enum Lane {
     Recheck,
     /// A request for it failed, and the next may hang.
     Retry,
-    /// Nothing is due, but its template is to be read.
+    /// Nothing is due, but it is to be read for its template or for the notice.
     Inspect,
 }
 
@@ -57,12 +57,16 @@ impl WorkloadState {
 pub struct Tracked {
     /// The owners under it, by which the index files its pods.
     pub children: Vec<Arc<OwnerKey>>,
-    /// Its template is yet to be read.
+    /// It is yet to be read, for its template or for the notice.
     pub unchecked: bool,
     pub findings: Findings,
     pub pacing: Pacing,
     /// What was last announced about it, and when.
     pub announced: Option<(Reason, Timestamp)>,
+    /// One for each pod that is due within `--notice` and would meet trouble.
+    pub at_risk: Vec<Risk>,
+    /// A fingerprint of the last notice.
+    pub noticed: Option<u64>,
     /// The expiry that was last announced as not renewed.
     pub unrenewed: Option<Timestamp>,
     /// Fingerprints of the decisions that a dry run has logged.

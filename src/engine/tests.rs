@@ -10,7 +10,7 @@ fn apply(index: &mut Index, namespace: &str, name: &str, lifetime: Option<&str>)
     let annotations = lifetime.map(|lifetime| json!({LIFETIME: lifetime}));
     let metadata = json!({"namespace": namespace, "name": name, "uid": name, "creationTimestamp": at(0), "annotations": annotations});
     let pod = Object::deserialize(json!({"metadata": metadata})).unwrap();
-    index.apply(&pod, &OwnerKey::of_pod(&pod), &Rules::default());
+    index.apply(&pod, &OwnerKey::of_pod(&pod), &Rules::default(), at(0));
 }
 
 fn fallen_due(index: &mut Index, now: u64) -> Vec<String> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{CertificateSource, duration, expiry};
+use super::{CertificateSource, duration, expiry, window};
 use crate::objects::Labels;
 use crate::text::{nearest, quote};
 
@@ -14,7 +14,10 @@ pub const LEAD_TIME: &str = "pod-reaper/lead-time";
 pub const STRATEGY: &str = "pod-reaper/strategy";
 pub const CERTIFICATE: &str = "pod-reaper/certificate";
 pub const CERTIFICATE_EXPIRY: &str = "pod-reaper/certificate-expiry";
-pub const KEYS: [&str; 6] = [LIFETIME, EXPIRES_AT, LEAD_TIME, STRATEGY, CERTIFICATE, CERTIFICATE_EXPIRY];
+pub const HOLD_UNTIL: &str = "pod-reaper/hold-until";
+pub const WINDOW: &str = "pod-reaper/window";
+pub const KEYS: [&str; 8] =
+    [LIFETIME, EXPIRES_AT, LEAD_TIME, STRATEGY, CERTIFICATE, CERTIFICATE_EXPIRY, HOLD_UNTIL, WINDOW];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Strategy {
@@ -60,6 +63,8 @@ pub struct Stated {
     pub strategy: Strategy,
     pub certificate: Option<CertificateSource>,
     pub certificate_expiry: Option<Timestamp>,
+    pub hold_until: Option<Timestamp>,
+    pub windows: Option<Vec<window::Window>>,
     pub problems: Vec<Problem>,
 }
 
@@ -82,6 +87,8 @@ impl Stated {
             strategy: value(annotations, STRATEGY, Strategy::parse, &mut problems).unwrap_or(unstated),
             certificate: value(annotations, CERTIFICATE, CertificateSource::parse, &mut problems),
             certificate_expiry: value(annotations, CERTIFICATE_EXPIRY, expiry::parse, &mut problems),
+            hold_until: value(annotations, HOLD_UNTIL, expiry::parse, &mut problems),
+            windows: value(annotations, WINDOW, window::parse, &mut problems),
             problems,
         }
     }
@@ -121,7 +128,7 @@ pub fn meant_key(key: &str) -> Option<&'static str> {
     let name = key.as_bytes().rsplit(|byte| matches!(byte, b'/' | b'.')).next().unwrap_or_default();
     let begins = |start: &[u8]| name.get(..2).is_some_and(|own| own.eq_ignore_ascii_case(start));
     let ends = |end: &[u8]| name.last_chunk::<3>().is_some_and(|own| own.eq_ignore_ascii_case(end));
-    if !([b"li", b"ex", b"le", b"st", b"ce"].iter().any(|start| begins(*start))
+    if !([b"li", b"ex", b"le", b"st", b"ce", b"ho", b"wi"].iter().any(|start| begins(*start))
         || [b"ime", b"-at", b"egy"].iter().any(|end| ends(*end)))
     {
         return None;

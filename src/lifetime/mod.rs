@@ -2,67 +2,59 @@
 
 pub mod annotations;
 pub mod certificate;
+mod doubts;
 pub mod duration;
-mod expiry;
+pub mod expiry;
+mod policy;
 pub mod selector;
 #[cfg(test)]
 mod tests;
-mod timing;
+pub mod timing;
 pub mod window;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 pub use annotations::{Problem, Strategy};
 pub use certificate::CertificateSource;
+pub use doubts::Doubt;
 use jiff::Timestamp;
-use kube::core::{Selector, SelectorExt};
-
+pub use policy::{Exception, Freeze, Policy, Scope};
 pub use timing::Timing;
 
-use self::{annotations::Stated, timing::Derivation, window::Window};
+use self::annotations::Stated;
+use self::timing::{Derivation, Terms};
 use crate::objects::{Labels, Object};
 
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
     pub scope: Scope,
+    /// For a report: the installation's own scope, which may be narrower.
+    pub reach: Option<Scope>,
     pub reap_evicted: bool,
     pub read_certificates: bool,
     pub lead_time: Duration,
     pub jitter: Duration,
     pub force_after: Option<Duration>,
+    /// How long before a pod is due its team hears of that.
+    pub notice: Option<Duration>,
     pub policies: Vec<Policy>,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Scope {
-    /// Empty for all.
-    pub namespaces: Vec<String>,
-    pub excluded: Vec<String>,
-    pub selector: Selector,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Policy {
-    pub name: String,
-    pub namespaces: Vec<String>,
-    pub namespace_selector: Selector,
-    pub selector: Selector,
-    pub lifetime: Option<Duration>,
-    pub max_lifetime: Option<Duration>,
-    pub lead_time: Option<Duration>,
-    pub jitter: Option<Duration>,
-    pub force_after: Option<Duration>,
-    pub windows: Vec<Window>,
-    pub certificate: Option<CertificateSource>,
+    /// The latest first.
+    pub freezes: Vec<Freeze>,
+    pub exceptions: Vec<Arc<Exception>>,
 }
 
 /// What the rules mean for one pod.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PodLifetime {
     pub in_scope: bool,
+    /// It is in a report's scope, and not in the installation's.
+    pub out_of_reach: bool,
     pub timing: Option<Timing>,
     pub strategy: Strategy,
     pub certificate: Certificate,
+    pub held_until: Option<Timestamp>,
+    /// Of those that match, the last to end. It may have ended.
+    pub exception: Option<Arc<Exception>>,
     pub problems: Vec<Problem>,
 }
 
@@ -75,28 +67,13 @@ pub struct Certificate {
     pub stated_lifetime: Option<Duration>,
 }
 
-impl Scope {
-    /// What to list or watch: each named namespace, or `None` for the whole cluster.
-    pub fn parts(&self) -> Vec<Option<String>> {
-        if self.namespaces.is_empty() {
-            return vec![None];
-        }
-        self.namespaces.iter().filter(|name| !self.excluded.contains(name)).cloned().map(Some).collect()
+impl PodLifetime {
+    pub fn exception_at(&self, time: Timestamp) -> Option<&Exception> {
+        self.exception.as_deref().filter(|exception| time < exception.until)
     }
 
-    pub fn contains(&self, pod: &Object) -> bool {
-        let is_its = |name: &String| name == pod.namespace();
-        (self.namespaces.is_empty() || self.namespaces.iter().any(is_its))
-            && !self.excluded.iter().any(is_its)
-            && self.selector.matches(pod.labels())
-    }
-}
-
-impl Policy {
-    fn covers(&self, pod: &Object, namespace_labels: &Labels) -> bool {
-        (self.namespaces.is_empty() || self.namespaces.iter().any(|name| name == pod.namespace()))
-            && self.namespace_selector.matches(namespace_labels)
-            && self.selector.matches(pod.labels())
+    pub fn is_held_at(&self, time: Timestamp) -> bool {
+        self.held_until.is_some_and(|until| time < until)
     }
 }
 
@@ -110,24 +87,43 @@ impl Rules {
     }
 
     pub fn lifetime_of(&self, pod: &Object, namespace_labels: &Labels, expiry_in_template: bool) -> PodLifetime {
-        let Some(created) = pod.created() else { return PodLifetime::default() };
+        self.derive(pod, namespace_labels, expiry_in_template).0
+    }
+
+    /// Also returns how it came about, for `explain`.
+    pub fn derive(&self, pod: &Object, labels: &Labels, expiry_in_template: bool) -> (PodLifetime, Derivation<'_>) {
+        let Some(created) = pod.created() else { return Default::default() };
         let stated = Stated::read(pod.annotations(), pod.labels(), created, expiry_in_template);
+        let exception = self.exceptions.iter().filter(|it| it.covers(pod)).max_by_key(|it| it.until).cloned();
+        // These count outside the scope too: a restart for a sibling would replace the pod.
+        let anywhere = PodLifetime {
+            strategy: stated.strategy,
+            held_until: stated.hold_until,
+            exception,
+            ..PodLifetime::default()
+        };
         if !self.scope.contains(pod) {
-            // Its strategy still counts: a restart for a sibling would replace it too.
-            return PodLifetime { strategy: stated.strategy, ..PodLifetime::default() };
+            return (anywhere, Derivation::default());
         }
-        let no_policy = Policy::default();
-        let policy = self.policies.iter().find(|policy| policy.covers(pod, namespace_labels)).unwrap_or(&no_policy);
-        let mut timing = Derivation::new(self, policy, pod, &stated).timing;
+        let out_of_reach = self.reach.as_ref().is_some_and(|reach| !reach.contains(pod));
+        let mut matching = self.policies.iter().filter(|policy| !out_of_reach && policy.covers(pod, labels));
+        let policy = matching.next();
+        let capping = policy.into_iter().chain(matching.filter(|policy| policy.enforce));
+        let cap = capping.filter_map(|policy| Some((policy.max_lifetime?, &*policy.name))).min();
+        let (mut timing, held_until, derivation) = Terms { rules: self, policy, cap, pod, stated: &stated }.derive();
         if self.reap_evicted && pod.was_evicted_by_kubelet() {
             timing = Some(Timing { deadline: timing.and_then(|timing| timing.deadline), ..Timing::at(created) });
         }
         let is_stated = pod.annotations().contains_key(annotations::CERTIFICATE);
         let certificate = Certificate {
-            source: if is_stated { stated.certificate.clone() } else { policy.certificate.clone() },
+            source: if is_stated { stated.certificate } else { policy.and_then(|policy| policy.certificate.clone()) },
             expiry: stated.certificate_expiry,
             stated_lifetime: stated.lifetime,
         };
-        PodLifetime { in_scope: true, timing, certificate, strategy: stated.strategy, problems: stated.problems }
+        let problems = stated.problems;
+        (
+            PodLifetime { in_scope: true, out_of_reach, timing, certificate, held_until, problems, ..anywhere },
+            derivation,
+        )
     }
 }

@@ -4,7 +4,7 @@ use proptest::{prelude::*, strategy::Strategy};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{annotations::*, *};
+use super::{annotations::*, window::Window, *};
 use crate::objects::NO_LABELS;
 use crate::time::{Moment, at};
 
@@ -117,6 +117,74 @@ fn jitter_is_one_share_for_all_revisions_of_a_deployment() {
     assert_eq!(hours.len(), 6);
 }
 
+fn freeze(days: std::ops::Range<u64>) -> Freeze {
+    let (start, end, prepare) = (at(days.start * DAY), at(days.end * DAY), Duration::from_secs(2 * DAY));
+    Freeze { name: "sale".into(), namespaces: vec!["sh*".to_owned()], start, end, prepare }
+}
+
+#[test]
+fn a_freeze_pulls_only_a_pod_whose_replacement_would_outlast_it() {
+    let rules = Rules { freezes: vec![freeze(10..18)], ..Rules::default() };
+    let timing = |created, lifetime| {
+        rules.lifetime_of(&pod(created * DAY, json!({LIFETIME: lifetime})), &NO_LABELS, false).timing.unwrap()
+    };
+    let pulled = timing(3, "12d");
+    assert!((at(8 * DAY)..at(10 * DAY)).contains(&pulled.due) && pulled.inside_freeze.is_none());
+    assert_eq!((pulled.closed_window, pulled.deadline), (Some(at(10 * DAY)..at(15 * DAY)), Some(at(15 * DAY))));
+    assert_eq!((timing(5, "7d").due, timing(5, "7d").inside_freeze), (at(12 * DAY), Some("sale".into())));
+    assert_eq!([timing(0, "9d").due, timing(0, "18d").due], [at(9 * DAY), at(18 * DAY)]);
+}
+
+#[test]
+fn a_thousand_workloads_are_spread_over_a_preparation_and_over_a_window() {
+    let frozen = Rules { freezes: vec![freeze(25..33)], ..Rules::default() };
+    let jittered = Rules { jitter: Duration::from_secs(60), ..Rules::default() };
+    // Day 28 is a Friday.
+    for (rules, window, start, length) in
+        [(frozen, "00:00-24:00", 23 * DAY, 2 * DAY), (jittered, "Fri 09:00-14:00", 28 * DAY + HOUR, 5 * HOUR)]
+    {
+        let mut tenths = [0; 10];
+        for number in 0..1_000 {
+            let mut pod = pod(0, json!({LIFETIME: "29d", WINDOW: window}));
+            pod.metadata.name = Some(format!("service-{number}"));
+            let due = rules.lifetime_of(&pod, &NO_LABELS, false).timing.unwrap().due;
+            assert!(due >= at(start));
+            tenths[(due.after(at(start)).as_secs() * 10 / length) as usize] += 1;
+        }
+        assert!(tenths.iter().all(|tenth| (60..=140).contains(tenth)), "{tenths:?}");
+    }
+}
+
+#[test]
+fn a_hold_may_pass_the_lifetime_and_a_bad_one_holds_nothing() {
+    let holding = vec![("example.com/keep".to_owned(), Some("true".to_owned()))];
+    let capped =
+        under(Policy { max_lifetime: span(100), lead_time: span(10), hold_annotations: holding, ..Policy::default() });
+    let held = |rules: &Rules, key: &str, value: Value| {
+        let lifetime = rules.lifetime_of(&pod(0, json!({LIFETIME: "50s", key: value})), &NO_LABELS, false);
+        (lifetime.held_until, lifetime.problems.len())
+    };
+    assert_eq!(held(&Rules::default(), HOLD_UNTIL, json!(at(500))), (Some(at(500)), 0));
+    assert_eq!([70, 500].map(|until| held(&capped, HOLD_UNTIL, json!(at(until))).0), [Some(at(70)), Some(at(90))]);
+    assert_eq!(["true", "false"].map(|value| held(&capped, "example.com/keep", json!(value)).0), [Some(at(90)), None]);
+    assert_eq!([HOLD_UNTIL, WINDOW].map(|key| held(&capped, key, json!("friday"))), [(None, 1); 2]);
+}
+
+#[test]
+fn an_enforced_cap_holds_behind_an_earlier_policy_and_a_hidden_one_is_doubted() {
+    let first = Policy { name: "first".to_owned(), namespaces: vec!["s*".to_owned()], ..Policy::default() };
+    let jobs = Policy { owner_kinds: vec!["Job".to_owned()], max_lifetime: span(1), ..first.clone() };
+    let rules = |enforce| Rules {
+        policies: vec![jobs.clone(), first.clone(), Policy { max_lifetime: span(30), enforce, ..Policy::default() }],
+        ..Rules::default()
+    };
+    assert_eq!([false, true].map(|enforce| outcome(&rules(enforce), json!({})).0), [None, Some((30, 30))]);
+    let doubts = |enforce| rules(enforce).doubts().into_iter().map(|doubt| doubt.detail).collect::<Vec<_>>();
+    let system = r#"policy "" takes in kube-system without naming it"#;
+    assert_eq!(doubts(false), [r#"pods that match policy "first" first lose the cap of 30s in policy """#, system]);
+    assert_eq!(doubts(true), [system]);
+}
+
 fn any_rules() -> impl Strategy<Value = Rules> {
     let zones = prop::sample::select(vec!["UTC", "Europe/Berlin", "Australia/Lord_Howe", "America/Santiago"]);
     let window = (1..=7i8, 0..24i8, 0..24i8, zones).prop_map(|(day, start, end, zone)| Window {
@@ -144,6 +212,33 @@ proptest! {
         prop_assert!(deadline <= at(created + lifetime) && timing.due <= deadline);
         prop_assert!(timing.due.after(at(created)) * 2 >= deadline.after(at(created)));
         prop_assert!(timing.closed_window.iter().all(|closed_window| timing.due < closed_window.start && closed_window.end <= deadline));
+    }
+
+    #[test]
+    fn no_hold_window_or_freeze_takes_a_pod_past_its_hard_bound(
+        mut rules in any_rules(),
+        freezes in prop::collection::vec((0..60u64, 1..20u64), 0..4),
+        [lifetime, expiry, hold] in [1..90 * DAY, 1..90 * DAY, 1..200 * DAY],
+        window in prop::sample::select(vec!["Sun 02:00-03:00", "22:00-04:00 Asia/Tokyo", "never"]),
+        key in prop::sample::select(vec![EXPIRES_AT, CERTIFICATE_EXPIRY]),
+    ) {
+        rules.freezes = freezes.into_iter().map(|(start, days)| freeze(start..start + days)).collect();
+        rules.freezes.sort_by_key(|freeze| std::cmp::Reverse(freeze.start));
+        let stated = json!({LIFETIME: format!("{lifetime}s"), key: at(expiry), HOLD_UNTIL: at(hold), WINDOW: window});
+        let found = rules.lifetime_of(&pod(0, stated), &NO_LABELS, false);
+        let (timing, cap) = (found.timing.unwrap(), rules.policies[0].max_lifetime.map_or(expiry, |cap| cap.as_secs()));
+        let bound = at(expiry.min(cap));
+        prop_assert_eq!(timing.deadline, Some(bound.min(at(lifetime))));
+        prop_assert!(at(0) < timing.due && timing.due <= bound && found.held_until.unwrap() <= bound.min(at(hold)));
+        prop_assert!(timing.closed_window.is_none_or(|closed| closed.end <= bound));
+    }
+
+    #[test]
+    fn a_replacement_before_a_freeze_is_not_due_in_it(start in 1..40u64, days in 1..20u64, lifetime in DAY..60 * DAY) {
+        let rules = Rules { freezes: vec![freeze(start..start + days)], ..Rules::default() };
+        let timing = |created| rules.lifetime_of(&pod(created, json!({LIFETIME: format!("{lifetime}s")})), &NO_LABELS, false).timing.unwrap();
+        let first = timing(0);
+        prop_assert!(first.closed_window.is_none() || timing(first.due.after(at(0)).as_secs()).due >= at((start + days) * DAY));
     }
 
     #[test]

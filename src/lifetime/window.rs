@@ -5,6 +5,9 @@ use std::ops::Range;
 use jiff::civil::{Date, Time, Weekday};
 use jiff::{Timestamp, ToSpan, tz::TimeZone};
 
+/// In one annotation, which is read at every change to its pod.
+const MOST_WINDOWS: usize = 8;
+
 #[derive(Debug, Clone)]
 pub struct Window {
     /// The days on which it opens.
@@ -32,6 +35,56 @@ impl Window {
         let end = self.zone.to_timestamp(last_day.to_datetime(self.end)).ok()?;
         (start < end).then_some(start..end)
     }
+}
+
+/// `Mon-Thu 02:00-05:00 Europe/Berlin`, where days and zone are optional. Several stand between semicolons.
+pub fn parse(text: &str) -> Result<Vec<Window>, String> {
+    let one = |text: &str| {
+        let text = text.replace('–', "-").replace(" - ", "-");
+        let words: Vec<_> = text.split_whitespace().collect();
+        let position = words.iter().position(|word| word.contains(':'))?;
+        let (start, end) = words[position].split_once('-')?;
+        Some(Window {
+            days: if position == 0 { week().collect() } else { days(&words[..position].join(",")).ok()? },
+            start: time_of_day(start).ok()?,
+            end: time_of_day(end).ok()?,
+            zone: if position + 1 == words.len() {
+                TimeZone::UTC
+            } else {
+                zone(&words[position + 1..].join(" ")).ok()?
+            },
+        })
+    };
+    let windows: Option<Vec<_>> = text.trim().trim_end_matches(';').splitn(MOST_WINDOWS, ';').map(one).collect();
+    windows.ok_or("is no window; write one such as Mon-Thu 02:00-05:00 Europe/Berlin".to_owned())
+}
+
+pub fn week() -> impl Iterator<Item = Weekday> {
+    Weekday::Monday.cycle_forward().take(7)
+}
+
+pub fn days(text: &str) -> Result<Vec<Weekday>, String> {
+    let day = |name: &str| {
+        week().find(|day| name.len() >= 3 && format!("{day:?}").to_lowercase().starts_with(&name.to_lowercase()))
+    };
+    let range = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        Some(day(first)?.cycle_forward().take(day(last)?.since(day(first)?) as usize + 1))
+    };
+    let items = text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty());
+    let ranges: Option<Vec<_>> = items.map(range).collect();
+    let ranges = ranges.filter(|it| !it.is_empty()).ok_or("is no list of days; write one such as [Mon, Tue]")?;
+    Ok(week().filter(|day| ranges.iter().any(|range| range.clone().any(|own| own == *day))).collect())
+}
+
+pub fn time_of_day(text: &str) -> Result<Time, String> {
+    let text = if text == "24:00" { "00:00" } else { text };
+    let time = Time::strptime("%H:%M", text).or_else(|_| Time::strptime("%H:%M:%S", text));
+    time.map_err(|_| "is no time of day; write one such as \"02:00\"".to_owned())
+}
+
+pub fn zone(text: &str) -> Result<TimeZone, String> {
+    TimeZone::get(text).map_err(|_| "is no time zone; write an IANA name such as Europe/Berlin or UTC".to_owned())
 }
 
 /// If `moment` is outside every window: when the last one before it opened, and since when all have been closed.
@@ -62,6 +115,24 @@ mod tests {
             last(Weekday::Friday, 22, 4, "2027-01-09T03:00:00Z").unwrap(),
             "2027-01-08T21:00:00Z 2027-01-09T03:00:00Z"
         );
+    }
+
+    #[test]
+    fn a_teams_window_is_read_as_people_type_it() {
+        let shown = |text| {
+            let show = |it: &Window| format!("{} {} {} {:?}", it.days.len(), it.start, it.end, it.zone.iana_name());
+            parse(text).map(|windows| windows.iter().map(show).collect::<Vec<_>>().join("; ")).ok()
+        };
+        for text in ["Mon-Thu 02:00-05:00 Europe/Berlin", " fri, sat - MON 2:00 – 05:00  europe/berlin;\n"] {
+            assert_eq!(shown(text).as_deref(), Some(r#"4 02:00:00 05:00:00 Some("Europe/Berlin")"#), "{text}");
+        }
+        let two = r#"7 22:00:00 00:00:00 Some("UTC"); 1 09:00:00 10:00:00 Some("UTC")"#;
+        assert_eq!(shown("22:00-24:00; Sunday 09:00-10:00 UTC").as_deref(), Some(two));
+        for text in
+            ["", "Mon", "Mo 02:00-05:00", "02:00", "2-5", "25:00-05:00", "02:00-05:00 Berlin", "Mon- 02:00-05:00"]
+        {
+            assert_eq!(shown(text), None, "{text}");
+        }
     }
 
     #[test]

@@ -27,6 +27,8 @@ const HOPELESS: [&str; 8] = [
 pub struct PodSpec {
     #[serde(deserialize_with = "lenient")]
     restart_policy: String,
+    #[serde(deserialize_with = "lenient")]
+    pub node_name: String,
     affinity: Value,
 }
 

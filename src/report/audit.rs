@@ -7,9 +7,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::snapshot::{Item, Snapshot};
-use super::table::{self, BAD, GOOD, PLAIN, paint};
+use super::table::{BAD, GOOD, Layout, PLAIN, paint, time};
+use crate::decision::{Pod, Reason};
+use crate::lifetime::{Certificate, Exception};
+use crate::text::count;
 use crate::time::{Moment, brief};
-use crate::{decision::Pod, lifetime::Certificate, text::count};
 
 const UNREAD: &str = "see its Event CertificateUnreadable, or turn on --read-certificates";
 
@@ -29,7 +31,17 @@ struct Entry<'a> {
     findings: Vec<Finding>,
 }
 
-/// Of the pods in scope that have not finished.
+#[derive(Serialize)]
+struct Excepted<'a> {
+    #[serde(flatten)]
+    item: Item<'a>,
+    until: Timestamp,
+    #[serde(rename = "exceptionReason")]
+    reason: &'a str,
+    approver: Option<&'a str>,
+}
+
+/// Of the pods in scope that have not finished and are not excepted.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Summary {
@@ -63,6 +75,7 @@ pub struct Audit<'a> {
     criteria: Criteria,
     summary: Summary,
     entries: Vec<Entry<'a>>,
+    excepted: Vec<Excepted<'a>>,
     /// What could not be read.
     errors: &'a [String],
 }
@@ -70,9 +83,14 @@ pub struct Audit<'a> {
 impl<'a> Audit<'a> {
     pub fn new(snapshot: &Snapshot<'a>, grace: Duration, max_age: Option<Duration>, errors: &'a [String]) -> Self {
         let criteria = Criteria { now: snapshot.now, grace, max_age };
-        let (mut summary, mut entries) = (Summary::default(), Vec::new());
+        let (mut summary, mut entries, mut excepted) = (Summary::default(), Vec::new(), Vec::new());
         for prospects in &snapshot.prospects {
             for (pod, verdict) in prospects.pods().filter(|(pod, _)| !pod.finished) {
+                if let Some(Exception { until, reason, approver, .. }) = pod.lifetime.exception_at(criteria.now) {
+                    let item = Item { reason: Some(Reason::Excepted.to_string()), ..prospects.item(pod, verdict) };
+                    excepted.push(Excepted { item, until: *until, reason, approver: approver.as_deref() });
+                    continue;
+                }
                 let findings = criteria.findings(pod);
                 summary.add(&prospects.workload.reference.namespace, pod, &findings, criteria.now);
                 if !findings.is_empty() {
@@ -81,20 +99,28 @@ impl<'a> Audit<'a> {
             }
         }
         entries.sort_by_key(|Entry { item, .. }| (item.created, item.namespace, item.pod));
-        Self { criteria, summary, entries, errors }
+        Self { criteria, summary, entries, excepted, errors }
     }
 
     pub fn passed(&self) -> bool {
         self.entries.is_empty() && self.errors.is_empty()
     }
 
-    pub fn text(&self) -> String {
+    pub fn text(&self, layout: Layout) -> String {
+        let table = table(&self.entries, layout, self.criteria.now);
+        if layout.bare {
+            return table;
+        }
+        let excepted = self.excepted.iter().map(|Excepted { item, until, reason, .. }| {
+            format!("Excepted until {until:.0}: {}/{} ({reason})\n", item.namespace, item.pod)
+        });
+        let details = if table.is_empty() { table } else { table + "\n" } + &excepted.collect::<String>();
         let verdict = match (self.passed(), self.errors.is_empty()) {
             (true, _) => paint("PASS", GOOD),
             (_, true) => paint("FAIL", BAD),
             (_, false) => paint("INCOMPLETE", BAD),
         };
-        format!("{}{verdict}: {}\n", table(&self.entries, self.criteria.now), self.summary.sentence(self.criteria))
+        format!("{details}{verdict}: {}\n", self.summary.sentence(self.criteria))
     }
 
     /// `circumstances` has the cluster, the scope and the settings.
@@ -111,6 +137,7 @@ impl<'a> Audit<'a> {
             "summary": self.summary,
             "errors": self.errors,
             "items": self.entries,
+            "excepted": self.excepted,
         })
     }
 }
@@ -166,7 +193,7 @@ impl Summary {
     }
 }
 
-fn table(entries: &[Entry], now: Timestamp) -> String {
+fn table(entries: &[Entry], layout: Layout, now: Timestamp) -> String {
     if entries.is_empty() {
         return String::new();
     }
@@ -181,7 +208,23 @@ fn table(entries: &[Entry], now: Timestamp) -> String {
             late.as_deref().into_iter().chain(unlimited).chain(unread).chain(item.problems.iter().copied()).collect();
         let findings: Vec<_> = findings.iter().map(|finding| format!("{finding:?}")).collect();
         let (owner, age) = (item.owner.clone().unwrap_or("-".to_owned()), brief(now.after(item.created)));
-        (PLAIN, [item.namespace.to_owned(), item.pod.to_owned(), owner, age, findings.join(","), details.join("; ")])
+        (
+            PLAIN,
+            [
+                item.namespace.to_owned(),
+                item.pod.to_owned(),
+                owner,
+                age,
+                findings.join(","),
+                details.join("; "),
+                time(item.deadline),
+                item.uid.to_owned(),
+            ],
+        )
     };
-    table::table(["NAMESPACE", "POD", "OWNER", "AGE", "FINDING", "DETAIL"], entries.iter().map(row).collect()) + "\n"
+    layout.table(
+        ["NAMESPACE", "POD", "OWNER", "AGE", "FINDING", "DETAIL", "DEADLINE", "UID"],
+        2,
+        entries.iter().map(row).collect(),
+    )
 }

@@ -2,9 +2,13 @@
 
 pub mod audit;
 pub mod check;
+pub mod explain;
 pub mod lint;
 pub mod plan;
 mod snapshot;
+pub mod status;
 pub mod table;
+mod target;
 
 pub use snapshot::Snapshot;
+pub use target::Target;

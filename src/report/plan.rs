@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::snapshot::{Prospects, Snapshot};
-use super::table::{BAD, DOUBTFUL, PLAIN, table};
+use super::table::{BAD, DOUBTFUL, Layout, PLAIN, time};
 use crate::decision::{Action, Decision, Obstacle, Pod, gap_in_service};
 use crate::text::count;
 use crate::time::{Moment, brief};
@@ -41,19 +41,26 @@ impl<'a> Plan<'a> {
         json!({"items": items.collect::<Vec<_>>()})
     }
 
-    pub fn text(&self) -> String {
+    pub fn text(&self, layout: Layout) -> String {
         let (all, now, within) = (&self.snapshot.prospects, self.snapshot.now, self.within);
         let rows: Vec<_> = all.iter().filter_map(|prospects| row(prospects, now)).collect();
-        let mut text = match (rows.is_empty(), within) {
+        let is_empty = rows.is_empty();
+        let table = layout.table(
+            ["NAMESPACE", "WORKLOAD", "PODS", "OLDEST", "DUE IN", "ACTION", "NOTE", "DUE", "DEADLINE"],
+            2,
+            rows,
+        );
+        if layout.bare {
+            return table;
+        }
+        let mut text = match (is_empty, within) {
             (true, Some(within)) => format!("No pod is due within {}.\n", brief(within)),
             (true, None) => {
                 "No pod has a lifetime. Give one with the annotation pod.kubernetes.io/lifetime: 29d.\n".to_owned()
             }
             (false, _) => {
                 let times = all.iter().flat_map(|prospects| &prospects.decisions).map(due);
-                chart(times, now, within)
-                    + "\n"
-                    + &table(["NAMESPACE", "WORKLOAD", "PODS", "OLDEST", "DUE IN", "ACTION", "NOTE"], rows)
+                chart(times, now, within) + "\n" + &table
             }
         };
         let invalid = all
@@ -78,7 +85,7 @@ fn due(decision: &Decision) -> Timestamp {
     decision.pod.timing().map_or(Timestamp::MAX, |timing| timing.due)
 }
 
-fn row(Prospects { workload, decisions }: &Prospects, now: Timestamp) -> Option<(Style, [String; 7])> {
+fn row(Prospects { workload, decisions }: &Prospects, now: Timestamp) -> Option<(Style, [String; 9])> {
     // The pod that goes next speaks for the workload, unless it is already on its way out.
     let next = decisions.iter().min_by_key(|decision| (decision.pod.gone_by.is_some(), due(decision).max(now)))?;
     let oldest = decisions.iter().map(|decision| decision.pod.created).min()?;
@@ -103,6 +110,7 @@ fn row(Prospects { workload, decisions }: &Prospects, now: Timestamp) -> Option<
             .filter(|_| next.verdict.action() == Some(Action::Restart))
             .map(|it| format!("by the operator of {}", it.resource)),
         next.pod.lifetime.certificate.expiry.map(|expiry| format!("certificate expires {expiry}")),
+        next.pod.timing().and_then(|timing| timing.inside_freeze.as_ref()).map(|name| format!("inside freeze {name}")),
         gap.map(|gap| format!("gap in service: {gap}")),
     ];
     let style = match next.verdict.reason().filter(|reason| !reason.is_routine()) {
@@ -112,7 +120,20 @@ fn row(Prospects { workload, decisions }: &Prospects, now: Timestamp) -> Option<
     };
     let (owner, note) = (&workload.reference, notes.into_iter().flatten().collect::<Vec<_>>().join("; "));
     let (pods, action) = (decisions.len().to_string(), Action::name_of(next.verdict.action()).to_owned());
-    Some((style, [owner.namespace.clone(), owner.to_string(), pods, brief(now.after(oldest)), due_in, action, note]))
+    Some((
+        style,
+        [
+            owner.namespace.clone(),
+            owner.to_string(),
+            pods,
+            brief(now.after(oldest)),
+            due_in,
+            action,
+            note,
+            time(Some(due(next))),
+            time(next.pod.deadline()),
+        ],
+    ))
 }
 
 fn chart(times: impl Iterator<Item = Timestamp>, now: Timestamp, within: Option<Duration>) -> String {

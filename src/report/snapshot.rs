@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::decision::{Action, Decision, Pod, Verdict, Workload};
+use crate::decision::{Action, Decision, Pod, Reason, Verdict, Workload};
 use crate::engine::{Effect, Engine, Facts, Input, Reading, pod_id};
 use crate::{
     election::{Books, Tenure},
@@ -29,14 +29,17 @@ pub struct Prospects<'a> {
 pub struct Item<'a> {
     pub namespace: &'a str,
     pub pod: &'a str,
-    uid: &'a str,
+    pub uid: &'a str,
     pub owner: Option<String>,
     pub created: Timestamp,
     pub deadline: Option<Timestamp>,
-    due: Option<Timestamp>,
+    pub due: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_expiry: Option<Timestamp>,
-    action: &'static str,
+    /// The freeze that it is due in all the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub freeze: Option<&'a str>,
+    pub action: &'static str,
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<&'a str>,
@@ -104,9 +107,11 @@ impl<'a> Prospects<'a> {
             deadline: pod.deadline(),
             due: pod.timing().map(|timing| timing.due),
             certificate_expiry: pod.lifetime.certificate.expiry,
+            freeze: pod.timing().and_then(|timing| timing.inside_freeze.as_deref()),
             action: Action::name_of(verdict.and_then(Verdict::action)),
             reason: match verdict {
                 Some(verdict) => verdict.reason().map(|reason| reason.to_string()),
+                None if pod.lifetime.out_of_reach => Some(Reason::OutOfScope.to_string()),
                 None => (!problems.is_empty()).then(|| "InvalidLifetime".to_owned()),
             },
             problems,

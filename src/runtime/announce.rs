@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::cluster::events::{Event, EventReason::*};
 use crate::decision::{Action, Method, Nature, Reason};
 use crate::election::BRAKE;
-use crate::engine::{BrakeNews, CLUSTER, CertificateNews, Change, DuePod, Gone, Notice, Outcome};
+use crate::engine::{BrakeNews, CertificateNews, Change, DuePod, Gone, Notice, Outcome, Risk, place};
 use crate::objects::Reference;
 use crate::telemetry::Metrics;
 use crate::time::{Moment, brief};
@@ -24,7 +24,7 @@ pub fn announce(notice: Notice, metrics: &Metrics, lease: Option<Reference>, now
         Notice::DryRun(due) => log_action(&due, None, now),
         Notice::Held { regarding, reason, pod, detail } => {
             let (namespace, owner, advice) = (&regarding.namespace, regarding.to_string(), reason.profile().advice);
-            let warning = reason.profile().nature != Nature::Waiting;
+            let warning = !matches!(reason.profile().nature, Nature::Waiting | Nature::Intended);
             match warning {
                 true => tracing::warn!(namespace, owner, %reason, detail, advice, "held back"),
                 false => tracing::info!(namespace, owner, %reason, advice, "held back"),
@@ -44,6 +44,7 @@ pub fn announce(notice: Notice, metrics: &Metrics, lease: Option<Reference>, now
         Notice::PodGone { pod, .. } => log_gone(&pod, now),
         Notice::Brake(news) => return brake(news, lease, now),
         Notice::Certificate(regarding, news) => return Some(certificate(regarding, news)),
+        Notice::DueSoon { pod, due, risk } => return Some(due_soon(*pod, due, risk)),
         Notice::LedgerUnusable(error) => {
             tracing::warn!(%error, "the ledger on the Lease cannot be used, so every limit counts as just spent");
         }
@@ -126,6 +127,16 @@ pub fn log_gone(Gone { owner, deadline, named }: &Gone, now: Timestamp) {
     tracing::info!(namespace = &*owner.namespace, pod, uid, owner = %owner.reference(""), age, late, "pod gone");
 }
 
+fn due_soon(DuePod { pod, owner, verdict, .. }: DuePod, due: Timestamp, risk: Option<Risk>) -> Event {
+    let outlook = match (risk, verdict.reason()) {
+        (Some(Risk::Gap(cause)), _) => format!("Its replacement would leave a gap in service: {cause}."),
+        (_, Some(reason)) => format!("It would be held back by {reason}: {}.", reason.profile().advice),
+        (_, None) => format!("The action will be: {}.", Action::name_of(verdict.action())),
+    };
+    let (note, warning) = (format!("Pod {} is due at {due:.0}. {outlook}", pod.name), risk.is_some());
+    Event { reason: LifetimeDueSoon, regarding: owner, warning, note, occasion: format!("{} {warning}", pod.uid) }
+}
+
 fn certificate(regarding: Reference, news: CertificateNews) -> Event {
     let (reason, note, occasion) = match news {
         CertificateNews::Unreadable(source, why) => {
@@ -151,7 +162,6 @@ fn certificate(regarding: Reference, news: CertificateNews) -> Event {
 }
 
 fn brake(news: BrakeNews, lease: Option<Reference>, now: Timestamp) -> Option<Event> {
-    let place = |scope: &str| if scope == CLUSTER { "the cluster".to_owned() } else { format!("namespace {scope}") };
     let (reason, note) = match news {
         BrakeNews::Engaged { scope, failed } => {
             tracing::error!(namespace = scope, failed, "brake engaged");

@@ -3,6 +3,7 @@
 use clap::Arg;
 use serde::Deserialize;
 
+use super::calendar::{ExceptionEntry, FreezeEntry};
 use super::{given::Written, owners::OwnerEntry, policies::PolicyEntry};
 
 pub struct Setting {
@@ -23,12 +24,18 @@ macro_rules! catalog {
         pub struct File {
             pub policies: Option<Vec<serde_saphyr::Spanned<PolicyEntry>>>,
             pub owners: Option<Vec<serde_saphyr::Spanned<OwnerEntry>>>,
+            pub freezes: Option<Vec<serde_saphyr::Spanned<FreezeEntry>>>,
+            pub exceptions: Option<Vec<serde_saphyr::Spanned<ExceptionEntry>>>,
             $($($field: Written,)*)*
         }
 
         pub static ALL: &[Setting] = &[Setting {
             heading: "Cluster and scope", field: "config", value: "FILE", default: "",
             help: "A YAML file of settings and policies", in_file: |_| None,
+        }, Setting {
+            heading: "Cluster and scope", field: "installation", value: "NAMESPACE/NAME", default: "pod-reaper/pod-reaper",
+            help: "Without --config, all but run and lint take this release's settings; none turns that off",
+            in_file: |_| None,
         }, $($(Setting {
             heading: $heading, field: stringify!($field), value: $value, default: $default, help: $help,
             in_file: |file| Some(&file.$field),
@@ -41,13 +48,14 @@ catalog! {
         kubeconfig: "FILE", "", "The kubeconfig; else KUBECONFIG, ~/.kube/config, or the pod's credentials";
         context: "NAME", "", "The kubeconfig's context";
         namespaces: "A,B", "all", "The namespaces to cover";
-        exclude_namespaces: "A,B", "", "Namespaces to leave alone";
+        exclude_namespaces: "A,B", "", "Namespaces to leave alone; globs such as team-* work";
         selector: "SELECTOR", "", "Cover only pods with these labels";
     }
     "Deadlines" {
         lead_time: "DURATION", "0s", "Start this long before a deadline";
         jitter: "DURATION", "0s", "Start each workload earlier by its own fixed share of this";
         force_after: "DURATION", "", "Delete a blocked pod that is overdue by this much, even against a budget";
+        notice: "DURATION", "", "Send an Event this long before a pod is due, and warn if it would be blocked";
         read_certificates: "", "false", "Read the certificate that a pod names, and replace the pod by its expiry";
         reap_evicted: "", "false", "Also remove pods that the kubelet evicted";
     }
@@ -55,6 +63,7 @@ catalog! {
         interval: "DURATION", "60s", "The length of a run";
         max_per_run: "N", "30", "At most this many actions in any span of --interval";
         namespace_rate: "N/DURATION", "10/1m", "Per namespace: a burst of N, refilled over DURATION";
+        max_per_node: "N", "", "At most this many evictions and deletes on one node in any span of --interval";
         max_in_flight: "N", "10", "Workloads being replaced at once; one namespace holds at most half";
         rollout_timeout: "DURATION", "15m", "Without progress for this long, a replacement is stalled";
         max_stalled: "N", "3", "Failed replacements in a row that engage the brake; 0 turns it off";

@@ -23,7 +23,10 @@ impl SettingsFile {
     pub fn read(path: &str) -> Result<Self, SettingsError> {
         let text = std::fs::File::open(path).map_err(Into::into).and_then(|file| BOUNDS.read_text(file));
         let path = printable(path, 300);
-        let origin = Origin { text: text.map_err(|error| SettingsError::File { path: path.clone(), error })?, path };
+        Self::of(Origin { text: text.map_err(|error| SettingsError::File { path: path.clone(), error })?, path })
+    }
+
+    pub fn of(origin: Origin) -> Result<Self, SettingsError> {
         Ok(Self { json: parse(&origin)?, content: parse(&origin)?, origin })
     }
 }
@@ -39,15 +42,21 @@ fn parse<T: DeserializeOwned + Default>(origin: &Origin) -> Result<T, SettingsEr
     }
 }
 
+fn is_opposite(written: &str, meant: &str) -> bool {
+    written.to_lowercase().starts_with("min") && meant.starts_with("max")
+}
+
 /// serde names the cause, and this adds the fix.
 fn explain(origin: &Origin, error: &Error) -> SettingsError {
     let line = error.location().map_or(1, |location| location.line());
     let problem = match error {
         Error::AliasError { error, .. } => return explain(origin, error),
-        Error::SerdeUnknownField { field, expected, .. } => match nearest(field, expected) {
-            Some(meant) => format!("unknown key {}; write {meant}", quote(field)),
-            None => format!("unknown key {}; the keys are {}", quote(field), expected.join(", ")),
-        },
+        Error::SerdeUnknownField { field, expected, .. } => {
+            match nearest(field, expected).filter(|meant| !is_opposite(field, meant)) {
+                Some(meant) => format!("unknown key {}; write {meant}", quote(field)),
+                None => format!("unknown key {}; the keys are {}", quote(field), expected.join(", ")),
+            }
+        }
         Error::DuplicateMappingKey { key, .. } => {
             format!("{} is given twice; remove one", printable(key.as_deref().unwrap_or("a key"), 80))
         }

@@ -77,4 +77,35 @@ impl Origin {
     }
 }
 
+/// One item of a list in the file.
+pub struct Entry<'a> {
+    pub file: &'a Origin,
+    pub line: u64,
+    pub what: &'static str,
+}
+
+impl Entry<'_> {
+    /// Left blank, a matcher would widen its entry to every pod.
+    pub fn matcher<T: Default>(&self, key: &str, written: &Written, parse: Parser<T>) -> Result<T, SettingsError> {
+        let given = self.file.given(key, written)?;
+        if written.0.is_some() && given.as_ref().is_none_or(|given| given.text.trim().is_empty()) {
+            let problem =
+                format!("the {}'s {key} has no value; give one, or remove the key to match everything", self.what);
+            return Err(self.file.error(self.line, &problem));
+        }
+        given.map_or(Ok(T::default()), |given| given.parse(parse))
+    }
+
+    pub fn required<T>(
+        &self,
+        key: &str,
+        written: &Written,
+        parse: Parser<T>,
+        example: &str,
+    ) -> Result<T, SettingsError> {
+        let problem = format!("the {} has no {key}; add one, such as {key}: {example}", self.what);
+        self.file.get(key, written, parse)?.ok_or_else(|| self.file.error(self.line, &problem))
+    }
+}
+
 type Parser<T> = fn(&str) -> Parsed<T>;

@@ -1,5 +1,6 @@
 //! From flags, variables and a file to checked settings.
 
+mod calendar;
 mod catalog;
 mod file;
 mod given;
@@ -14,18 +15,22 @@ use std::{collections::BTreeMap, net::SocketAddr, num::NonZeroU32, path::PathBuf
 
 pub use catalog::flags;
 use clap::ArgMatches;
+use file::SettingsFile;
+pub use given::Origin;
 use given::SettingsError;
 use sources::Sources;
 pub use values::LogFormat;
 
 use crate::engine::{Config, Limits, MAX_IN_FLIGHT, MAX_STALLED, Mode};
-use crate::lifetime::{Rules, Scope};
+use crate::lifetime::{Doubt, Rules, Scope};
 use crate::owners::Operator;
 use crate::{decision::Pace, election::Timings};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub access: Access,
+    /// The namespace and name of the release whose settings a command should take.
+    pub installation: Option<(String, String)>,
     pub rules: Arc<Rules>,
     pub operators: Arc<[Operator]>,
     pub limits: Limits,
@@ -36,6 +41,8 @@ pub struct Settings {
     pub http_addr: SocketAddr,
     pub log_level: tracing::Level,
     pub log_format: LogFormat,
+    /// What is valid, and probably not meant.
+    pub doubts: Vec<Doubt>,
     /// Every setting as it was given, for the evidence of `audit`.
     pub record: serde_json::Value,
 }
@@ -58,7 +65,16 @@ pub struct Election {
 
 impl Settings {
     pub fn load(flags: &ArgMatches, variables: BTreeMap<String, String>) -> Result<Self, SettingsError> {
-        let sources = Sources::new(flags, variables)?;
+        Self::load_over(None, flags, variables)
+    }
+
+    /// `installed` stands in for the file of `--config`.
+    pub fn load_over(
+        installed: Option<Origin>,
+        flags: &ArgMatches,
+        variables: BTreeMap<String, String>,
+    ) -> Result<Self, SettingsError> {
+        let sources = Sources::new(flags, variables, installed)?;
         let text = |name| sources.optional(name, values::text).map(|text| text.filter(|text| !text.is_empty()));
         let mut settings = Self {
             access: Access {
@@ -66,6 +82,10 @@ impl Settings {
                 context: text("context")?,
                 in_cluster: sources.variable("REMOTE_EXEC").map(|given| given.parse(values::switch)).transpose()?,
             },
+            installation: sources
+                .get("installation", values::installation)?
+                .filter(|_| sources.file.origin.path.is_empty()),
+            doubts: Vec::new(),
             rules: Arc::new(rules(&sources)?),
             operators: owners::read(&sources.file.origin, sources.file.content.owners.as_deref().unwrap_or_default())?
                 .into(),
@@ -83,6 +103,14 @@ impl Settings {
             if list[0].is_object() || key == "policies" {
                 settings.record[key] = list.clone();
             }
+        }
+        settings.doubts = settings.rules.doubts();
+        if sources.file.json.get("namespaces").is_some_and(serde_json::Value::is_null)
+            && settings.rules.scope.namespaces.is_empty()
+        {
+            let detail =
+                format!("namespaces has no value in {}, so every namespace is covered", sources.file.origin.path);
+            settings.doubts.push(Doubt { detail, fix: "write namespaces: all, or a list".to_owned() });
         }
         Ok(settings)
     }
@@ -106,21 +134,26 @@ impl Settings {
 fn rules(sources: &Sources) -> Result<Rules, SettingsError> {
     let scope = Scope {
         namespaces: sources.get("namespaces", values::covered_namespaces)?,
-        excluded: sources.optional("exclude-namespaces", values::namespace_list)?.unwrap_or_default(),
+        excluded: sources.optional("exclude-namespaces", values::namespace_patterns)?.unwrap_or_default(),
         selector: sources.optional("selector", values::label_selector)?.unwrap_or_default(),
     };
     if scope.parts().is_empty() {
         let (excluded, covered) = (sources.describe("exclude-namespaces"), sources.describe("namespaces"));
         return Err(SettingsError::Other(format!("{excluded} leaves nothing of {covered}; remove a name from it")));
     }
+    let SettingsFile { origin, content, .. } = &sources.file;
     Ok(Rules {
         scope,
+        reach: None,
+        notice: sources.optional("notice", values::positive_span)?,
+        freezes: calendar::freezes(origin, content.freezes.as_deref().unwrap_or_default())?,
+        exceptions: calendar::exceptions(origin, content.exceptions.as_deref().unwrap_or_default())?,
         reap_evicted: sources.get("reap-evicted", values::switch)?,
         read_certificates: sources.get("read-certificates", values::switch)?,
         lead_time: sources.get("lead-time", values::span)?,
         jitter: sources.get("jitter", values::span)?,
         force_after: sources.optional("force-after", values::positive_span)?,
-        policies: policies::read(&sources.file.origin, sources.file.content.policies.as_deref().unwrap_or_default())?,
+        policies: policies::read(origin, content.policies.as_deref().unwrap_or_default())?,
     })
 }
 
@@ -130,6 +163,7 @@ fn limits(sources: &Sources) -> Result<Limits, SettingsError> {
         max_per_run: sources.get("max-per-run", |text| values::number(text, 1_000_000))?.get(),
         namespace_rate: sources.get("namespace-rate", values::rate)?,
         max_in_flight: sources.get("max-in-flight", |text| values::number(text, MAX_IN_FLIGHT))?.get(),
+        max_per_node: sources.optional("max-per-node", |text| values::number(text, 100))?.map(NonZeroU32::get),
         max_stalled: sources.get("max-stalled", |text| values::count(text, MAX_STALLED))?,
         pace: Pace {
             rollout_timeout: sources.get("rollout-timeout", values::positive_span)?,

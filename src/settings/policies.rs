@@ -1,14 +1,16 @@
 //! The `policies` of the file.
 
-use jiff::civil::{Time, Weekday};
 use jiff::tz::TimeZone;
 
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
-use super::given::{Origin, SettingsError, Written};
+use super::given::{Entry, Origin, SettingsError, Written};
 use super::values::{self, Parsed};
-use crate::lifetime::{CertificateSource, Policy, window::Window};
+use crate::lifetime::{
+    CertificateSource, Policy,
+    window::{Window, days, time_of_day, week, zone},
+};
 use crate::text::quote;
 
 #[derive(Default, Deserialize)]
@@ -24,6 +26,9 @@ pub struct PolicyEntry {
     jitter: Written,
     force_after: Written,
     certificate: Written,
+    owner_kinds: Written,
+    enforce: Written,
+    hold_annotations: Written,
     windows: Option<Vec<Spanned<WindowEntry>>>,
 }
 
@@ -50,20 +55,15 @@ pub fn read(file: &Origin, entries: &[Spanned<PolicyEntry>]) -> Result<Vec<Polic
 }
 
 fn policy(file: &Origin, entry: &PolicyEntry, line: u64) -> Result<Policy, SettingsError> {
-    // Left blank, a matcher would widen the policy to every pod.
-    let matcher = |key: &str, written: &Written| match file.given(key, written)? {
-        given if written.0.is_some() && given.as_ref().is_none_or(|given| given.text.trim().is_empty()) => Err(file
-            .error(line, &format!("the policy's {key} has no value; give one, or remove the key to match everything"))),
-        given => Ok(given),
-    };
-    let selector = |key, written| matcher(key, written)?.map(|given| given.parse(values::label_selector)).transpose();
-    let namespaces = matcher("namespaces", &entry.namespaces)?.map(|given| given.parse(values::covered_namespaces));
-    let unnamed = || file.error(line, "the policy has no name; add one, such as name: mtls");
+    let entry_at = Entry { file, line, what: "policy" };
     Ok(Policy {
-        name: file.get("name", &entry.name, values::text)?.ok_or_else(unnamed)?,
-        namespaces: namespaces.transpose()?.unwrap_or_default(),
-        namespace_selector: selector("namespaceSelector", &entry.namespace_selector)?.unwrap_or_default(),
-        selector: selector("selector", &entry.selector)?.unwrap_or_default(),
+        name: entry_at.required("name", &entry.name, values::text, "mtls")?,
+        namespaces: entry_at.matcher("namespaces", &entry.namespaces, values::matched_namespaces)?,
+        namespace_selector: entry_at.matcher("namespaceSelector", &entry.namespace_selector, values::label_selector)?,
+        selector: entry_at.matcher("selector", &entry.selector, values::label_selector)?,
+        owner_kinds: entry_at.matcher("ownerKinds", &entry.owner_kinds, kinds)?,
+        enforce: file.get("enforce", &entry.enforce, values::switch)?.unwrap_or_default(),
+        hold_annotations: file.get("holdAnnotations", &entry.hold_annotations, annotations)?.unwrap_or_default(),
         lifetime: file.get("lifetime", &entry.lifetime, values::positive_span)?,
         max_lifetime: file.get("maxLifetime", &entry.max_lifetime, values::positive_span)?,
         lead_time: file.get("leadTime", &entry.lead_time, values::span)?,
@@ -75,10 +75,8 @@ fn policy(file: &Origin, entry: &PolicyEntry, line: u64) -> Result<Policy, Setti
 }
 
 fn window(file: &Origin, Spanned { value, referenced, .. }: &Spanned<WindowEntry>) -> Result<Window, SettingsError> {
-    let time = |key, written| {
-        let problem = format!("the window has no {key}; add one, such as {key}: \"02:00\"");
-        file.get(key, written, time_of_day)?.ok_or_else(|| file.error(referenced.line(), &problem))
-    };
+    let entry = Entry { file, line: referenced.line(), what: "window" };
+    let time = |key, written| entry.required(key, written, time_of_day, "\"02:00\"");
     Ok(Window {
         days: file.get("days", &value.days, days)?.unwrap_or_else(|| week().collect()),
         start: time("start", &value.start)?,
@@ -87,24 +85,22 @@ fn window(file: &Origin, Spanned { value, referenced, .. }: &Spanned<WindowEntry
     })
 }
 
-fn week() -> impl Iterator<Item = Weekday> {
-    Weekday::Monday.cycle_forward().take(7)
-}
-
-fn days(text: &str) -> Parsed<Vec<Weekday>> {
-    let day = |name: &str| {
-        week().find(|day| name.len() >= 3 && format!("{day:?}").to_lowercase().starts_with(&name.to_lowercase()))
+fn kinds(text: &str) -> Parsed<Vec<String>> {
+    let is_kind =
+        |kind: &str| kind.starts_with(char::is_uppercase) && kind.chars().all(|it| it.is_ascii_alphanumeric());
+    let kind = |kind| match kind {
+        "CronJob" => Err("has CronJob, whose pods belong to a Job; write Job".to_owned()),
+        _ => values::checked(kind, is_kind(kind), "is no list of kinds; write one such as [Job, StatefulSet]"),
     };
-    let days: Option<Vec<_>> = values::list(text).map(day).collect();
-    days.filter(|days| !days.is_empty()).ok_or("is no list of days; write one such as [Mon, Tue]".to_owned())
+    values::list(text).map(kind).collect()
 }
 
-fn time_of_day(text: &str) -> Parsed<Time> {
-    let text = if text == "24:00" { "00:00" } else { text };
-    let time = Time::strptime("%H:%M", text).or_else(|_| Time::strptime("%H:%M:%S", text));
-    time.map_err(|_| "is no time of day; write one such as \"02:00\"".to_owned())
-}
-
-fn zone(text: &str) -> Parsed<TimeZone> {
-    TimeZone::get(text).map_err(|_| "is no time zone; write an IANA name such as Europe/Berlin or UTC".to_owned())
+fn annotations(text: &str) -> Parsed<Vec<(String, Option<String>)>> {
+    let is_key = |key: &str| !key.is_empty() && key.chars().all(|it| it.is_ascii_alphanumeric() || "-_./".contains(it));
+    let one = |item: &str| {
+        let (key, value) = item.split_once('=').map_or((item, None), |(key, value)| (key.trim(), Some(value.trim())));
+        let problem = "is no list of annotations; write one such as [karpenter.sh/do-not-disrupt=true]";
+        Ok((values::checked(key, is_key(key), problem)?, value.map(str::to_owned)))
+    };
+    values::list(text).map(one).collect()
 }

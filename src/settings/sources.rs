@@ -6,7 +6,7 @@ use clap::ArgMatches;
 
 use super::catalog::{self, OLDER_VARIABLES, Setting, VARIABLE_PREFIX};
 use super::file::SettingsFile;
-use super::given::{Given, SettingsError};
+use super::given::{Given, Origin, SettingsError};
 use super::values::{self, Parsed};
 use crate::text::{nearest, printable};
 
@@ -19,7 +19,11 @@ pub struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    pub fn new(flags: &'a ArgMatches, mut variables: BTreeMap<String, String>) -> Result<Self, SettingsError> {
+    pub fn new(
+        flags: &'a ArgMatches,
+        mut variables: BTreeMap<String, String>,
+        installed: Option<Origin>,
+    ) -> Result<Self, SettingsError> {
         variables.retain(|_, value| !value.trim().is_empty());
         if let Some(unknown) = variables.keys().find(|name| is_unknown(name)) {
             let meant = nearest(unknown, catalog::ALL.iter().map(Setting::variable));
@@ -30,6 +34,8 @@ impl<'a> Sources<'a> {
         let mut sources = Self { flags, variables, file: SettingsFile::default(), used: RefCell::default() };
         if let Some(path) = sources.optional("config", values::text)? {
             sources.file = SettingsFile::read(&path)?;
+        } else if let Some(origin) = installed {
+            sources.file = SettingsFile::of(origin)?;
         }
         Ok(sources)
     }

@@ -107,6 +107,12 @@ fn variables_that_kubernetes_adds_for_a_service_are_not_settings() {
 }
 
 #[test]
+fn a_rates_period_may_be_a_fraction_or_a_bare_unit() {
+    let periods = ["10/0.5s", "10/ 05s", "10/m"].map(|text| values::rate(text).unwrap().period.as_millis());
+    assert_eq!(periods, [500, 5_000, 60_000]);
+}
+
+#[test]
 fn a_bad_setting_is_named_with_its_source_and_a_right_value() {
     let window = |fields: &str| format!("policies:\n- name: a\n  windows:\n  - {{{fields}}}");
     for (result, expected) in [
@@ -120,6 +126,22 @@ fn a_bad_setting_is_named_with_its_source_and_a_right_value() {
         ),
         (load("--namespace-rate 10", &[], None), "such as 10/1m"),
         (load("--namespace-rate 10/0s", &[], None), "such as 10/1m"),
+        (load("", &[("POD_REAPER_NAMESPACE_RATE", "10/ 0s")], None), "such as 10/1m"),
+        (load("--installation pod-reaper", &[], None), "write NAMESPACE/NAME"),
+        (load("--namespaces team-1 --exclude-namespaces team-*", &[], None), "leaves nothing of --namespaces"),
+        (
+            load("", &[], Some("policies:\n- {name: a, minLifetime: 1d}")),
+            "line 2: unknown key \"minLifetime\"; the keys are",
+        ),
+        (load("", &[], Some("policies:\n- {name: a, ownerKinds: [job]}")), "such as [Job, StatefulSet]"),
+        (
+            load("", &[], Some("freezes:\n- {name: a, start: 2030-01-02}")),
+            "line 2: start: \"2030-01-02\" has no time zone",
+        ),
+        (load("", &[], Some("freezes:\n- {name: a, start: 2030-01-02T00:00Z, end: 2030-01-01T00:00Z}")), "a later end"),
+        (load("", &[], Some("exceptions:\n- {reason: x}")), "line 2: the exception has no until; add one, such as"),
+        (load("", &[], Some("exceptions:\n- {until: 2030-01-02T00:00Z}")), "such as reason: RISK-12"),
+        (load("", &[], Some("exceptions:\n- {selector: , reason: x}")), "the exception's selector has no value"),
         (load("--namespaces=", &[], None), "names no namespace; write all"),
         (load("--namespaces a --exclude-namespaces a", &[], None), "leaves nothing of --namespaces"),
         (

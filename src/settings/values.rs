@@ -47,14 +47,13 @@ pub fn number(text: &str, most: u32) -> Parsed<NonZeroU32> {
 
 pub fn rate(text: &str) -> Parsed<Rate> {
     let parts = text.split_once('/').and_then(|(count, period)| {
-        let period = positive_span(period).or_else(|_| positive_span(&format!("1{}", period.trim()))).ok();
+        let bare_unit = if period.trim_start().starts_with(char::is_alphabetic) { "1" } else { "" };
+        let period = positive_span(&format!("{bare_unit}{}", period.trim())).ok();
         let period =
             period.filter(|period| (Duration::from_millis(1)..=Duration::from_secs(365 * 86_400)).contains(period));
         Some(Rate { count: number(count.trim(), 1_000_000).ok()?, period: period? })
     });
-    parts
-        .filter(|_| !text.contains("/0"))
-        .ok_or("is no rate; write a number of actions per duration, such as 10/1m".to_owned())
+    parts.ok_or("is no rate; write a number of actions per duration, such as 10/1m".to_owned())
 }
 
 pub fn list(text: &str) -> impl Iterator<Item = &str> {
@@ -66,6 +65,32 @@ pub fn namespace_list(text: &str) -> Parsed<Vec<String>> {
     names.sort();
     names.dedup();
     Ok(names)
+}
+
+/// Names, or globs such as `team-*`.
+pub fn namespace_patterns(text: &str) -> Parsed<Vec<String>> {
+    let is_glob = |item: &str| is_namespace_name(&item.replace(['*', '?'], "a"));
+    let mut patterns =
+        list(text).map(|it| if is_glob(it) { Ok(it.to_owned()) } else { namespace(it) }).collect::<Parsed<Vec<_>>>()?;
+    patterns.sort();
+    patterns.dedup();
+    Ok(patterns)
+}
+
+/// Empty for all.
+pub fn matched_namespaces(text: &str) -> Parsed<Vec<String>> {
+    if text.contains(['*', '?']) { namespace_patterns(text) } else { covered_namespaces(text) }
+}
+
+/// Its namespace and name, unless it is turned off.
+pub fn installation(text: &str) -> Parsed<Option<(String, String)>> {
+    match text.split_once('/') {
+        None if text.eq_ignore_ascii_case("none") => Ok(None),
+        Some((namespace, name)) if is_namespace_name(namespace) && is_object_name(name) => {
+            Ok(Some((namespace.into(), name.into())))
+        }
+        _ => Err("is no installation; write NAMESPACE/NAME, such as pod-reaper/pod-reaper, or none".to_owned()),
+    }
 }
 
 /// Empty for all.

@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use prometheus::{Gauge, Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry};
 use prometheus::{TextEncoder, core::Collector};
 
-use crate::{decision::Action, engine::Backlog};
+use crate::decision::Action;
+use crate::engine::{Backlog, Risk};
 
 /// Namespaces come and go, so a counter is dropped when it has not moved for this long.
 const COUNTER_LIFETIME: Duration = Duration::from_secs(24 * 3_600);
@@ -23,6 +24,8 @@ pub struct Metrics {
     overdue_max: Gauge,
     invalid: IntGaugeVec,
     braked: IntGaugeVec,
+    paused: IntGaugeVec,
+    at_risk: IntGaugeVec,
     remaining: IntGaugeVec,
     unread: IntGaugeVec,
     in_flight: IntGauge,
@@ -62,6 +65,12 @@ impl Metrics {
                 "1 while the brake holds a namespace, or with no name the cluster.",
                 &["namespace"],
             )?,
+            paused: counts("paused", "1 while a namespace is paused, or with no name the cluster.", &["namespace"])?,
+            at_risk: counts(
+                "at_risk_pods",
+                "Pods that are due soon and would meet trouble.",
+                &["namespace", "reason"],
+            )?,
             remaining: counts("certificate_min_remaining_seconds", "Until the first recorded expiry.", &["namespace"])?,
             unread: counts("certificates_unread", "Pods whose certificate is not read yet.", &["namespace"])?,
             in_flight: count("in_flight", "Workloads being replaced.")?,
@@ -96,11 +105,17 @@ impl Metrics {
         for (gauges, counts) in [
             (&self.invalid, &backlog.invalid),
             (&self.braked, &backlog.braked),
+            (&self.paused, &backlog.paused),
             (&self.remaining, &backlog.remaining),
             (&self.unread, &backlog.unread),
         ] {
             gauges.reset();
             counts.iter().for_each(|(namespace, count)| gauges.with_label_values(&[namespace]).set(*count));
+        }
+        self.at_risk.reset();
+        for ((namespace, risk), count) in &backlog.at_risk {
+            let reason = if let Risk::Blocked(reason) = risk { reason.to_string() } else { "GapInService".to_owned() };
+            self.at_risk.with_label_values(&[namespace, reason.as_str()]).add(*count);
         }
         self.overdue_max.set(backlog.overdue_max.as_secs_f64());
         self.in_flight.set(backlog.in_flight as i64);

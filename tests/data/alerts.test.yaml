@@ -158,3 +158,27 @@ tests:
             exp_annotations:
               summary: "Certificates in shop cannot be read: 2"
               runbook: docs/monitoring.md#podreapercertificatesunread
+
+  - name: what people asked for alerts only when a pause makes pods late
+    interval: 1m
+    input_series:
+      - {series: 'pod_reaper_overdue_pods{job="r",namespace="shop",reason="Paused"}', values: 2x70}
+      - {series: 'pod_reaper_overdue_pods{job="r",namespace="shop",reason="Held"}', values: 1x70}
+      - {series: 'pod_reaper_at_risk_pods{job="r",namespace="shop",reason="DisruptionBudget"}', values: 1x70}
+      - {series: 'pod_reaper_at_risk_pods{job="r",namespace="shop",reason="GapInService"}', values: 1x70}
+    alert_rule_test:
+      - {alertname: PodReaperPodsOverdue, eval_time: 15m}
+      - alertname: PodReaperPausedAndOverdue
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: r, namespace: shop, severity: critical}
+            exp_annotations:
+              summary: "A pause keeps pods in shop past their deadline: 2"
+              runbook: docs/monitoring.md#podreaperpausedandoverdue
+      - alertname: PodReaperPodsAtRisk
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {job: r, namespace: shop, reason: DisruptionBudget, severity: info}
+            exp_annotations:
+              summary: Pods in shop are due soon, and DisruptionBudget would hold them
+              runbook: docs/monitoring.md#podreaperpodsatrisk

@@ -66,7 +66,7 @@ pub fn every_key_and_version_is_read_and_each_bad_source_gets_one_warning(node: 
         ("port:closed", "empty", "connection refused"),
         ("port:plain", "empty", "does not complete a handshake"),
         ("port:silent", "empty", "no certificate came within 5 s"),
-        ("port:endless", "empty", "it sends without end"),
+        ("port:endless", "empty", "port:endless cannot be read: the port does not complete"),
         ("port:9999", "empty", "declares no such TCP port"),
         ("init:fetch-cert", "empty", "is empty"),
         ("init:fetch-cert", "cut", "is cut off"),

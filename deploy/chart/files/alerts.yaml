@@ -1,5 +1,5 @@
-# The reasons left out by name are those of a normal rotation. Only the leader reports pods, and `max` keeps the
-# moment of a handover from counting them twice.
+# The reasons left out by name are those of a normal rotation, or asked for by a person. Only the leader reports pods,
+# and `max` keeps the moment of a handover from counting them twice.
 groups:
   - name: pod-reaper
     rules:
@@ -14,7 +14,7 @@ groups:
       - alert: PodReaperPodsOverdue
         expr: |
           max by (job, namespace, reason) (
-            pod_reaper_overdue_pods{reason!~"RolloutInProgress|WaitingForReplacement|ReadingCertificate|Terminating|RateLimited|Cooldown|OutsideWindow"}
+            pod_reaper_overdue_pods{reason!~"RolloutInProgress|WaitingForReplacement|ReadingCertificate|Terminating|RateLimited|Cooldown|OutsideWindow|Paused|Held|Excepted"}
           ) > 0
         for: 10m
         labels:
@@ -22,6 +22,22 @@ groups:
         annotations:
           summary: "Pods in {{ $labels.namespace }} are past their deadline, held by {{ $labels.reason }}: {{ $value }}"
           runbook: docs/monitoring.md#podreaperpodsoverdue
+      - alert: PodReaperPausedAndOverdue
+        expr: max by (job, namespace) (pod_reaper_overdue_pods{reason="Paused"}) > 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "A pause keeps pods in {{ $labels.namespace }} past their deadline: {{ $value }}"
+          runbook: docs/monitoring.md#podreaperpausedandoverdue
+      - alert: PodReaperPodsAtRisk
+        expr: max by (job, namespace, reason) (pod_reaper_at_risk_pods{reason!="GapInService"}) > 0
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: "Pods in {{ $labels.namespace }} are due soon, and {{ $labels.reason }} would hold them"
+          runbook: docs/monitoring.md#podreaperpodsatrisk
       - alert: PodReaperFallingBehind
         expr: max by (job) (pod_reaper_overdue_max_seconds) > 3600
         for: 5m
@@ -33,7 +49,7 @@ groups:
       - alert: PodReaperPodsBlocked
         expr: |
           max by (job, namespace, reason) (
-            pod_reaper_blocked_pods{reason!~"RolloutInProgress|WaitingForReplacement|ReadingCertificate|Terminating|RateLimited|Cooldown|OutsideWindow"}
+            pod_reaper_blocked_pods{reason!~"RolloutInProgress|WaitingForReplacement|ReadingCertificate|Terminating|RateLimited|Cooldown|OutsideWindow|Paused|Held|Excepted"}
             unless pod_reaper_overdue_pods == pod_reaper_blocked_pods
           ) > 0
         for: 15m

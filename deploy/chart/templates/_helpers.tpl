@@ -37,8 +37,9 @@ labels:
 {{- $listed := kindIs "slice" $settings.namespaces }}
 {{- $namespaces := list }}
 {{- if $listed }}
+  {{- $excluded := default list $settings.excludeNamespaces | join "|" | replace "*" ".*" | replace "?" "." | printf "^(%s)$" }}
   {{- range uniq $settings.namespaces }}
-    {{- if not (has . (default list $settings.excludeNamespaces)) }}
+    {{- if not (regexMatch $excluded .) }}
       {{- $namespaces = append $namespaces . }}
     {{- end }}
   {{- end }}

@@ -53,7 +53,14 @@
   verbs: [create]
 {{- end }}
 
-{{- /* A role with its binding. Takes the root, a quoted name, a namespace or "", and the rules. */}}
+{{- define "pod-reaper.readerRules" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ quote .Release.Name }}]
+  verbs: [get]
+{{- end }}
+
+{{- /* A role with its binding. Takes the root, a quoted name, a namespace or "", the rules, and any other subjects. */}}
 {{- define "pod-reaper.role" }}
 {{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
 {{- range $suffix := list "" "Binding" }}
@@ -73,9 +80,13 @@ roleRef:
   kind: {{ $kind }}
   name: {{ $.name }}
 subjects:
+{{- with $.subjects }}
+  {{- toYaml . | nindent 2 }}
+{{- else }}
   - kind: ServiceAccount
     name: {{ $.root.Release.Name | quote }}
     namespace: {{ $.root.Release.Namespace | quote }}
+{{- end }}
 {{- else }}
 rules:
   {{- $.rules | trim | nindent 2 }}
@@ -97,6 +108,9 @@ metadata:
   {{- end }}
   {{- range $needs.namespaces }}
     {{- include "pod-reaper.role" (dict "root" $ "name" $name "namespace" . "rules" $workloadRules) }}
+  {{- end }}
+  {{- with .Values.rbac.readers }}
+    {{- include "pod-reaper.role" (dict "root" $ "name" (printf "%s-readers" $.Release.Name | quote) "namespace" $.Release.Namespace "subjects" . "rules" (include "pod-reaper.readerRules" $)) }}
   {{- end }}
   {{- if $needs.lease }}
     {{- include "pod-reaper.role" (dict "root" . "name" (printf "%s-lease" .Release.Name | quote) "namespace" .Release.Namespace "rules" (include "pod-reaper.leaseRules" .)) }}

@@ -7,10 +7,10 @@ use k8s_openapi::api::core::v1::ResourceQuota;
 
 use crate::cluster::{ApiError, Collection, Connection, lease::LeaseApi};
 use crate::objects::{Object, Resource};
-use crate::time::{Moment, brief};
+use crate::time::brief;
 use crate::{
-    election::{BRAKE, Record},
-    engine::{Brake, CLUSTER, Ledger},
+    election::{BRAKE, Pause, Pauses, Record},
+    engine::{Brake, Ledger, place},
     report::check::Check,
     settings::Settings,
     text::quote,
@@ -44,6 +44,11 @@ pub async fn check(
             Ok(ledger) => Check::ok("ledger", format!("{} bytes, {} in flight", text.len(), ledger.in_flight())),
             Err(error) => Check::warn("ledger", format!("it cannot be used: {error}"), fix),
         }));
+        let pauses = Pauses::read(books.pause.as_deref());
+        checks.extend(pauses.at(now).map(|Pause { namespace, .. }| {
+            let fix = format!("pod-reaper resume{}{namespace}", if namespace.is_empty() { "" } else { " -n " });
+            Check::warn("pause", format!("nothing is replaced in {}", place(namespace)), fix)
+        }));
         checks.extend(brake(lease, &Brake::inherit(books.brake.as_deref(), &settings.limits, now)));
     }
     checks.push(namesakes(lease).await?);
@@ -58,19 +63,11 @@ fn brake(lease: &LeaseApi, brake: &Brake) -> Vec<Check> {
         return vec![Check::fail("brake", "its record cannot be read, so it holds the cluster".to_owned(), clear)];
     }
     let holds = |scope| {
-        let place = if scope == CLUSTER { "the cluster".to_owned() } else { format!("namespace {scope}") };
-        let fix = "repair what keeps new pods from starting, and it opens by itself".to_owned();
-        Check::fail("brake", format!("it holds {place}. Failed: {}", brake.describe(scope)), fix)
+        let fix =
+            "repair what keeps new pods from starting, and it opens by itself; or run pod-reaper resume".to_owned();
+        Check::fail("brake", format!("it holds {}. Failed: {}", place(scope), brake.describe(scope)), fix)
     };
     brake.scopes().map(holds).collect()
-}
-
-fn age(record: &Record, now: Timestamp) -> Option<Duration> {
-    record.spec.renew_time.as_ref()?.parse().ok().map(|renewed| now.after(renewed))
-}
-
-fn live_holder(record: &Record, now: Timestamp) -> Option<&str> {
-    record.holder().filter(|_| age(record, now).zip(record.duration()).is_some_and(|(age, duration)| age <= duration))
 }
 
 fn read_logs(lease: &LeaseApi) -> String {
@@ -83,8 +80,8 @@ fn holder(lease: &LeaseApi, record: Option<&Record>, once: bool, now: Timestamp)
         let usual = Check::ok("lease", format!("{detail}, as is usual between runs"));
         return if once { usual } else { Check::fail("lease", detail, read_logs(lease)) };
     };
-    let renewed = age(record, now).map_or("never renewed".to_owned(), |age| format!("renewed {} ago", brief(age)));
-    if live_holder(record, now).is_some() {
+    let renewed = record.age(now).map_or("never renewed".to_owned(), |age| format!("renewed {} ago", brief(age)));
+    if record.live_holder(now).is_some() {
         return Check::ok("lease", format!("the Lease {lease} is held by {}, {renewed}", quote(holder)));
     }
     Check::fail(
@@ -95,7 +92,7 @@ fn holder(lease: &LeaseApi, record: Option<&Record>, once: bool, now: Timestamp)
 }
 
 fn expected_holder(lease: &LeaseApi, record: Option<&Record>, expected: &str, now: Timestamp) -> Check {
-    let holder = record.and_then(|record| live_holder(record, now));
+    let holder = record.and_then(|record| record.live_holder(now));
     let rest = holder.and_then(|holder| holder.strip_prefix(expected));
     if rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['_', '-'])) {
         return Check::ok("holder", format!("it is {}, as expected", quote(expected)));

@@ -13,14 +13,18 @@ use super::output::{self, Conclusion};
 use crate::cluster::{Connection, TOLERATED_SKEW, is_missing_namespace, served_kinds};
 use crate::owners::Operator;
 use crate::report::check::{Check, Status, line};
-use crate::{settings::Settings, text::quote, time::brief};
+use crate::{settings::Settings, time::brief};
 
 /// The oldest release that has the `v1` of every API that the controller and the chart use.
 const OLDEST_MINOR: u32 = 29;
 
-pub async fn doctor(mut settings: Settings, arguments: &ArgMatches) -> Result<Conclusion> {
-    let cluster = Cluster::find(&settings).await?;
-    let mut checks = vec![api(&cluster.address(), &cluster.version().await?), clock(&cluster.connection)];
+pub async fn doctor(
+    mut settings: Settings,
+    cluster: &Cluster,
+    version: &str,
+    arguments: &ArgMatches,
+) -> Result<Conclusion> {
+    let mut checks = vec![api(&cluster.address(), version), clock(&cluster.connection)];
 
     let user = arguments.get_one::<String>("as").map(String::as_str);
     let mut config = cluster.config.clone();
@@ -39,11 +43,8 @@ pub async fn doctor(mut settings: Settings, arguments: &ArgMatches) -> Result<Co
             checks.push(Check::fail("namespace", format!("namespace {namespace} does not exist"), fix));
         }
     }
-    let mut naming = settings.rules.policies.iter().filter(|policy| policy.certificate.is_some());
-    if let Some(policy) = naming.next().filter(|_| !settings.rules.read_certificates) {
-        let detail = format!("policy {} names a certificate, and none is read", quote(&policy.name));
-        checks.push(Check::warn("certificate", detail, "set readCertificates: true".to_owned()));
-    }
+    let doubts = cluster.doubts(&settings).await?.into_iter();
+    checks.extend(doubts.map(|doubt| Check::warn("settings", doubt.detail, doubt.fix)));
     for operator in settings.operators.iter() {
         checks.push(owner(operator, &served_kinds(&cluster.connection, &operator.api_version).await?));
     }
@@ -52,11 +53,7 @@ pub async fn doctor(mut settings: Settings, arguments: &ArgMatches) -> Result<Co
         checks.extend(lease::check(&lease, &patient, &settings, expected_holder).await?);
     }
 
-    if output::wants_json(arguments) {
-        output::print_json(&json!({"items": checks}))?;
-    } else {
-        output::print(&checks.iter().map(line).collect::<String>())?;
-    }
+    output::report(arguments, || json!({"items": checks}), |_| checks.iter().map(line).collect())?;
     Ok(Conclusion::findings_if(checks.iter().any(|check| check.status == Status::Fail)))
 }
 

@@ -19,6 +19,11 @@ const MAX_NAMESPACES: usize = 128;
 /// The scope of the brake that holds every namespace.
 pub const CLUSTER: &str = "";
 
+/// The scope of a brake or a pause, in words.
+pub fn place(scope: &str) -> String {
+    if scope == CLUSTER { "the cluster".to_owned() } else { format!("namespace {scope}") }
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Brake {
     version: u64,
@@ -166,6 +171,15 @@ impl Brake {
             let (failed, because) = (before.describe(scope), "it was cleared on the Lease");
             self.news.push(BrakeNews::Released { scope: scope.to_owned(), failed, because });
         }
+    }
+
+    /// A person opens it, for one namespace or for everything, and its failures count no more.
+    pub fn open(&mut self, scope: &str) {
+        if scope == CLUSTER {
+            *self = Self::default();
+        }
+        self.engaged.remove(scope);
+        self.failures.retain(|failure| !failure.is_in(scope));
     }
 
     /// The workload was deleted.

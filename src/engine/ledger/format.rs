@@ -18,7 +18,7 @@ const VERSION: u64 = 1;
 /// Kubernetes allows 256 KiB for all annotations of an object.
 pub const MAX_BYTES: usize = 96 << 10;
 /// The most that the spending takes.
-const SPENDING_BYTES: usize = 26 << 10;
+const SPENDING_BYTES: usize = 32 << 10;
 /// Each replica knows the API server's time to within this.
 const CLOCK_DOUBT: Duration = Duration::from_secs(1);
 /// No reservation is made for longer than the longest Lease.

@@ -15,6 +15,7 @@ pub struct Limits {
     pub interval: Duration,
     pub max_per_run: u32,
     pub namespace_rate: Rate,
+    pub max_per_node: Option<u32>,
     pub max_in_flight: u32,
     /// Failures in a row that engage the brake. Zero turns it off.
     pub max_stalled: u32,
@@ -37,6 +38,7 @@ mod tests {
                 max_per_run,
                 namespace_rate: Rate { count, period: interval },
                 max_in_flight,
+                max_per_node: None,
                 max_stalled: 3,
                 pace: PACE,
             }

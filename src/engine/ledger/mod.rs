@@ -3,6 +3,7 @@
 mod brake;
 mod format;
 mod limits;
+mod nodes;
 mod rate;
 mod spending;
 mod suspects;
@@ -11,17 +12,18 @@ mod tests;
 
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
-pub use brake::{Brake, BrakeNews, CLUSTER};
+pub use brake::{Brake, BrakeNews, CLUSTER, place};
 pub use format::LedgerError;
 use format::{Entry, Subject};
 use jiff::Timestamp;
 pub use limits::{Limits, MAX_IN_FLIGHT, MAX_STALLED};
+use nodes::NodeTicket;
 pub use rate::Rate;
 use spending::{Spending, Ticket};
 use suspects::Suspects;
 
 use crate::decision::{History, Owner, Pod, Reason, Step, Workload};
-use crate::election::Books;
+use crate::election::{Books, Pauses};
 use crate::{owners::OwnerKey, text::fingerprint, time::Moment};
 
 /// For each workload, which keeps the ledger within its bound.
@@ -34,6 +36,7 @@ pub struct Ledger {
     workloads: BTreeMap<u64, Entry>,
     suspects: Suspects,
     pub brake: Brake,
+    pub pauses: Pauses,
 }
 
 /// Actions that are not reserved yet but should be left room for.
@@ -51,12 +54,15 @@ pub enum Denial {
     Limit,
     /// Another workload under the same PodDisruptionBudget is in flight.
     SharedBudget,
+    /// The pod's node has had its share, until then.
+    Node(Timestamp),
 }
 
 /// A reserved action, to be settled or refunded. Dropping it leaves the action spent.
 #[derive(Debug)]
 pub struct Permit {
     ticket: Ticket,
+    node: Option<NodeTicket>,
     workload: u64,
     subject: Subject,
     has_step: bool,
@@ -70,6 +76,7 @@ impl Ledger {
             workloads: BTreeMap::new(),
             suspects: Suspects::default(),
             brake: Brake::default(),
+            pauses: Pauses::default(),
         }
     }
 
@@ -84,6 +91,7 @@ impl Ledger {
         let spent = || Self { spending: Spending::exhausted(now.plus(renew_deadline), &limits), ..Self::new(limits) };
         let decoded = books.ledger.as_ref().map_or(Ok(Self::new(limits)), |text| Self::decode(text, limits, now));
         let (mut ledger, error) = decoded.map_or_else(|error| (spent(), Some(error)), |ledger| (ledger, None));
+        ledger.pauses = Pauses::read(books.pause.as_deref());
         ledger.brake = Brake::inherit(books.brake.as_deref(), &limits, now);
         for failure in ledger.brake.failures() {
             let history = History::failed_since(failure.since);
@@ -101,7 +109,7 @@ impl Ledger {
     }
 
     pub fn books(&self) -> Books {
-        Books { ledger: Some(format::encode(&self.spending, &self.workloads)), brake: self.brake.encode() }
+        Books { ledger: Some(format::encode(&self.spending, &self.workloads)), brake: self.brake.encode(), pause: None }
     }
 
     /// From when the run's limit admits `actions` more. `Timestamp::MAX` if time alone is not enough.
@@ -151,7 +159,7 @@ impl Ledger {
     pub fn reserve(
         &mut self,
         workload: &Workload,
-        step: Option<(&Step, &Pod)>,
+        (pod, step): (&Pod, Option<&Step>),
         others: Demand,
         window: Range<Timestamp>,
     ) -> Result<Permit, Denial> {
@@ -159,7 +167,7 @@ impl Ledger {
         let budgets = workload.budgets();
         let budgets: Vec<_> =
             budgets.iter().take(MAX_BUDGETS).map(|budget| fingerprint(&[budget.head.name()])).collect();
-        if step.is_some_and(|(step, _)| step.needs_slot()) && !self.holds_slot(&workload.key) {
+        if step.is_some_and(Step::needs_slot) && !self.holds_slot(&workload.key) {
             let shares = |entry: &Entry| entry.budgets.iter().any(|budget| budgets.contains(budget));
             if self.flying().any(|entry| *entry.subject.namespace == *namespace && shares(entry)) {
                 return Err(Denial::SharedBudget);
@@ -172,7 +180,13 @@ impl Ledger {
         if self.run_admits_at(others.actions + 1).max(in_namespace) > now {
             return Err(Denial::Limit);
         }
-        if let Some((step, pod)) = step {
+        let stops_the_pod = !(matches!(step, Some(Step::Restart { .. })) || pod.node.is_empty());
+        let node = self.limits.max_per_node.filter(|_| stops_the_pod).map(|most| {
+            let ticket = NodeTicket::new(&pod.node, window.end);
+            self.spending.nodes.reserve(ticket, most, &self.limits).map(|()| ticket).map_err(Denial::Node)
+        });
+        let node = node.transpose()?;
+        if let Some(step) = step {
             let trial = step.needs_slot() && self.brake.next_trial(namespace).is_some();
             if trial {
                 self.brake.set_next_trial(namespace, now.plus(self.limits.pace.rollout_timeout));
@@ -183,6 +197,7 @@ impl Ledger {
         }
         Ok(Permit {
             ticket: self.spending.reserve(namespace, window.end),
+            node,
             workload: id,
             subject: Subject::of(workload),
             has_step: step.is_some(),
@@ -191,6 +206,7 @@ impl Ledger {
 
     pub fn settle(&mut self, permit: Permit, now: Timestamp) {
         self.spending.settle(permit.ticket, now, &self.limits);
+        permit.node.into_iter().for_each(|ticket| self.spending.nodes.close(ticket, Some(now)));
         self.suspects.answered(&permit.subject.namespace);
         if let Some(entry) = self.workloads.get_mut(&permit.workload).filter(|_| permit.has_step) {
             entry.history.confirm();
@@ -207,6 +223,7 @@ impl Ledger {
     /// `failed` is whether the cluster gave no proper answer.
     pub fn refund(&mut self, permit: Permit, failed: bool, now: Timestamp) {
         self.spending.refund(permit.ticket);
+        permit.node.into_iter().for_each(|ticket| self.spending.nodes.close(ticket, None));
         if failed {
             self.suspects.failed(&permit.subject.namespace, now);
         }

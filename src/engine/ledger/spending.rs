@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::limits::Limits;
+use super::{limits::Limits, nodes::NodeSpending};
 use crate::time::Moment;
 
 /// These three bound the size of the ledger. Each errs on the side of having spent more.
@@ -23,6 +23,8 @@ pub struct Spending {
     namespaces: BTreeMap<String, Timestamp>,
     /// The same for every namespace that is not listed.
     other_namespaces: Timestamp,
+    #[serde(skip_serializing_if = "NodeSpending::is_empty")]
+    pub nodes: NodeSpending,
     #[serde(skip)]
     last_ticket: u64,
 }
@@ -96,6 +98,7 @@ impl Spending {
             self.spend(reservation.namespace, reservation.until, limits);
         }
         self.spent.retain(|(time, _)| time.plus(limits.interval) > now);
+        self.nodes.expire(now, limits);
         self.namespaces.retain(|_, full_at| *full_at > now);
     }
 
@@ -112,6 +115,7 @@ impl Spending {
         for full_at in self.namespaces.values_mut().chain([&mut self.other_namespaces]) {
             *full_at = full_at.plus(doubt).min(latest.plus(limits.namespace_rate.period));
         }
+        self.nodes.adopt(doubt, latest);
         self.spent.sort();
     }
 
@@ -127,6 +131,7 @@ impl Spending {
             reserved: self.reserved.clone(),
             namespaces: namespaces.into_iter().collect(),
             other_namespaces: other_namespaces.max(self.other_namespaces),
+            nodes: self.nodes.clone(),
             last_ticket: 0,
         }
     }

@@ -18,7 +18,7 @@ fn reserve(ledger: &mut Ledger, workload: &Workload, slot: bool, now: Timestamp)
     let step = Step::of(Method::Restart, &workload.pods[0], workload, None, now).filter(|_| slot);
     ledger.reserve(
         workload,
-        step.as_ref().zip(workload.pods.first()),
+        (&workload.pods[0], step.as_ref()),
         Demand::default(),
         now..now.plus(Duration::from_secs(20)),
     )
@@ -78,7 +78,7 @@ fn one_workload_at_a_time_is_in_flight_per_budget() {
 fn a_lost_ledger_leaves_nothing_not_even_a_burst() {
     let limits = Limits { interval: Duration::from_secs(10), ..Limits::of(30, 10, 60, 10) };
     let (mut ledger, _) = Ledger::inherit(
-        &Books { ledger: Some("lost".to_owned()), brake: None },
+        &Books { ledger: Some("lost".to_owned()), ..Books::default() },
         limits,
         Duration::from_secs(20),
         at(0),
@@ -211,7 +211,7 @@ fn failures_in_a_row_brake_their_namespace_or_the_cluster() {
 #[test]
 fn the_stored_brake_opens_whole_and_has_its_failures_followed_without_a_ledger() {
     let text = include_str!("../../../tests/data/brake-v1.json");
-    let books = Books { ledger: None, brake: Some(text.to_owned()) };
+    let books = Books { brake: Some(text.to_owned()), ..Books::default() };
     let (ledger, _) = Ledger::inherit(&books, Limits::of(30, 10, 60, 10), Duration::ZERO, at(0));
     assert_eq!(
         (ledger.brake.next_trial("shop"), ledger.brake.next_trial("edge"), ledger.followed().count()),

@@ -11,7 +11,7 @@ use finding::{Finding, Place, Severity};
 pub use finding::{errors, text};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PodSpec;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use outlook::{Outlook, Template};
 use serde::Deserialize;
 
@@ -84,6 +84,7 @@ impl<'a> Linter<'a> {
             namespace: Some(text_at(manifest.node, &["metadata", "namespace"]).to_owned()),
             annotations: Some(texts(annotations)),
             labels: Some(texts(labels)),
+            owner_references: (manifest.kind != BARE_POD).then(|| vec![controller(manifest)]),
             creation_timestamp: Some(Time(self.outlook.now)),
             ..ObjectMeta::default()
         };
@@ -163,6 +164,12 @@ impl<'a> Linter<'a> {
         let message = format!("{}: {message}", manifest.title);
         self.findings.push(Finding { place, severity, message });
     }
+}
+
+/// For a policy's `ownerKinds`.
+fn controller(manifest: &Manifest) -> OwnerReference {
+    let kind = if manifest.kind == UNKNOWN { text_at(manifest.node, &["kind"]) } else { manifest.kind.name };
+    OwnerReference { kind: kind.to_owned(), controller: Some(true), ..OwnerReference::default() }
 }
 
 fn is_ours(key: &Node) -> bool {
