@@ -27,13 +27,17 @@ pub async fn settings(
         || variables.contains_key("POD_REAPER_INSTALLATION");
     let path = format!("ConfigMap {namespace}/{name}");
     let maps = Collection::new(&cluster.connection, Resource::new("v1", "configmaps"), Some(&namespace));
-    let installed = match maps.get::<ConfigMap>(&name).await.map(|map| map?.data?.remove(KEY)) {
-        Ok(Some(text)) => Settings::load_over(Some(Origin { path: path.clone(), text }), flags, variables)
-            .map_err(|error| format!("{error} (is the installation newer than this program?)")),
-        Ok(None) => Err(format!("there is no {path} with the key {KEY}; name the release with --installation")),
-        Err(error) if error.code() == Some(403) => {
-            Err(format!("you may not read the {path}; ask for a place in the chart's rbac.readers"))
+    let read = async {
+        match maps.allows("get", &name).await? {
+            true => maps.get::<ConfigMap>(&name).await.map(|map| Some(map.and_then(|map| map.data?.remove(KEY)))),
+            false => Ok(None),
         }
+    };
+    let installed = match read.await {
+        Ok(Some(Some(text))) => Settings::load_over(Some(Origin { path: path.clone(), text }), flags, variables)
+            .map_err(|error| format!("{error} (is the installation newer than this program?)")),
+        Ok(Some(None)) => Err(format!("there is no {path} with the key {KEY}; name the release with --installation")),
+        Ok(None) => Err(format!("you may not read the {path}; ask for a place in the chart's rbac.readers")),
         Err(error) => Err(error.to_string()),
     };
     let mut settings = match installed {

@@ -164,7 +164,10 @@ impl<'a> Terms<'a, '_> {
     }
 
     fn spread_over(&self, span: &Range<Timestamp>) -> Timestamp {
-        span.start.plus(share_of(span.end.after(span.start).saturating_sub(Duration::from_millis(1)), self.pod))
+        // The fingerprints of similar names lie in clumps, which these two steps stir.
+        let hash = workload_hash(self.pod);
+        let stirred = (hash ^ (hash >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        span.start.plus(Duration::from_millis(((span.end.after(span.start).as_millis() * u128::from(stirred)) >> 64) as u64))
     }
 
     fn jitter(&self) -> Duration {
@@ -180,13 +183,14 @@ impl<'a> Terms<'a, '_> {
     }
 }
 
+pub fn share_of(jitter: Duration, pod: &Object) -> Duration {
+    if jitter.is_zero() { jitter } else { Duration::from_millis(workload_hash(pod) % (jitter.as_millis() as u64 + 1)) }
+}
+
 /// The same for every pod of a workload, across its revisions and on every replica of the reaper.
-pub fn share_of(span: Duration, pod: &Object) -> Duration {
-    if span.is_zero() {
-        return span;
-    }
+fn workload_hash(pod: &Object) -> u64 {
     let owner = pod.controller().map_or(pod.name(), |owner| &owner.name);
     let revision = pod.labels().get("pod-template-hash");
     let workload = revision.and_then(|hash| owner.strip_suffix(hash.as_str())).unwrap_or(owner);
-    Duration::from_millis(fingerprint(&[pod.namespace(), workload]) % (span.as_millis() as u64 + 1))
+    fingerprint(&[pod.namespace(), workload])
 }

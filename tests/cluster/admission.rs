@@ -139,6 +139,7 @@ fn beside_troubled_tenants(name: &str, flags: &str, trouble: impl Fn(&Scene, &[&
     });
     healthy.expire(&old);
     healthy.wait_replaced("healthy", &old);
+    reaper.kill();
     let restart =
         healthy.calls().into_iter().filter(|call| call.action().is_some()).min_by_key(|call| call.completed).unwrap();
     (healthy, restart)

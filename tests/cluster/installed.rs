@@ -7,7 +7,7 @@ use crate::BINARY;
 
 #[test]
 fn a_team_learns_the_time_at_which_the_installed_controller_then_acts() {
-    let home = Scene::new(&ControlPlane::start(), BINARY, "pod-reaper");
+    let home = Scene::new(&ControlPlane::start_with(&[], "deployment,replicaset,clusterrole-aggregation"), BINARY, "pod-reaper");
     let (cluster, shop, outside) = (&home.cluster, home.neighbour("shop"), home.neighbour("outside"));
     let (team, stranger) = (|| shop.launch("team"), outside.launch("stranger"));
     drop(team());
