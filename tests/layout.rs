@@ -16,7 +16,7 @@ fn a_module_imports_only_from_below_and_a_pure_one_neither_waits_nor_reads_a_clo
     for entry in walkdir::WalkDir::new("src").into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
         let (path, text) = (entry.path(), fs::read_to_string(entry.path()).unwrap());
         let module = path.iter().nth(1).unwrap().to_str().unwrap().trim_end_matches(".rs");
-        if module == "main" || path.ends_with("tests.rs") {
+        if module == "main" || path.ends_with("tests.rs") || path.extension().is_some_and(|it| it != "rs") {
             continue;
         }
         let own = depth(module).unwrap_or_else(|| panic!("docs/development.md does not list {module}"));

@@ -87,6 +87,40 @@ fn lint_exits_2_on_input_that_it_cannot_read_and_still_reports_the_rest() {
 }
 
 #[test]
+fn lint_never_passes_on_nothing_and_strict_fails_on_warnings() {
+    for nothing in ["", "---\n# Source: empty\n", "Error: the chart is broken\n\nUse --debug\n", "[]"] {
+        run(BINARY, &["lint", "-"], nothing.as_bytes()).expect(2);
+    }
+    for doubtful in ["kind: Service", include_str!("../config/workloads/debug.yaml")] {
+        run(BINARY, &["lint", "-"], doubtful.as_bytes()).expect(0);
+        run(BINARY, &["lint", "--strict", "-"], doubtful.as_bytes()).expect(1);
+    }
+    run(BINARY, &["lint", "--strict", "--cert-ttl", "30d", "-", "config/certificates"], WEB.as_bytes()).expect(0);
+    let output = run(BINARY, &["lint", "-o", "json", "-", "config/workloads/debug.yaml"], b"a: b\nc: [").expect(2);
+    let report: serde_json::Value = serde_json::from_str(&output.stdout).unwrap();
+    assert_eq!([&report["items"][0]["rule"], &report["items"][1]["rule"]], ["unreadable", "gap-in-service"]);
+}
+
+#[test]
+fn a_long_list_without_aliases_is_read() {
+    let list = format!(
+        "{{\"kind\": \"List\", \"items\": [{{\"kind\": \"Table\", \"rows\": [{}0]}}]}}",
+        "0, ".repeat(1_050_000)
+    );
+    assert_eq!(run(BINARY, &["lint", "-"], list.as_bytes()).expect(0).stderr, "");
+}
+
+#[test]
+fn evidence_counts_whole_days_and_reads_standard_input() {
+    let saved = include_bytes!("data/audit-v1.json");
+    let prove =
+        |to: &str| run(BINARY, &["evidence", "-", "--max-age", "30d", "--from", "2026-12-26", "--to", to], saved);
+    assert!(prove("2026-12-26").expect(0).stdout.contains("2026-12-26T00:00:00Z  2026-12-27T00:00:00Z  1d\n"));
+    assert!(prove("2027-03-31").expect(1).stdout.contains("UNPROVEN: "));
+    assert!(prove("2026-12-01").expect(2).stderr.contains("--to is not after --from"));
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);

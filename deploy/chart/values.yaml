@@ -18,6 +18,22 @@ replicas: 2
 cronJob:
   schedule: "*/5 * * * *"
 
+# Snapshots for `pod-reaper evidence`, under an account that only reads.
+audit:
+  enabled: false
+  # Each proves as much time as its oldest pod has left of maxAge.
+  schedule: "7 * * * *"
+  maxAge: 30d
+  # A PersistentVolumeClaim to save them in. Without one, each is one JSON line in the Job's log.
+  claimName: ""
+  # It holds all pods at once, which the controller never does.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 64Mi
+    limits:
+      memory: 1Gi
+
 # With false, nothing cluster-scoped is created. That needs a list in settings.namespaces.
 clusterScoped: true
 rbac:

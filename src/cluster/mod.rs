@@ -24,6 +24,6 @@ pub use connection::Connection;
 pub use error::ApiError;
 pub use kubeconfig::{AccessError, find as find_config};
 pub use lookup::look_up;
-pub use read::{Collection, is_missing_namespace, served_kinds, version};
+pub use read::{Collection, cluster_id, is_missing_namespace, served_kinds, version};
 pub use read_all::{ScopeError, read_all};
 pub use read_workload::WorkloadReader;

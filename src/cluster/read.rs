@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::connection::{LONGEST_READ, Reply};
 use super::{ApiError, Connection, error::if_found, page};
-use crate::{objects::Resource, text::printable};
+use crate::objects::{Object, Resource};
+use crate::text::printable;
 
 /// Pages of this size keep memory flat at no cost in CPU.
 pub const PAGE_SIZE: u32 = 250;
@@ -94,6 +95,16 @@ pub async fn served_kinds(connection: &Connection, api_version: &str) -> Result<
 async fn get_path<T: DeserializeOwned>(connection: &Connection, path: &str) -> Result<T, ApiError> {
     let request = http::Request::get(path).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest)?;
     connection.fetch(request, 3, LONGEST_READ).await?.decode()
+}
+
+/// Kubernetes has no name for a cluster, and this UID serves as one. None without the permission.
+pub async fn cluster_id(connection: &Connection) -> Result<Option<String>, ApiError> {
+    const NAME: &str = "kube-system";
+    if !Collection::new(connection, Resource::NAMESPACES, Some(NAME)).allows("get", NAME).await? {
+        return Ok(None);
+    }
+    let namespace = Collection::new(connection, Resource::NAMESPACES, None).get::<Object>(NAME).await?;
+    Ok(namespace.map(|namespace| namespace.uid().to_owned()))
 }
 
 /// A list in a namespace that does not exist is just empty, so a misspelled name would go unnoticed.

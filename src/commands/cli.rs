@@ -4,6 +4,7 @@ use std::{ffi::OsString, path::Path, path::PathBuf};
 
 use clap::{Arg, Command, arg, value_parser};
 
+use super::evidence::moment;
 use crate::report::Target;
 use crate::settings::{self, values};
 
@@ -39,14 +40,33 @@ pub fn command() -> Command {
     let plan = report("plan")
         .about("Show each pod's deadline, its action and what holds it back")
         .arg(duration("within").help("Only pods that are due within this time, such as 7d"));
-    let audit = report("audit").about("Fail if a pod is overdue, wrongly annotated or too old").args([
-        duration("max-age").help("Also fail on any pod older than this, annotated or not"),
-        duration("grace").default_value("0s").help("Let pods be overdue by this much, for a rollout's length"),
+    let audit = report("audit")
+        .about("Fail if a pod is overdue, wrongly annotated or too old")
+        .args([
+            duration("max-age").help("Also fail on any pod older than this, annotated or not"),
+            duration("grace").default_value("0s").help("Let pods be overdue by this much, for a rollout's length"),
+            arg!(--strict "Also fail on a pod without a deadline, and if there is no pod"),
+            arg!(--save <DIR> "Also write the snapshot into this folder, for evidence")
+                .value_parser(value_parser!(PathBuf)),
+        ])
+        .mut_arg("output", |output| output.value_parser(["table", "wide", "json", "jsonl", "yaml", "policyreport"]));
+    let date = |name: &'static str, end| {
+        Arg::new(name).long(name).value_name("DATE").required(true).value_parser(move |text: &str| moment(text, end))
+    };
+    let evidence = Command::new("evidence").about("Prove a period from saved audits, without a cluster").args([
+        arg!(paths: <PATH>... "Files or folders of audit's JSON; - is standard input")
+            .value_parser(value_parser!(PathBuf)),
+        duration("max-age").value_parser(values::positive_span).required(true).help("The age that no pod may pass"),
+        date("from", false).help("The period's first day, such as 2030-01-01, or a time"),
+        date("to", true).help("Its last day, or a time"),
+        output.clone().value_parser(["table", "json", "csv", "html"]),
     ]);
     let lint = Command::new("lint").about("Check manifests, without a cluster").args([
         arg!(files: <FILE>... "Files or folders of YAML or JSON; - is standard input")
             .value_parser(value_parser!(PathBuf)),
-        duration("cert-ttl").help("Warn of lifetimes that leave no time before a certificate of this validity expires"),
+        duration("cert-ttl").help("Check lifetimes against a certificate of this validity"),
+        arg!(--strict "Also fail on warnings, and if there is no pod template"),
+        output.clone().value_parser(["table", "json", "sarif", "github"]),
     ]);
     let doctor = Command::new("doctor").about("Find out why the controller is not working").args([
         arg!(--as <USER> "Check this user's permissions, as in system:serviceaccount:NAMESPACE:NAME"),
@@ -61,7 +81,7 @@ pub fn command() -> Command {
         .args_override_self(true)
         .args(settings::flags())
         .subcommand(Command::new("run").about("Run the controller (also with no command)"))
-        .subcommands([status, explain, plan, audit, lint, doctor, pause, resume])
+        .subcommands([status, explain, plan, audit, evidence, lint, doctor, pause, resume])
         .subcommand(Command::new("completions").about("Print a shell's completion script").arg(shell))
 }
 

@@ -1,63 +1,48 @@
 //! `pod-reaper lint`.
 
-use std::path::{Path, PathBuf};
-use std::{fs::File, io::Read, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, bail};
 use clap::ArgMatches;
-use walkdir::WalkDir;
 
+use super::files;
 use super::output::{self, Conclusion};
-use crate::report::lint::{self, Linter};
+use crate::report::lint::Linter;
+use crate::{lifetime::Rules, settings::Settings};
 use crate::user_file::{Bounds, FileError, read_documents};
-use crate::{settings::Settings, text::printable};
 
 const BOUNDS: Bounds = Bounds { mebibytes: 32, values: 1_000_000 };
 
 pub fn lint(settings: &Settings, arguments: &ArgMatches) -> Result<Conclusion> {
     let cert_ttl = arguments.get_one::<Duration>("cert-ttl").copied();
-    let mut linter = Linter::new(&settings.rules, settings.limits.pace, cert_ttl, jiff::Timestamp::now());
+    // A manifest need not name its namespace, so a list of those must not let it pass unchecked.
+    let mut rules = Rules::clone(&settings.rules);
+    rules.scope.namespaces.clear();
+    let mut linter = Linter::new(&rules, settings.limits.pace, cert_ttl, jiff::Timestamp::now());
     let mut unreadable = Vec::new();
     for argument in arguments.get_many::<PathBuf>("files").into_iter().flatten() {
-        for file in
-            files_of(argument).map_err(|problem| unreadable.push(printable(&problem, 4_096))).unwrap_or_default()
-        {
-            let name =
-                if file == Path::new("-") { "<stdin>".into() } else { printable(&file.to_string_lossy(), 4_096) };
-            let read = open(&file).and_then(|source| read_documents(source, BOUNDS, |node| linter.add(&name, &node)));
-            unreadable.extend(read.err().map(|error| format!("{name} {error}")));
+        let found = files::of(argument, &["yaml", "yml", "json"]);
+        for file in found.map_err(|problem| unreadable.push((files::name(argument), 1, problem))).unwrap_or_default() {
+            let (name, source) = (files::name(&file), files::open(&file).map_err(FileError::from));
+            let read = source.and_then(|source| read_documents(source, BOUNDS, |node| linter.add(&name, &node)));
+            unreadable.extend(read.err().map(|error| (name, error.line(), error.to_string())));
         }
     }
 
-    let (templates, findings) = linter.finish();
-    output::print(&lint::text(&findings, unreadable.is_empty().then_some(templates)))?;
+    let report = linter.finish(&unreadable);
+    match output::format(arguments) {
+        "github" => output::print(&report.github())?,
+        "sarif" => output::report(arguments, || report.sarif(), |_| String::new())?,
+        _ => output::report(arguments, || report.json(), |_| report.text())?,
+    }
+    let strict = arguments.get_flag("strict");
     if !unreadable.is_empty() {
-        bail!("{}", unreadable.join("\nerror: "));
+        let problems: Vec<_> = unreadable.iter().map(|(file, _, problem)| format!("{file} {problem}")).collect();
+        bail!("{}", problems.join("\nerror: "));
+    } else if report.documents == 0 {
+        bail!("the input has no document, so nothing was checked; see whether the command before this one failed");
+    } else if strict && report.templates == 0 {
+        output::remark("error: the input has no pod template, which --strict does not accept; check the paths");
     }
-    Ok(Conclusion::findings_if(lint::errors(&findings) > 0))
-}
-
-fn open(file: &Path) -> Result<Box<dyn Read>, FileError> {
-    Ok(if file == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(file)?) })
-}
-
-fn files_of(argument: &Path) -> Result<Vec<PathBuf>, String> {
-    if !argument.is_dir() {
-        return Ok(vec![argument.to_owned()]);
-    }
-    let visible =
-        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-    let mut files = Vec::new();
-    for entry in WalkDir::new(argument).sort_by_file_name().into_iter().filter_entry(visible) {
-        let path = entry.map_err(|error| error.to_string())?.into_path();
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        if path.is_file() && ["yaml", "yml", "json"].iter().any(|known| extension == *known) {
-            files.push(path);
-        }
-    }
-    if files.is_empty() {
-        Err(format!("{} holds no .yaml, .yml or .json file; check the path", argument.display()))
-    } else {
-        Ok(files)
-    }
+    Ok(Conclusion::findings_if(!report.passes(strict)))
 }

@@ -1,10 +1,13 @@
 //! The commands: wiring and output only.
 
+mod audit;
 mod cli;
 mod cluster;
 mod completion;
 mod doctor;
+mod evidence;
 mod explain;
+mod files;
 mod installation;
 mod lint;
 mod output;
@@ -41,6 +44,7 @@ pub fn execute() -> Result<Conclusion> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let conclusion = match name {
         "lint" => lint::lint(&settings, arguments),
+        "evidence" => evidence::evidence(arguments),
         "run" => runtime.block_on(run::run(settings)),
         _ => runtime.block_on(about_an_installation(name, settings, arguments)),
     };
@@ -55,7 +59,7 @@ async fn about_an_installation(name: &str, own: Settings, arguments: &ArgMatches
     let settings = installation::settings(own, cluster, name, arguments, variables()).await?;
     match name {
         "plan" => reports::plan(settings, cluster, arguments).await,
-        "audit" => reports::audit(settings, cluster, version, arguments).await,
+        "audit" => audit::audit(settings, cluster, version, arguments).await,
         "status" => reports::status(settings, cluster, arguments).await,
         "explain" => explain::explain(settings, cluster, arguments).await,
         "pause" => pause::pause(&settings, cluster, arguments).await,

@@ -34,11 +34,16 @@ pub fn report<T: Serialize>(
     text: impl FnOnce(Layout) -> String,
 ) -> anyhow::Result<()> {
     let bare = arguments.try_get_one::<bool>("no-headers").ok().flatten() == Some(&true);
-    Ok(print(&match arguments.get_one::<String>("output").map(String::as_str) {
-        Some("json") => serde_json::to_string_pretty(&value())? + "\n",
-        Some("yaml") => serde_saphyr::to_string(&serde_json::to_value(value())?)?,
-        format => text(Layout { wide: format == Some("wide"), bare }),
+    Ok(print(&match format(arguments) {
+        "jsonl" => serde_json::to_string(&value())? + "\n",
+        "json" | "sarif" => serde_json::to_string_pretty(&value())? + "\n",
+        "yaml" | "policyreport" => serde_saphyr::to_string(&serde_json::to_value(value())?)?,
+        format => text(Layout { wide: format == "wide", bare }),
     })?)
+}
+
+pub fn format(arguments: &ArgMatches) -> &str {
+    arguments.get_one::<String>("output").map_or("table", String::as_str)
 }
 
 /// A word to the person, beside the report.

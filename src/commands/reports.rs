@@ -1,15 +1,12 @@
-//! `pod-reaper plan`, `audit` and `status`.
-
-use std::time::Duration;
+//! `pod-reaper plan` and `pod-reaper status`.
 
 use anyhow::Result;
 use clap::ArgMatches;
-use serde_json::json;
 
 use super::cluster::Cluster;
 use super::output::{self, Conclusion};
 use super::survey::{Survey, narrow};
-use crate::report::{audit::Audit, plan::Plan, status::Status};
+use crate::report::{plan::Plan, status::Status};
 use crate::{election::Record, engine::Ledger, settings::Settings};
 
 pub async fn plan(mut settings: Settings, cluster: &Cluster, arguments: &ArgMatches) -> Result<Conclusion> {
@@ -23,31 +20,6 @@ pub async fn plan(mut settings: Settings, cluster: &Cluster, arguments: &ArgMatc
     let plan = Plan::new(snapshot, arguments.get_one("within").copied());
     output::report(arguments, || plan.json(), |layout| if has_nothing { String::new() } else { plan.text(layout) })?;
     survey.conclude(Conclusion::Fine)
-}
-
-pub async fn audit(
-    mut settings: Settings,
-    cluster: &Cluster,
-    version: &str,
-    arguments: &ArgMatches,
-) -> Result<Conclusion> {
-    narrow(&mut settings, arguments)?;
-    let (survey, engine) = Survey::take(&settings, cluster, |_| ()).await;
-    let (snapshot, scope) = (survey.judge(engine, cluster), &settings.rules.scope);
-    let circumstances = json!({
-        "cluster": {"server": cluster.address(), "version": version},
-        "scope": {
-            "allNamespaces": scope.namespaces.is_empty(),
-            "namespaces": scope.namespaces,
-            "excludeNamespaces": scope.excluded,
-            "selector": scope.selector.to_string(),
-        },
-        "settings": settings.record,
-    });
-    let duration = |name| arguments.get_one::<Duration>(name).copied();
-    let audit = Audit::new(&snapshot, duration("grace").unwrap_or_default(), duration("max-age"), &survey.errors);
-    output::report(arguments, || audit.json(circumstances), |layout| audit.text(layout))?;
-    survey.conclude(Conclusion::findings_if(!audit.passed()))
 }
 
 pub async fn status(mut settings: Settings, cluster: &Cluster, arguments: &ArgMatches) -> Result<Conclusion> {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::workload::{Operated, Owner, Pod, Workload};
-use crate::lifetime::{Rules, annotations::EXPIRES_AT};
+use crate::lifetime::Rules;
+use crate::lifetime::annotations::{EXPIRES_AT, LIFETIME};
 use crate::objects::{Budget, Object, Reference};
 use crate::owners::{Kind, Operator, OwnerKey, OwnerObject, RESTARTED_AT, UNKNOWN};
 use crate::time::Moment;
@@ -132,6 +133,7 @@ impl WorkloadBuilder {
             },
             pods: Vec::new(),
             terminating: self.namespace.gone_by().or(object.and_then(|object| object.head.gone_by())).is_some(),
+            has_stray_lifetime: object.is_some_and(|object| object.head.annotations().contains_key(LIFETIME)),
             expiry_in_template: object.is_some_and(|it| it.spec.template.annotations().contains_key(EXPIRES_AT)),
         };
         let children: Vec<_> = children.into_iter().map(|(_, child)| child).collect();

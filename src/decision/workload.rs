@@ -24,6 +24,8 @@ pub struct Workload {
     /// Its namespace or the owner itself is being deleted.
     pub terminating: bool,
     pub expiry_in_template: bool,
+    /// On the owner's own metadata, where it does nothing.
+    pub has_stray_lifetime: bool,
     /// The id of the controller above its owner. Workloads that share one are replaced one at a time.
     pub group: Option<u64>,
     /// That controller is known to leave our patch in place.
@@ -136,6 +138,7 @@ impl Workload {
             reference,
             children,
             owner,
+            has_stray_lifetime: false,
             pods,
             terminating,
             expiry_in_template,

@@ -167,7 +167,8 @@ impl<'a> Terms<'a, '_> {
         // The fingerprints of similar names lie in clumps, which these two steps stir.
         let hash = workload_hash(self.pod);
         let stirred = (hash ^ (hash >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        span.start.plus(Duration::from_millis(((span.end.after(span.start).as_millis() * u128::from(stirred)) >> 64) as u64))
+        span.start
+            .plus(Duration::from_millis(((span.end.after(span.start).as_millis() * u128::from(stirred)) >> 64) as u64))
     }
 
     fn jitter(&self) -> Duration {

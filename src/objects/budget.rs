@@ -1,7 +1,7 @@
 //! PodDisruptionBudgets.
 
 use k8s_openapi::apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString};
-use kube::core::{Selector, SelectorExt};
+use kube::core::{Expression, Selector, SelectorExt};
 use serde::Deserialize;
 
 use super::object::{Labels, Object, metadata_only};
@@ -43,6 +43,16 @@ impl Budget {
     /// An empty selector covers the whole namespace, and a missing one nothing.
     pub fn covers(&self, labels: &Labels) -> bool {
         self.spec.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+    }
+
+    /// Keys that a covered pod must have, each with the values that it may have.
+    pub fn required_labels(&self) -> Vec<(String, Vec<String>)> {
+        let required = |expression| match expression {
+            Expression::Equal(key, value) => Some((key, vec![value])),
+            Expression::In(key, values) => Some((key, values.into_iter().collect())),
+            _ => None,
+        };
+        self.spec.selector.clone().into_iter().flatten().filter_map(required).collect()
     }
 
     /// A status that lags behind the spec allows nothing, as in the Eviction API.

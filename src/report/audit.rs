@@ -1,6 +1,6 @@
 //! Which pods are overdue, wrongly annotated or too old.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -13,31 +13,36 @@ use crate::lifetime::{Certificate, Exception};
 use crate::text::count;
 use crate::time::{Moment, brief};
 
+const STRAY: &str = "its workload has a lifetime on its own metadata; move that to the pod template";
 const UNREAD: &str = "see its Event CertificateUnreadable, or turn on --read-certificates";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-enum Finding {
+pub enum Finding {
     Overdue,
     InvalidLifetime,
     TooOld,
     CertificateExpired,
     CertificateUnread,
+    Uncovered,
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+pub struct Entry<'a> {
     #[serde(flatten)]
-    item: Item<'a>,
-    findings: Vec<Finding>,
+    pub item: Item<'a>,
+    pub findings: Vec<Finding>,
+    /// For a pod without a deadline, whose workload has the lifetime that was meant for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
 }
 
 #[derive(Serialize)]
-struct Excepted<'a> {
+pub struct Excepted<'a> {
     #[serde(flatten)]
-    item: Item<'a>,
-    until: Timestamp,
+    pub item: Item<'a>,
+    pub until: Timestamp,
     #[serde(rename = "exceptionReason")]
-    reason: &'a str,
+    pub reason: &'a str,
     approver: Option<&'a str>,
 }
 
@@ -65,24 +70,28 @@ struct Oldest {
 }
 
 #[derive(Clone, Copy)]
-struct Criteria {
-    now: Timestamp,
-    grace: Duration,
-    max_age: Option<Duration>,
+pub struct Criteria {
+    pub now: Timestamp,
+    pub grace: Duration,
+    pub max_age: Option<Duration>,
+    /// A pod without a deadline fails, and so does having no pod.
+    pub strict: bool,
 }
 
 pub struct Audit<'a> {
-    criteria: Criteria,
+    pub criteria: Criteria,
     summary: Summary,
-    entries: Vec<Entry<'a>>,
-    excepted: Vec<Excepted<'a>>,
+    pub entries: Vec<Entry<'a>>,
+    /// How many pods have no finding, by namespace.
+    pub passing: BTreeMap<&'a str, usize>,
+    pub excepted: Vec<Excepted<'a>>,
     /// What could not be read.
     errors: &'a [String],
 }
 
 impl<'a> Audit<'a> {
-    pub fn new(snapshot: &Snapshot<'a>, grace: Duration, max_age: Option<Duration>, errors: &'a [String]) -> Self {
-        let criteria = Criteria { now: snapshot.now, grace, max_age };
+    pub fn new(snapshot: &Snapshot<'a>, criteria: Criteria, errors: &'a [String]) -> Self {
+        let mut passing = BTreeMap::new();
         let (mut summary, mut entries, mut excepted) = (Summary::default(), Vec::new(), Vec::new());
         for prospects in &snapshot.prospects {
             for (pod, verdict) in prospects.pods().filter(|(pod, _)| !pod.finished) {
@@ -93,17 +102,24 @@ impl<'a> Audit<'a> {
                 }
                 let findings = criteria.findings(pod);
                 summary.add(&prospects.workload.reference.namespace, pod, &findings, criteria.now);
-                if !findings.is_empty() {
-                    entries.push(Entry { item: prospects.item(pod, verdict), findings });
+                if findings.is_empty() {
+                    *passing.entry(&*prospects.workload.reference.namespace).or_default() += 1;
+                } else {
+                    let note = (prospects.workload.has_stray_lifetime && pod.deadline().is_none()).then_some(STRAY);
+                    entries.push(Entry { item: prospects.item(pod, verdict), findings, note });
                 }
             }
         }
         entries.sort_by_key(|Entry { item, .. }| (item.created, item.namespace, item.pod));
-        Self { criteria, summary, entries, excepted, errors }
+        Self { criteria, summary, entries, passing, excepted, errors }
     }
 
     pub fn passed(&self) -> bool {
-        self.entries.is_empty() && self.errors.is_empty()
+        self.entries.is_empty() && self.errors.is_empty() && !(self.criteria.strict && self.has_judged_none())
+    }
+
+    pub fn has_judged_none(&self) -> bool {
+        self.summary.pods == 0
     }
 
     pub fn text(&self, layout: Layout) -> String {
@@ -125,7 +141,7 @@ impl<'a> Audit<'a> {
 
     /// `circumstances` has the cluster, the scope and the settings.
     pub fn json(&self, circumstances: Value) -> Value {
-        let Criteria { now, grace, max_age } = self.criteria;
+        let Criteria { now, grace, max_age, strict } = self.criteria;
         json!({
             "passed": self.passed(),
             "time": now,
@@ -133,7 +149,7 @@ impl<'a> Audit<'a> {
             "cluster": circumstances["cluster"],
             "scope": circumstances["scope"],
             "settings": circumstances["settings"],
-            "criteria": {"graceSeconds": grace.as_secs(), "maxAgeSeconds": max_age.map(|age| age.as_secs())},
+            "criteria": {"graceSeconds": grace.as_secs(), "maxAgeSeconds": max_age.map(|age| age.as_secs()), "strict": strict},
             "summary": self.summary,
             "errors": self.errors,
             "items": self.entries,
@@ -154,6 +170,7 @@ impl Criteria {
             (too_old, Finding::TooOld),
             (expiry.is_some_and(|expiry| expiry < self.now), Finding::CertificateExpired),
             (source.is_some() && expiry.is_none() && has_run, Finding::CertificateUnread),
+            (self.strict && pod.deadline().is_none(), Finding::Uncovered),
         ];
         checks.into_iter().filter_map(|(found, finding)| found.then_some(finding)).collect()
     }
@@ -185,6 +202,9 @@ impl Summary {
         let oldest = oldest.as_ref().map(|Oldest { namespace, pod, created, .. }| {
             format!(" The oldest is {namespace}/{pod} at {}.", brief(criteria.now.after(*created)))
         });
+        if *pods == 0 {
+            return "no pod was judged; check the namespaces and the selector.".to_owned();
+        }
         let seen = count(*pods, "pod");
         format!(
             "{seen} seen, {covered} with a lifetime, {overdue} overdue, {invalid} invalid{too_old}{certificates}.{}",
@@ -194,37 +214,26 @@ impl Summary {
 }
 
 fn table(entries: &[Entry], layout: Layout, now: Timestamp) -> String {
-    if entries.is_empty() {
-        return String::new();
-    }
-    let row = |Entry { item, findings }: &Entry| {
+    let row = |entry @ Entry { item, findings, .. }: &Entry| {
+        let findings: Vec<_> = findings.iter().map(|finding| format!("{finding:?}")).collect();
+        let (owner, age) = (item.owner.clone().unwrap_or("-".to_owned()), brief(now.after(item.created)));
+        let [namespace, pod, uid] = [item.namespace, item.pod, item.uid].map(str::to_owned);
+        (PLAIN, [namespace, pod, owner, age, findings.join(","), entry.detail(now), time(item.deadline), uid])
+    };
+    let header = ["NAMESPACE", "POD", "OWNER", "AGE", "FINDING", "DETAIL", "DEADLINE", "UID"];
+    if entries.is_empty() { String::new() } else { layout.table(header, 2, entries.iter().map(row).collect()) }
+}
+
+impl Entry<'_> {
+    pub fn detail(&self, now: Timestamp) -> String {
+        let Self { item, findings, note } = self;
         let late = item.deadline.filter(|_| findings.contains(&Finding::Overdue)).map(|deadline| {
             let held = item.reason.as_ref().map(|reason| format!(", held: {reason}")).unwrap_or_default();
             format!("{} past its deadline{held}", brief(now.after(deadline)))
         });
         let unlimited = (item.deadline.is_none() && item.problems.is_empty()).then_some("has no lifetime");
         let unread = findings.contains(&Finding::CertificateUnread).then_some(UNREAD);
-        let details: Vec<_> =
-            late.as_deref().into_iter().chain(unlimited).chain(unread).chain(item.problems.iter().copied()).collect();
-        let findings: Vec<_> = findings.iter().map(|finding| format!("{finding:?}")).collect();
-        let (owner, age) = (item.owner.clone().unwrap_or("-".to_owned()), brief(now.after(item.created)));
-        (
-            PLAIN,
-            [
-                item.namespace.to_owned(),
-                item.pod.to_owned(),
-                owner,
-                age,
-                findings.join(","),
-                details.join("; "),
-                time(item.deadline),
-                item.uid.to_owned(),
-            ],
-        )
-    };
-    layout.table(
-        ["NAMESPACE", "POD", "OWNER", "AGE", "FINDING", "DETAIL", "DEADLINE", "UID"],
-        2,
-        entries.iter().map(row).collect(),
-    )
+        let details = [late.as_deref(), unlimited, *note, unread].into_iter().flatten();
+        details.chain(item.problems.iter().copied()).collect::<Vec<_>>().join("; ")
+    }
 }

@@ -2,9 +2,11 @@
 
 pub mod audit;
 pub mod check;
+pub mod evidence;
 pub mod explain;
 pub mod lint;
 pub mod plan;
+mod policy_report;
 mod snapshot;
 pub mod status;
 pub mod table;

@@ -34,7 +34,7 @@ macro_rules! catalog {
             help: "A YAML file of settings and policies", in_file: |_| None,
         }, Setting {
             heading: "Cluster and scope", field: "installation", value: "NAMESPACE/NAME", default: "pod-reaper/pod-reaper",
-            help: "Without --config, all but run and lint take this release's settings; none turns that off",
+            help: "Without --config, the commands that read a cluster take this release's settings; none turns that off",
             in_file: |_| None,
         }, $($(Setting {
             heading: $heading, field: stringify!($field), value: $value, default: $default, help: $help,

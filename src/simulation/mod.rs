@@ -3,6 +3,7 @@
 mod app;
 mod cluster;
 mod invariants;
+mod proof;
 mod scenario;
 mod world;
 

@@ -31,6 +31,8 @@ pub struct World {
     pub lease: Option<Record>,
     /// An edit by hand can depose a leader without its knowing.
     pub edited_at: Option<Duration>,
+    /// If it is kept: from each of these times on, when the oldest pod was created.
+    pub oldest: Option<Vec<(Timestamp, Option<Timestamp>)>>,
 }
 
 pub struct Replica {
@@ -71,6 +73,7 @@ impl World {
             replicas,
             lease,
             edited_at,
+            oldest: None,
         };
         (0..3).for_each(|number| world.start(number));
         world
@@ -229,6 +232,7 @@ impl World {
 
     fn publish(&mut self) {
         self.witness.changed(&self.cluster);
+        self.note_oldest();
         for (pod, gone) in std::mem::take(&mut self.cluster.changes) {
             for number in 0..self.replicas.len() {
                 let pod = pod.clone();
@@ -237,6 +241,11 @@ impl World {
                 });
             }
         }
+    }
+
+    pub fn note_oldest(&mut self) {
+        let (now, Some(history)) = (self.time(), &mut self.oldest) else { return };
+        history.push((now, self.cluster.apps.iter().flat_map(|app| &app.pods).map(|pod| pod.created).min()));
     }
 
     fn handle(&mut self, number: usize, input: Input) {

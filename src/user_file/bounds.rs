@@ -24,6 +24,16 @@ pub enum FileError {
     Syntax(u64, String),
 }
 
+impl FileError {
+    pub fn line(&self) -> usize {
+        if let Self::TooDeep(line) | Self::TooManyValues(line, _) | Self::Syntax(line, _) = self {
+            *line as usize
+        } else {
+            1
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Bounds {
     pub mebibytes: u64,

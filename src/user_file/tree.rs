@@ -1,6 +1,6 @@
 //! Values that remember where they stood.
 
-use std::{collections::HashSet, io::Read, ops::Range};
+use std::{collections::BTreeMap, io::Read, ops::Range};
 
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{DuplicateKeyPolicy, MergeKeyPolicy, Spanned};
@@ -51,14 +51,19 @@ impl Node {
         self.entries().iter().rfind(|(name, _)| name.text() == Some(key)).map(|(_, value)| value)
     }
 
+    /// The entries that count, in the order of their keys.
+    pub fn effective(&self) -> BTreeMap<&str, &(Node, Node)> {
+        self.entries().iter().map(|entry| (entry.0.text().unwrap_or_default(), entry)).collect()
+    }
+
     pub fn to_json(&self) -> serde_json::Value {
-        let present = self.entries().iter().filter(|(_, value)| !value.is_null());
+        let present = || self.effective().into_values().filter(|(_, value)| !value.is_null());
         match &self.value {
             Value::Null => serde_json::Value::Null,
             Value::Text(text) => text.as_str().into(),
             Value::Typed(_, value) => value.clone(),
             Value::List(items) => items.iter().map(Self::to_json).collect(),
-            Value::Map(_) => present.map(|(key, value)| (key.text().unwrap_or_default(), value.to_json())).collect(),
+            Value::Map(_) => present().map(|(key, value)| (key.text().unwrap_or_default(), value.to_json())).collect(),
         }
     }
 }
@@ -113,13 +118,14 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 }
 
-/// Resolves `<<`, under which a map's own keys win.
-fn merged(entries: Vec<(Node, Node)>) -> Value {
-    let (merges, mut entries): (Vec<_>, Vec<_>) = entries.into_iter().partition(|(key, _)| key.text() == Some("<<"));
-    for (_, source) in &merges {
-        let mut keys: HashSet<_> = entries.iter().map(|(key, _)| key.text().map(str::to_owned)).collect();
-        let inherited = std::iter::once(source).chain(source.items()).flat_map(Node::entries);
-        entries.extend(inherited.filter(|(key, _)| keys.insert(key.text().map(str::to_owned))).cloned());
+/// Resolves `<<` as kubectl does: in place, so that it overwrites the keys above it. Of several maps, the first wins.
+fn merged(written: Vec<(Node, Node)>) -> Value {
+    let mut entries = Vec::with_capacity(written.len());
+    for (key, value) in written {
+        match key.text() {
+            Some("<<") => entries.extend(value.items().iter().rev().chain([&value]).flat_map(Node::entries).cloned()),
+            _ => entries.push((key, value)),
+        }
     }
     Value::Map(entries)
 }
@@ -128,6 +134,8 @@ fn merged(entries: Vec<(Node, Node)>) -> Value {
 pub fn read_documents(source: impl Read, bounds: Bounds, mut each: impl FnMut(Node)) -> Result<(), FileError> {
     let text = bounds.read_text(source)?;
     let text = separate_json(&text).unwrap_or(text);
+    // Without aliases, no text has more values than this.
+    let bounds = Bounds { values: bounds.values.max(text.len() / 2), ..bounds };
     let mut options = bounds.options();
     (options.duplicate_keys, options.merge_keys) = (DuplicateKeyPolicy::PassThrough, MergeKeyPolicy::AsOrdinary);
     let mut bytes = text.as_bytes();

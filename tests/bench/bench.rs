@@ -3,6 +3,7 @@
 mod baselines;
 mod certificates;
 mod churn;
+mod files;
 mod first_day;
 mod handover;
 mod latency;
@@ -15,7 +16,7 @@ const BINARY: &str = env!("CARGO_BIN_EXE_pod-reaper");
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let default = ["scale", "latency", "churn", "first-day", "handover", "shutdown", "simulation", "certificates"]
+    let default = ["scale", "latency", "churn", "first-day", "handover", "shutdown", "simulation", "certificates", "files"]
         .map(String::from);
     for part in if arguments.is_empty() { &default[..] } else { &arguments } {
         match part.as_str() {
@@ -23,6 +24,7 @@ fn main() {
             "largest" => scale::run(&[150_000], pods::Shape::Lean),
             "latency" => latency::run(),
             "certificates" => certificates::run(),
+            "files" => files::run(),
             "churn" => churn::run(),
             "first-day" => first_day::run(),
             "handover" => handover::run(),

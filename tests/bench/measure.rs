@@ -14,17 +14,20 @@ pub fn cpu(process: &Process) -> Duration {
 
 /// Resident memory, the binary's own pages included.
 pub fn peak_mib(process: &Process) -> f64 {
-    status_mib(process, "VmHWM:")
+    status_mib(process.id(), "VmHWM:").unwrap()
 }
 
 pub fn resident_mib(process: &Process) -> f64 {
-    status_mib(process, "VmRSS:")
+    status_mib(process.id(), "VmRSS:").unwrap()
 }
 
-fn status_mib(process: &Process, field: &str) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-    status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok()).unwrap()
-        / 1_024.0
+/// None once the process has ended.
+pub fn status_mib(id: impl std::fmt::Display, field: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok())
+        .map(|kib| kib / 1_024.0)
 }
 
 /// By nearest rank.

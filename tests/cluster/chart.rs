@@ -303,3 +303,17 @@ fn reading_certificates_adds_only_the_patch_of_pods_and_egress_to_them() {
     let policy = reading.iter().find(|object| object["kind"] == "NetworkPolicy").unwrap();
     assert_eq!(policy["spec"]["egress"][1], json!({"to": [{"namespaceSelector": {}}], "ports": [{"protocol": "TCP"}]}));
 }
+
+#[test]
+fn the_audit_job_only_reads_and_saves_to_its_claim() {
+    let objects = rendered(json!({"audit": {"enabled": true, "claimName": "evidence"}}));
+    let own: Vec<_> = objects.into_iter().filter(|it| it["metadata"]["name"] == "pod-reaper-audit").collect();
+    assert!(own.len() == 4 && grants(&own).iter().all(|grant| grant.starts_with("list ") || grant == "get namespaces"));
+    let pod =
+        &own.iter().find(|it| it["kind"] == "CronJob").unwrap()["spec"]["jobTemplate"]["spec"]["template"]["spec"];
+    assert_eq!(pod["containers"][0]["args"], json!(["audit", "--max-age=30d", "--save=/evidence"]));
+    assert_eq!(
+        [&pod["serviceAccountName"], &pod["volumes"][1]["persistentVolumeClaim"]["claimName"]],
+        ["pod-reaper-audit", "evidence"]
+    );
+}

@@ -6,6 +6,7 @@ mod certificates;
 mod chart;
 mod controls;
 mod evictions;
+mod evidence;
 mod faults;
 mod fleet;
 mod installed;

@@ -1,6 +1,7 @@
 //! The chart's own pods and real mutual TLS on a real kubelet. It needs root: `cargo test --test node`.
 
 mod app;
+mod audit;
 mod certificates;
 mod installation;
 mod issuer;
@@ -34,6 +35,7 @@ fn main() {
         certificates::pods_are_replaced_by_their_real_expiry_unless_they_renew_in_place,
         certificates::one_fixed_expiry_causes_four_rounds_at_most,
         certificates::every_key_and_version_is_read_and_each_bad_source_gets_one_warning,
+        audit::the_charts_job_logs_a_snapshot_that_proves_the_time_after_it,
         outage::the_brake_engages_early_and_opens_when_the_issuer_is_back
     ]
     .map(|(name, scenario)| {

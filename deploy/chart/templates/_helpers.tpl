@@ -64,7 +64,7 @@ namespaces: {{ toJson $namespaces }}
 {{- end }}
 
 {{- define "pod-reaper.pod" -}}
-{{- $once := eq .Values.mode "cronjob" -}}
+{{- $once := or .once (eq .Values.mode "cronjob") -}}
 metadata:
   labels:
     {{- merge (include "pod-reaper.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 4 }}

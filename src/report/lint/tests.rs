@@ -1,7 +1,7 @@
 use super::*;
 use crate::{decision::fixtures::PACE, time::at};
 
-fn findings(text: &str) -> Vec<String> {
+fn report(text: &str) -> Report {
     let rules = Rules::default();
     let mut linter = Linter::new(&rules, PACE, Some(Duration::from_secs(30 * 86_400)), at(0));
     crate::user_file::read_documents(
@@ -10,12 +10,12 @@ fn findings(text: &str) -> Vec<String> {
         |document| linter.add("file", &document),
     )
     .unwrap();
-    linter
-        .finish()
-        .1
-        .iter()
-        .map(|finding| format!("{} {:?} {}", finding.place.line, finding.severity, finding.message))
-        .collect()
+    linter.finish(&[])
+}
+
+fn findings(text: &str) -> Vec<String> {
+    let severity = |rule: Rule| if rule.is_error() { "Error" } else { "Warning" };
+    report(text).findings.iter().map(|it| format!("{} {} {}", it.place.line, severity(it.rule), it.message)).collect()
 }
 
 #[track_caller]
@@ -97,4 +97,79 @@ fn what_would_go_wrong_later_is_a_warning() {
     );
     let strict = "---\nkind: PodDisruptionBudget\nspec: {maxUnavailable: 0, selector: {}}";
     assert_finds(&format!("{WEB}{strict}"), &[]);
+}
+
+#[test]
+fn a_lifetime_past_the_certificate_and_an_unknown_key_are_errors_and_none_is_a_warning() {
+    assert_finds(&WEB.replace("29d", "90d"), &[("14 Error", "90d goes on after a certificate of 30d expires")]);
+    assert_finds(&WEB.replace("29d", "29d\n        pod-reaper/maintenance: sunday"), &[("15 Error", "the keys are")]);
+    assert_finds(&WEB.replace(ANNOTATION, "other: x"), &[("12 Warning", "write pod.kubernetes.io/lifetime: 29d")]);
+    assert_finds(&WEB.replace(ANNOTATION, "pod-reaper/certificate: port:none"), &[("14 Warning", "no such TCP port")]);
+    for key in ["hold-until", "window", "certificate"] {
+        assert_finds(
+            &WEB.replace("29d", &format!("29d\n        pod-reaper/{key}: friday")),
+            &[("15 Error", "write one such as")],
+        );
+    }
+}
+
+#[test]
+fn a_key_that_does_not_reach_the_pod_is_an_error() {
+    let own = format!("annotations:\n        {ANNOTATION}");
+    for written in [
+        "annotations:\n      pod.kubernetes.io/lifetime: 29d",
+        "annotations:\n        - pod.kubernetes.io/lifetime: 29d",
+        "annotations:\n        - pod.kubernetes.io/lifetime=29d",
+        "annotations:\n        pod.kubernetes.io/lifetime:29d",
+        "annotations:\n        {pod.kubernetes.io/lifetime:29d}",
+        "annotations:\n        pod.kubernetes.io/lifetime: 29d\n      annotations: {a: b}",
+        "annotations:\n        pod.kubernetes.io/lifetime: 29d\n      <<: {annotations: {a: b}}",
+        "annotation:\n        pod.kubernetes.io/lifetime: 29d",
+    ] {
+        assert_finds(&WEB.replace(&own, written), &[("14 Error", LIFETIME)]);
+    }
+}
+
+#[test]
+fn typed_lists_and_the_metadata_that_operators_pass_on_are_read() {
+    let metadata = "{annotations: {pod.kubernetes.io/lifetime: 30M}}";
+    assert_finds(
+        &format!("{{apiVersion: v1, kind: PodList, items: [{{metadata: {metadata}}}]}}"),
+        &[("1 Error Pod/", "minutes")],
+    );
+    for spec in ["podMetadata: HERE", "inheritedMetadata: HERE", "kafka: {template: {pod: {metadata: HERE}}}"] {
+        assert_finds(
+            &format!("kind: Database\nspec: {{{}}}", spec.replace("HERE", metadata)),
+            &[("2 Error Database/", "minutes")],
+        );
+    }
+    assert_finds("kind: ConfigMap\ndata: {pod.kubernetes.io/lifetime: 'pod.kubernetes.io/lifetime: 29d'}", &[]);
+}
+
+#[test]
+fn an_autoscalers_minimum_counts_as_the_replicas() {
+    let web = WEB.replace("replicas: 3", "paused: false").replace("29d", "29d\n        pod-reaper/strategy: evict");
+    let budget = "---\nkind: PodDisruptionBudget\nspec: {minAvailable: 2, selector: {matchLabels: {app: web}}}\n";
+    let scaler =
+        "---\nkind: HorizontalPodAutoscaler\nspec: {minReplicas: 4, scaleTargetRef: {kind: Deployment, name: web}}";
+    assert_finds(&format!("{web}{budget}"), &[("14 Warning", "can never allow an eviction")]);
+    assert_finds(&format!("{web}{budget}{scaler}"), &[]);
+}
+
+#[test]
+fn a_name_stays_text_in_every_format() {
+    let report =
+        report(&WEB.replace("  name: web\nspec", "  name: \"%0A[a](b)\\n::error::x\"\nspec").replace("29d", "soon"));
+    let github = report.github();
+    assert!(
+        github.starts_with(r"::error file=file,line=14,title=invalid-value::Deployment/%250A[a](b)\n::error::x: "),
+        "{github}"
+    );
+    assert_eq!(github.lines().count(), 2);
+    let (result, item) = (&report.sarif()["runs"][0]["results"][0], &report.json()["items"][0]);
+    assert!(result["message"]["text"].as_str().unwrap().contains(r"\[a\](b)") && result["ruleId"] == "invalid-value");
+    assert_eq!(
+        serde_json::json!([item["file"], item["line"], item["severity"]]),
+        serde_json::json!(["file", 14, "error"])
+    );
 }

@@ -1,0 +1,67 @@
+{{- if .Values.audit.enabled }}
+{{- $needs := include "pod-reaper.needs" . | fromYaml }}
+{{- $metadata := merge (dict "name" (printf "%s-audit" .Release.Name)) (include "pod-reaper.metadata" . | fromYaml) }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+spec:
+  schedule: {{ .Values.audit.schedule | quote }}
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      # Findings fail the Job, and trying again would not change them.
+      backoffLimit: 0
+      # One that hangs would keep the next from starting.
+      activeDeadlineSeconds: 1800
+      template:
+        {{- /* The controller's pod, under labels that its Service, budget and NetworkPolicy do not select. */}}
+        {{- $pod := include "pod-reaper.pod" (merge (dict "once" true) (pick . "Values" "Release" "Chart")) | fromYaml }}
+        {{- $container := first $pod.spec.containers }}
+        {{- $output := list "--output=jsonl" }}
+        {{- with .Values.audit.claimName }}
+          {{- $output = list "--save=/evidence" }}
+          {{- $_ := set $container "volumeMounts" (append $container.volumeMounts (dict "name" "evidence" "mountPath" "/evidence")) }}
+          {{- $_ = set $pod.spec "volumes" (append $pod.spec.volumes (dict "name" "evidence" "persistentVolumeClaim" (dict "claimName" .))) }}
+          {{- $_ = set $pod.spec.securityContext "fsGroup" 65532 }}
+        {{- end }}
+        {{- $_ := set $container "args" (concat (list "audit" (print "--max-age=" .Values.audit.maxAge)) $output) }}
+        {{- $_ = set $container "resources" .Values.audit.resources }}
+        {{- $_ = set $pod.metadata.labels "app.kubernetes.io/name" "pod-reaper-audit" }}
+        {{- $_ = set $pod.spec "serviceAccountName" $metadata.name }}
+        {{- toYaml $pod | nindent 8 }}
+
+{{- if .Values.rbac.create }}
+  {{- $role := dict "root" . "name" (printf "%s-audit" (include "pod-reaper.globalName" . | trimAll "\"") | quote) "subjects" (list (dict "kind" "ServiceAccount" "name" $metadata.name "namespace" .Release.Namespace)) }}
+  {{- $rules := include "pod-reaper.auditRules" $needs }}
+  {{- if or $needs.everywhere $needs.namespaceLabels }}
+    {{- include "pod-reaper.role" (merge (dict "namespace" "" "rules" ($needs.everywhere | ternary $rules (include "pod-reaper.namespaceRules" .))) $role) }}
+  {{- end }}
+  {{- range $needs.namespaces }}
+    {{- include "pod-reaper.role" (merge (dict "namespace" . "rules" $rules) $role) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "pod-reaper.auditRules" }}
+- apiGroups: [""]
+  resources: [pods, replicationcontrollers]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list]
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, daemonsets, replicasets, controllerrevisions]
+  verbs: [list]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list]
+{{- end }}
