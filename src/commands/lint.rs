@@ -8,8 +8,8 @@ use clap::ArgMatches;
 use super::files;
 use super::output::{self, Conclusion};
 use crate::report::lint::Linter;
-use crate::{lifetime::Rules, settings::Settings};
 use crate::user_file::{Bounds, FileError, read_documents};
+use crate::{lifetime::Rules, settings::Settings};
 
 const BOUNDS: Bounds = Bounds { mebibytes: 32, values: 1_000_000 };
 

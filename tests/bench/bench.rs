@@ -16,8 +16,9 @@ const BINARY: &str = env!("CARGO_BIN_EXE_pod-reaper");
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let default = ["scale", "latency", "churn", "first-day", "handover", "shutdown", "simulation", "certificates", "files"]
-        .map(String::from);
+    let default =
+        ["scale", "latency", "churn", "first-day", "handover", "shutdown", "simulation", "certificates", "files"]
+            .map(String::from);
     for part in if arguments.is_empty() { &default[..] } else { &arguments } {
         match part.as_str() {
             "scale" => scale::run(&[2_000, 20_000], pods::Shape::Production),

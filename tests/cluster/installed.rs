@@ -54,8 +54,7 @@ fn a_team_learns_the_time_at_which_the_installed_controller_then_acts() {
     let parse = |text: String| serde_saphyr::from_str::<Value>(&text).unwrap();
     let (plan, explained) = (parse(ask("plan -n pod-reaper-shop -o yaml")), parse(ask("explain deploy/web -o json")));
     let text = ask(&format!("explain {}", old[0].name));
-    let _reaper = home.launch("pod-reaper").config(file.as_str().unwrap()).start();
-    std::thread::sleep(std::time::Duration::from_secs(30)); assert!(shop.survivors(&old)==0, "{text} {:?}", shop.all_pods()); //DBG
+    let _reaper = home.launch("pod-reaper").config(file.as_str().unwrap()).args("--namespaces all").start();
     shop.wait_gone(&old);
     let due: jiff::Timestamp = explained["due"].as_str().unwrap().parse().unwrap();
     let restart = home.calls().into_iter().find(|call| call.action().is_some()).unwrap();

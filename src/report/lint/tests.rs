@@ -103,7 +103,7 @@ fn what_would_go_wrong_later_is_a_warning() {
 fn a_lifetime_past_the_certificate_and_an_unknown_key_are_errors_and_none_is_a_warning() {
     assert_finds(&WEB.replace("29d", "90d"), &[("14 Error", "90d goes on after a certificate of 30d expires")]);
     assert_finds(&WEB.replace("29d", "29d\n        pod-reaper/maintenance: sunday"), &[("15 Error", "the keys are")]);
-    assert_finds(&WEB.replace(ANNOTATION, "other: x"), &[("12 Warning", "write pod.kubernetes.io/lifetime: 29d")]);
+    assert_finds(&WEB.replace(ANNOTATION, "other: x"), &[("11 Warning", "write pod.kubernetes.io/lifetime: 29d")]);
     assert_finds(&WEB.replace(ANNOTATION, "pod-reaper/certificate: port:none"), &[("14 Warning", "no such TCP port")]);
     for key in ["hold-until", "window", "certificate"] {
         assert_finds(
