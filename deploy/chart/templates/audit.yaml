@@ -1,4 +1,6 @@
-{{- if .Values.audit.enabled }}
+{{- /* Under --reuse-values, a release from before these values has none of their defaults. */}}
+{{- $audit := merge (deepCopy (default dict .Values.audit)) (dict "schedule" "7 * * * *" "maxAge" "30d") }}
+{{- if $audit.enabled }}
 {{- $needs := include "pod-reaper.needs" . | fromYaml }}
 {{- $metadata := merge (dict "name" (printf "%s-audit" .Release.Name)) (include "pod-reaper.metadata" . | fromYaml) }}
 apiVersion: v1
@@ -11,7 +13,7 @@ kind: CronJob
 metadata:
   {{- toYaml $metadata | nindent 2 }}
 spec:
-  schedule: {{ .Values.audit.schedule | quote }}
+  schedule: {{ $audit.schedule | quote }}
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
@@ -24,14 +26,14 @@ spec:
         {{- $pod := include "pod-reaper.pod" (merge (dict "once" true) (pick . "Values" "Release" "Chart")) | fromYaml }}
         {{- $container := first $pod.spec.containers }}
         {{- $output := list "--output=jsonl" }}
-        {{- with .Values.audit.claimName }}
+        {{- with $audit.claimName }}
           {{- $output = list "--save=/evidence" }}
           {{- $_ := set $container "volumeMounts" (append $container.volumeMounts (dict "name" "evidence" "mountPath" "/evidence")) }}
           {{- $_ = set $pod.spec "volumes" (append $pod.spec.volumes (dict "name" "evidence" "persistentVolumeClaim" (dict "claimName" .))) }}
           {{- $_ = set $pod.spec.securityContext "fsGroup" 65532 }}
         {{- end }}
-        {{- $_ := set $container "args" (concat (list "audit" (print "--max-age=" .Values.audit.maxAge)) $output) }}
-        {{- $_ = set $container "resources" .Values.audit.resources }}
+        {{- $_ := set $container "args" (concat (list "audit" (print "--max-age=" $audit.maxAge)) $output) }}
+        {{- $_ = set $container "resources" (default dict $audit.resources) }}
         {{- $_ = set $pod.metadata.labels "app.kubernetes.io/name" "pod-reaper-audit" }}
         {{- $_ = set $pod.spec "serviceAccountName" $metadata.name }}
         {{- toYaml $pod | nindent 8 }}
