@@ -59,3 +59,40 @@ impl Renewal {
         Self::failed_for(renewal, pod).is_some_and(|expiry| is_spent || expiry <= now)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{decision::fixtures::pod, time::at};
+
+    fn expiring(created: u64, expiry: u64) -> Pod {
+        let mut pod = pod("web", created, expiry);
+        pod.lifetime.timing.iter_mut().for_each(|timing| timing.expiry = Some(at(expiry)));
+        pod
+    }
+
+    #[test]
+    fn one_expiry_gets_four_rounds_however_many_pods_each_takes() {
+        let mut renewal = None;
+        for round in 0..4 {
+            for sibling in 0..3 {
+                let (pod, now) = (expiring(100 * round + sibling, 1_000), at(100 * (round + 1) + sibling));
+                assert_eq!(Renewal::failed_for(renewal, &pod).is_some(), round > 0);
+                assert!(!Renewal::is_futile(renewal, &pod, now), "round {round}");
+                renewal = Some(Renewal::after(renewal, at(1_000), pod.created, now));
+            }
+        }
+        let futile = [1_000, 900, 1_001].map(|expiry| Renewal::is_futile(renewal, &expiring(400, expiry), at(500)));
+        assert_eq!(futile, [true, true, false]);
+    }
+
+    #[test]
+    fn no_second_round_begins_after_the_expiry_and_none_for_a_pod_born_expired() {
+        let renewal = Some(Renewal::after(None, at(1_000), at(0), at(900)));
+        let futile = |renewal, created| Renewal::is_futile(renewal, &expiring(created, 1_000), at(1_100));
+        assert_eq!(
+            [futile(renewal, 0), futile(renewal, 900), futile(None, 900), futile(None, 1_050)],
+            [false, true, false, true]
+        );
+    }
+}
