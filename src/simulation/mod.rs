@@ -124,6 +124,8 @@ fn a_fleet_keeps_rotating_with_a_storm_every_day() {
         world.run_for(60 * SECOND);
         storm(&mut world, 30, false, true);
         calm(&mut world, day / 4);
+        // The teams loosen the budgets that block, which would otherwise be probed every 30 s for months.
+        world.cluster.apps.iter_mut().for_each(|app| app.min_available = app.min_available.min(Some(app.replicas - 1)));
         world.run_for(day * number - world.elapsed);
     }
     let actions = world.witness.actions.len();

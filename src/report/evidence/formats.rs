@@ -32,7 +32,7 @@ impl Proof<'_> {
 
     pub(super) fn sentence(&self) -> String {
         let (max_age, unproven) = (brief(Duration::from_secs(self.max_age_seconds)), self.length_of(State::Unproven));
-        let gaps = format!("{} of the period is not covered by any snapshot.", brief(unproven));
+        let gaps = format!("{} of the period is not proven by any snapshot.", brief(unproven));
         let sentences = [
             self.passed.then(|| format!("No pod was older than {max_age} at any time in the period.")),
             (!self.violations.is_empty()).then(|| {
