@@ -1,7 +1,14 @@
 #!/bin/sh
-# Prints deploy/plain/pod-reaper.yaml from the chart. A test fails when the two differ.
+# Prints a file of deploy/plain from the chart: render.sh [admission-policy]. A test fails when they differ.
 set -eu
+render() {
+  helm template pod-reaper "$(dirname "$0")/chart" --namespace pod-reaper "$@" | grep -v -e '^# Source: ' -e '^$'
+}
 echo "# Rendered from the chart by deploy/render.sh. Change it with a kustomization, not here."
-printf 'apiVersion: v1\nkind: Namespace\nmetadata:\n  name: pod-reaper\n'
-printf '  labels:\n    pod-security.kubernetes.io/enforce: restricted\n'
-helm template pod-reaper "$(dirname "$0")/chart" --namespace pod-reaper | grep -v -e '^# Source: ' -e '^$'
+if [ "${1:-}" = admission-policy ]; then
+  render --set admissionPolicy.enabled=true --show-only templates/admissionpolicy.yaml
+else
+  printf 'apiVersion: v1\nkind: Namespace\nmetadata:\n  name: pod-reaper\n'
+  printf '  labels:\n    pod-security.kubernetes.io/enforce: restricted\n'
+  render
+fi

@@ -3,8 +3,18 @@ image:
   repository: pod-reaper
   # Empty for the chart's appVersion.
   tag: ""
+  # sha256:..., in place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+global:
+  # A mirror, in place of the registry in image.repository.
+  imageRegistry: ""
+
+# Names the objects and the Lease. Empty for the release's name, to which a subchart adds its own.
+fullnameOverride: ""
+# For every object.
+commonLabels: {}
 
 # The controller's settings file, as in config/pod-reaper.yaml. The roles follow from it.
 settings: {}
@@ -17,6 +27,9 @@ mode: deployment
 replicas: 2
 cronJob:
   schedule: "*/5 * * * *"
+  # Such as Europe/Berlin. Empty for the controller manager's.
+  timeZone: ""
+  suspend: false
 
 # Snapshots for `pod-reaper evidence`, under an account that only reads.
 audit:
@@ -36,11 +49,20 @@ audit:
 
 # With false, nothing cluster-scoped is created. That needs a list in settings.namespaces.
 clusterScoped: true
+serviceAccount:
+  create: true
+  # Empty for the name of the other objects. It should be the reaper's alone.
+  name: ""
+  annotations: {}
 rbac:
   create: true
   # RBAC subjects that may read the settings, so that their plan and explain match the controller.
   readers: []
     # - {kind: Group, name: developers}
+# Keeps the ServiceAccount from changing anything but what a restart needs.
+admissionPolicy:
+  # Unset, it is on where the release is cluster-scoped and Helm sees that the cluster serves it.
+  enabled: null
 # Gives Lease calls the API server's leader-election priority, so that they do not queue behind lists.
 flowSchema:
   enabled: true
@@ -59,9 +81,19 @@ tolerations: []
 affinity: {}
 podAnnotations: {}
 podLabels: {}
+# Laid over contexts that meet the restricted standard and name no user, so that OpenShift can assign one.
+podSecurityContext: {}
+securityContext: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
-# These two need the Prometheus Operator.
+# These three need the Prometheus Operator. Take one of the two monitors.
 serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+podMonitor:
   enabled: false
   interval: 30s
   labels: {}

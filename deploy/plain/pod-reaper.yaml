@@ -26,12 +26,12 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: "pod-reaper"
-  namespace: "pod-reaper"
   labels:
+    app.kubernetes.io/instance: pod-reaper
     app.kubernetes.io/name: pod-reaper
-    app.kubernetes.io/instance: "pod-reaper"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
+  name: pod-reaper
+  namespace: pod-reaper
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -114,6 +114,9 @@ rules:
     resources: [leases]
     resourceNames: ["pod-reaper"]
     verbs: [get, list, watch, create, update]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
@@ -186,6 +189,7 @@ spec:
         checksum/config: ab31047ea5f695ce4bbe02c059cc50720ca1d9ed316db98d6226206ba47b284f
     spec:
       serviceAccountName: "pod-reaper"
+      automountServiceAccountToken: true
       enableServiceLinks: false
       restartPolicy: Always
       terminationGracePeriodSeconds: 10
@@ -202,6 +206,12 @@ spec:
           env:
             - name: POD_REAPER_CONFIG
               value: /etc/pod-reaper/pod-reaper.yaml
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
           ports:
             - name: http
               containerPort: 8080
@@ -221,9 +231,10 @@ spec:
               memory: 48Mi
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           volumeMounts:
             - name: settings
               mountPath: /etc/pod-reaper

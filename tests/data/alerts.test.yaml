@@ -182,3 +182,48 @@ tests:
             exp_annotations:
               summary: Pods in shop are due soon, and DisruptionBudget would hold them
               runbook: docs/monitoring.md#podreaperpodsatrisk
+
+  - name: where honorLabels is overridden, each alert still names the pods' namespace
+    interval: 1m
+    input_series:
+      - {series: 'pod_reaper_leader{job="r",namespace="reaper"}', values: 1x60}
+      - {series: 'pod_reaper_braked{job="r",namespace="reaper"}', values: 1x60}
+      - {series: 'pod_reaper_braked{job="r",namespace="reaper",exported_namespace="shop"}', values: 1x60}
+      - {series: 'pod_reaper_overdue_pods{job="r",namespace="reaper",exported_namespace="shop",reason="Degraded"}', values: 2x60}
+      - {series: 'pod_reaper_overdue_pods{job="r",namespace="reaper",exported_namespace="bank",reason="Degraded"}', values: 3x60}
+      - {series: 'pod_reaper_overdue_pods{job="r",namespace="reaper",exported_namespace="shop",reason="Paused"}', values: 1x60}
+      - {series: 'pod_reaper_blocked_pods{job="r",namespace="reaper",exported_namespace="shop",reason="NoRoom"}', values: 1x60}
+      - {series: 'pod_reaper_at_risk_pods{job="r",namespace="reaper",exported_namespace="shop",reason="NoRoom"}', values: 1x60}
+      - {series: 'pod_reaper_invalid_annotations{job="r",namespace="reaper",exported_namespace="shop"}', values: 1x60}
+      - {series: 'pod_reaper_certificates_unread{job="r",namespace="reaper",exported_namespace="shop"}', values: 1x60}
+      - {series: 'pod_reaper_certificate_min_remaining_seconds{job="r",namespace="reaper",exported_namespace="shop"}', values: 1x60}
+    promql_expr_test:
+      - expr: count by (namespace) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{namespace="shop"}', value: 8}
+          - {labels: '{namespace="bank"}', value: 1}
+          - {labels: '{}', value: 1}
+    alert_rule_test:
+      - alertname: PodReaperBraked
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: r, severity: critical}
+            exp_annotations:
+              summary: New pods do not start, so the brake holds the cluster
+              runbook: docs/monitoring.md#podreaperbraked
+          - exp_labels: {job: r, namespace: shop, exported_namespace: shop, severity: critical}
+            exp_annotations:
+              summary: New pods do not start, so the brake holds shop
+              runbook: docs/monitoring.md#podreaperbraked
+
+  - name: with honorLabels, a brake on the reaper's own namespace is not the cluster's
+    interval: 1m
+    input_series:
+      - {series: 'pod_reaper_leader{job="r",namespace="reaper"}', values: 1x5}
+      - {series: 'pod_reaper_braked{job="r"}', values: 0x5}
+      - {series: 'pod_reaper_braked{job="r",namespace="reaper"}', values: 1x5}
+    promql_expr_test:
+      - expr: count by (namespace) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples: [{labels: '{namespace="reaper"}', value: 1}]

@@ -1,10 +1,24 @@
 # The reasons left out by name are those of a normal rotation, or asked for by a person. Only the leader reports pods,
 # and `max` keeps the moment of a handover from counting them twice.
+#
+# Where honorLabels is overridden, `namespace` is the reaper's own and ours arrives as `exported_namespace`. It is
+# copied back, and also kept, since such a Prometheus may overwrite `namespace` on the alerts too.
 groups:
   - name: pod-reaper
     rules:
       - alert: PodReaperBraked
-        expr: max by (job, namespace) (pod_reaper_braked) > 0
+        expr: |
+          max by (job, namespace, exported_namespace) (
+            label_replace(
+              # The cluster's series has no namespace, unless it was given the reaper's.
+              label_replace(
+                pod_reaper_braked{exported_namespace=""} and on (job, namespace) pod_reaper_leader
+                  unless on (job) pod_reaper_braked{namespace=""},
+                "namespace", "", "", ""
+              ) or ignoring (namespace) pod_reaper_braked,
+              "namespace", "$1", "exported_namespace", "(.+)"
+            )
+          ) > 0
         for: 1m
         labels:
           severity: critical
@@ -13,8 +27,11 @@ groups:
           runbook: docs/monitoring.md#podreaperbraked
       - alert: PodReaperPodsOverdue
         expr: |
-          max by (job, namespace, reason) (
-            pod_reaper_overdue_pods{reason!~"RolloutInProgress|WaitingForReplacement|ReadingCertificate|Terminating|RateLimited|Cooldown|OutsideWindow|Paused|Held|Excepted"}
+          max by (job, namespace, exported_namespace, reason) (
+            label_replace(
+              pod_reaper_overdue_pods{reason!~"RolloutInProgress|WaitingForReplacement|ReadingCertificate|Terminating|RateLimited|Cooldown|OutsideWindow|Paused|Held|Excepted"},
+              "namespace", "$1", "exported_namespace", "(.+)"
+            )
           ) > 0
         for: 10m
         labels:
@@ -23,7 +40,10 @@ groups:
           summary: "Pods in {{ $labels.namespace }} are past their deadline, held by {{ $labels.reason }}: {{ $value }}"
           runbook: docs/monitoring.md#podreaperpodsoverdue
       - alert: PodReaperPausedAndOverdue
-        expr: max by (job, namespace) (pod_reaper_overdue_pods{reason="Paused"}) > 0
+        expr: |
+          max by (job, namespace, exported_namespace) (
+            label_replace(pod_reaper_overdue_pods{reason="Paused"}, "namespace", "$1", "exported_namespace", "(.+)")
+          ) > 0
         for: 10m
         labels:
           severity: critical
@@ -31,7 +51,10 @@ groups:
           summary: "A pause keeps pods in {{ $labels.namespace }} past their deadline: {{ $value }}"
           runbook: docs/monitoring.md#podreaperpausedandoverdue
       - alert: PodReaperPodsAtRisk
-        expr: max by (job, namespace, reason) (pod_reaper_at_risk_pods{reason!="GapInService"}) > 0
+        expr: |
+          max by (job, namespace, exported_namespace, reason) (
+            label_replace(pod_reaper_at_risk_pods{reason!="GapInService"}, "namespace", "$1", "exported_namespace", "(.+)")
+          ) > 0
         for: 1h
         labels:
           severity: info
@@ -48,9 +71,12 @@ groups:
           runbook: docs/monitoring.md#podreaperfallingbehind
       - alert: PodReaperPodsBlocked
         expr: |
-          max by (job, namespace, reason) (
-            pod_reaper_blocked_pods{reason!~"RolloutInProgress|WaitingForReplacement|ReadingCertificate|Terminating|RateLimited|Cooldown|OutsideWindow|Paused|Held|Excepted"}
-            unless pod_reaper_overdue_pods == pod_reaper_blocked_pods
+          max by (job, namespace, exported_namespace, reason) (
+            label_replace(
+              pod_reaper_blocked_pods{reason!~"RolloutInProgress|WaitingForReplacement|ReadingCertificate|Terminating|RateLimited|Cooldown|OutsideWindow|Paused|Held|Excepted"}
+              unless pod_reaper_overdue_pods == pod_reaper_blocked_pods,
+              "namespace", "$1", "exported_namespace", "(.+)"
+            )
           ) > 0
         for: 15m
         labels:
@@ -59,7 +85,10 @@ groups:
           summary: "Pods in {{ $labels.namespace }} will miss their deadline, held by {{ $labels.reason }}"
           runbook: docs/monitoring.md#podreaperpodsblocked
       - alert: PodReaperInvalidAnnotations
-        expr: max by (job, namespace) (pod_reaper_invalid_annotations) > 0
+        expr: |
+          max by (job, namespace, exported_namespace) (
+            label_replace(pod_reaper_invalid_annotations, "namespace", "$1", "exported_namespace", "(.+)")
+          ) > 0
         for: 15m
         labels:
           severity: warning
@@ -67,7 +96,10 @@ groups:
           summary: "Pods in {{ $labels.namespace }} have an invalid annotation: {{ $value }}"
           runbook: docs/monitoring.md#podreaperinvalidannotations
       - alert: PodReaperCertificateExpiring
-        expr: min by (job, namespace) (pod_reaper_certificate_min_remaining_seconds) < 900
+        expr: |
+          min by (job, namespace, exported_namespace) (
+            label_replace(pod_reaper_certificate_min_remaining_seconds, "namespace", "$1", "exported_namespace", "(.+)")
+          ) < 900
         for: 5m
         labels:
           severity: critical
@@ -75,7 +107,10 @@ groups:
           summary: "A pod's certificate in {{ $labels.namespace }} has expired or is about to"
           runbook: docs/monitoring.md#podreapercertificateexpiring
       - alert: PodReaperCertificatesUnread
-        expr: max by (job, namespace) (pod_reaper_certificates_unread) > 0
+        expr: |
+          max by (job, namespace, exported_namespace) (
+            label_replace(pod_reaper_certificates_unread, "namespace", "$1", "exported_namespace", "(.+)")
+          ) > 0
         for: 30m
         labels:
           severity: warning

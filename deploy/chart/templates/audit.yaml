@@ -1,8 +1,7 @@
-{{- /* Under --reuse-values, a release from before these values has none of their defaults. */}}
 {{- $audit := merge (deepCopy (default dict .Values.audit)) (dict "schedule" "7 * * * *" "maxAge" "30d") }}
 {{- if $audit.enabled }}
 {{- $needs := include "pod-reaper.needs" . | fromYaml }}
-{{- $metadata := merge (dict "name" (printf "%s-audit" .Release.Name)) (include "pod-reaper.metadata" . | fromYaml) }}
+{{- $metadata := merge (dict "name" (printf "%s-audit" (include "pod-reaper.name" .))) (include "pod-reaper.metadata" . | fromYaml) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -23,14 +22,17 @@ spec:
       activeDeadlineSeconds: 1800
       template:
         {{- /* The controller's pod, under labels that its Service, budget and NetworkPolicy do not select. */}}
-        {{- $pod := include "pod-reaper.pod" (merge (dict "once" true) (pick . "Values" "Release" "Chart")) | fromYaml }}
+        {{- $pod := include "pod-reaper.pod" (merge (dict "once" true) (pick . "Values" "Release" "Chart" "Template")) | fromYaml }}
         {{- $container := first $pod.spec.containers }}
         {{- $output := list "--output=jsonl" }}
         {{- with $audit.claimName }}
           {{- $output = list "--save=/evidence" }}
           {{- $_ := set $container "volumeMounts" (append $container.volumeMounts (dict "name" "evidence" "mountPath" "/evidence")) }}
           {{- $_ = set $pod.spec "volumes" (append $pod.spec.volumes (dict "name" "evidence" "persistentVolumeClaim" (dict "claimName" .))) }}
-          {{- $_ = set $pod.spec.securityContext "fsGroup" 65532 }}
+          {{- /* OpenShift assigns the group, and refuses any other. */}}
+          {{- if not ($.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
+            {{- $_ = merge $pod.spec.securityContext (dict "fsGroup" 65532) }}
+          {{- end }}
         {{- end }}
         {{- $_ := set $container "args" (concat (list "audit" (print "--max-age=" $audit.maxAge)) $output) }}
         {{- $_ = set $container "resources" (default dict $audit.resources) }}
@@ -39,7 +41,7 @@ spec:
         {{- toYaml $pod | nindent 8 }}
 
 {{- if .Values.rbac.create }}
-  {{- $role := dict "root" . "name" (printf "%s-audit" (include "pod-reaper.globalName" . | trimAll "\"") | quote) "subjects" (list (dict "kind" "ServiceAccount" "name" $metadata.name "namespace" .Release.Namespace)) }}
+  {{- $role := dict "root" . "name" (printf "%s-audit" (include "pod-reaper.globalName" .)) "subjects" (list (dict "kind" "ServiceAccount" "name" $metadata.name "namespace" .Release.Namespace)) }}
   {{- $rules := include "pod-reaper.auditRules" $needs }}
   {{- if or $needs.everywhere $needs.namespaceLabels }}
     {{- include "pod-reaper.role" (merge (dict "namespace" "" "rules" ($needs.everywhere | ternary $rules (include "pod-reaper.namespaceRules" .))) $role) }}

@@ -5,6 +5,13 @@ metadata:
   {{- include "pod-reaper.metadata" . | nindent 2 }}
 spec:
   schedule: {{ .Values.cronJob.schedule | quote }}
+  {{- with .Values.cronJob.timeZone }}
+  timeZone: {{ quote . }}
+  {{- end }}
+  {{- /* Left out when false, so that an upgrade does not undo a suspension by hand. */}}
+  {{- if .Values.cronJob.suspend }}
+  suspend: true
+  {{- end }}
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:

@@ -2,9 +2,7 @@
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
-  name: {{ include "pod-reaper.globalName" . }}
-  labels:
-    {{- include "pod-reaper.labels" . | nindent 4 }}
+  {{- include "pod-reaper.globalMetadata" . | nindent 2 }}
 spec:
   matchingPrecedence: 200
   priorityLevelConfiguration:
@@ -15,7 +13,7 @@ spec:
     - subjects:
         - kind: ServiceAccount
           serviceAccount:
-            name: {{ .Release.Name | quote }}
+            name: {{ include "pod-reaper.account" . | quote }}
             namespace: {{ .Release.Namespace | quote }}
       resourceRules:
         - apiGroups: [coordination.k8s.io]

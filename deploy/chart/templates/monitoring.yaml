@@ -1,18 +1,20 @@
-{{- if .Values.serviceMonitor.enabled }}
+{{- range $kind, $monitor := dict "ServiceMonitor" .Values.serviceMonitor "PodMonitor" (default dict .Values.podMonitor) }}
+{{- if $monitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
-kind: ServiceMonitor
+kind: {{ $kind }}
 metadata:
-  {{- merge (include "pod-reaper.metadata" . | fromYaml) (dict "labels" .Values.serviceMonitor.labels) | toYaml | nindent 2 }}
+  {{- merge (include "pod-reaper.metadata" $ | fromYaml) (dict "labels" (default dict $monitor.labels)) | toYaml | nindent 2 }}
 spec:
   selector:
     matchLabels:
-      {{- include "pod-reaper.selector" . | nindent 6 }}
-  endpoints:
+      {{- include "pod-reaper.selector" $ | nindent 6 }}
+  {{ eq $kind "PodMonitor" | ternary "podMetricsEndpoints" "endpoints" }}:
     - port: http
-      interval: {{ .Values.serviceMonitor.interval }}
-      # The label "namespace" is that of the pods concerned, and must not become the reaper's own.
+      interval: {{ $monitor.interval | default "30s" }}
+      # The label "namespace" is that of the pods concerned, and should not become the reaper's own.
       honorLabels: true
+{{- end }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---
@@ -28,7 +30,7 @@ spec:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- $own := dict "name" (printf "%s-dashboard" .Release.Name) }}
+  {{- $own := dict "name" (printf "%s-dashboard" (include "pod-reaper.name" .)) }}
   {{- merge $own (include "pod-reaper.metadata" . | fromYaml) (dict "labels" .Values.dashboard.labels) | toYaml | nindent 2 }}
 data:
   pod-reaper.json: |

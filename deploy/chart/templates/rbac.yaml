@@ -48,6 +48,9 @@
   resources: [leases]
   resourceNames: [{{ (include "pod-reaper.settings" . | fromYaml).leaderElectResourceName | quote }}]
   verbs: [get, list, watch, create, update]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
@@ -56,11 +59,11 @@
 {{- define "pod-reaper.readerRules" }}
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [{{ quote .Release.Name }}]
+  resourceNames: [{{ include "pod-reaper.name" . | quote }}]
   verbs: [get]
 {{- end }}
 
-{{- /* A role with its binding. Takes the root, a quoted name, a namespace or "", the rules, and any other subjects. */}}
+{{- /* A role with its binding. Takes the root, a name, a namespace or "", the rules, and any other subjects. */}}
 {{- define "pod-reaper.role" }}
 {{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
 {{- range $suffix := list "" "Binding" }}
@@ -68,7 +71,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}{{ $suffix }}
 metadata:
-  name: {{ $.name }}
+  name: {{ quote $.name }}
   {{- with $.namespace }}
   namespace: {{ quote . }}
   {{- end }}
@@ -78,13 +81,13 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ $kind }}
-  name: {{ $.name }}
+  name: {{ quote $.name }}
 subjects:
 {{- with $.subjects }}
   {{- toYaml . | nindent 2 }}
 {{- else }}
   - kind: ServiceAccount
-    name: {{ $.root.Release.Name | quote }}
+    name: {{ include "pod-reaper.account" $.root | quote }}
     namespace: {{ $.root.Release.Namespace | quote }}
 {{- end }}
 {{- else }}
@@ -93,11 +96,6 @@ rules:
 {{- end }}
 {{- end }}
 {{- end }}
-
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "pod-reaper.metadata" . | nindent 2 }}
 
 {{- if .Values.rbac.create }}
   {{- $name := include "pod-reaper.globalName" . }}
@@ -110,9 +108,9 @@ metadata:
     {{- include "pod-reaper.role" (dict "root" $ "name" $name "namespace" . "rules" $workloadRules) }}
   {{- end }}
   {{- with .Values.rbac.readers }}
-    {{- include "pod-reaper.role" (dict "root" $ "name" (printf "%s-readers" $.Release.Name | quote) "namespace" $.Release.Namespace "subjects" . "rules" (include "pod-reaper.readerRules" $)) }}
+    {{- include "pod-reaper.role" (dict "root" $ "name" (printf "%s-readers" (include "pod-reaper.name" $)) "namespace" $.Release.Namespace "subjects" . "rules" (include "pod-reaper.readerRules" $)) }}
   {{- end }}
   {{- if $needs.lease }}
-    {{- include "pod-reaper.role" (dict "root" . "name" (printf "%s-lease" .Release.Name | quote) "namespace" .Release.Namespace "rules" (include "pod-reaper.leaseRules" .)) }}
+    {{- include "pod-reaper.role" (dict "root" . "name" (printf "%s-lease" (include "pod-reaper.name" .)) "namespace" .Release.Namespace "rules" (include "pod-reaper.leaseRules" .)) }}
   {{- end }}
 {{- end }}

@@ -12,6 +12,15 @@
 {{- if and (not .Values.clusterScoped) .Values.rbac.create $needs.namespaceLabels }}
   {{- fail "a policy's namespaceSelector needs a ClusterRole; set clusterScoped=true, or use the policy's namespaces" }}
 {{- end }}
-{{- if and $once (or .Values.serviceMonitor.enabled .Values.prometheusRule.enabled) }}
-  {{- fail "mode=cronjob serves no metrics; turn off serviceMonitor and prometheusRule, or set mode=deployment" }}
+{{- if and $once (or .Values.serviceMonitor.enabled (.Values.podMonitor).enabled .Values.prometheusRule.enabled) }}
+  {{- fail "mode=cronjob serves no metrics; turn off serviceMonitor, podMonitor and prometheusRule, or set mode=deployment" }}
+{{- end }}
+{{- if and .Values.serviceMonitor.enabled (.Values.podMonitor).enabled }}
+  {{- fail "two monitors would count everything twice; turn off serviceMonitor or podMonitor" }}
+{{- end }}
+{{- if and (not .Values.clusterScoped) (.Values.admissionPolicy).enabled }}
+  {{- fail "an admission policy is cluster-scoped; set clusterScoped=true, or unset admissionPolicy.enabled" }}
+{{- end }}
+{{- if not (or (dig "create" true (default dict .Values.serviceAccount)) .Values.serviceAccount.name) }}
+  {{- fail "serviceAccount.create=false needs an account to use; name it in serviceAccount.name" }}
 {{- end }}

@@ -1,0 +1,42 @@
+{{/* Two releases in one namespace must not share a Lease, or only one would ever act. */}}
+{{- define "pod-reaper.settings" -}}
+{{ merge (deepCopy .Values.settings) (dict "leaderElectResourceName" (include "pod-reaper.name" .)) | toYaml }}
+{{- end }}
+
+{{/* What the settings call for, as YAML. */}}
+{{- define "pod-reaper.needs" -}}
+{{- $settings := .Values.settings }}
+{{- $force := not (empty $settings.forceAfter) }}
+{{- $labels := false }}
+{{- range $settings.policies }}
+  {{- $force = or $force (not (empty .forceAfter)) }}
+  {{- $labels = or $labels (not (empty .namespaceSelector)) }}
+{{- end }}
+{{- $listed := kindIs "slice" $settings.namespaces }}
+{{- $namespaces := list }}
+{{- if $listed }}
+  {{- $excluded := default list $settings.excludeNamespaces | join "|" | replace "*" ".*" | replace "?" "." | printf "^(%s)$" }}
+  {{- range uniq $settings.namespaces }}
+    {{- if not (regexMatch $excluded .) }}
+      {{- $namespaces = append $namespaces . }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- $presets := .Files.Get "files/presets.yaml" | fromYaml }}
+{{- $operators := list }}
+{{- range $settings.owners }}
+  {{- range empty .preset | ternary (list .) (get $presets (default "" .preset)) }}
+    {{- if .path }}
+      {{- $operators = append $operators (dict "group" (dir .apiVersion) "resource" .resource "path" .path) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+operators: {{ toJson $operators }}
+acts: {{ not $settings.dryRun }}
+force: {{ and $force (not $settings.dryRun) }}
+certificates: {{ and (not (empty $settings.readCertificates)) (not $settings.dryRun) }}
+lease: {{ and (dig "leaderElect" true $settings) (not $settings.dryRun) }}
+namespaceLabels: {{ $labels }}
+everywhere: {{ not $listed }}
+namespaces: {{ toJson $namespaces }}
+{{- end }}
