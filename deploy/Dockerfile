@@ -1,8 +1,10 @@
 # Build from the repository's root: docker build -f deploy/Dockerfile -t IMAGE .
-FROM rust:1.95-bookworm AS build
+# For another processor, add --platform linux/arm64 or linux/amd64. It is cross-compiled, with no emulation.
+FROM --platform=$BUILDPLATFORM rust:1.95-bookworm AS build
+ARG TARGETARCH
 WORKDIR /src
 COPY . .
-RUN deploy/build-static.sh /out
+RUN deploy/add-target.sh "$TARGETARCH" && deploy/build-static.sh /out "$TARGETARCH"
 
 # The binary is static and has the time zones built in.
 FROM scratch
