@@ -34,15 +34,15 @@ rolloutTimeout: 15m
 maxStalled: 3
 # Least time between two rounds on one workload.
 cooldown: 1m
-# Requests per second to the API server.
-apiQps: 20
+# Requests per second to the API server. Unset, the commands other than run take 200.
+# apiQps: 20
 
 # Only the holder of the Lease acts. Keep duration > deadline > 1.2 times the period.
 leaderElect: true
 leaderElectLeaseDuration: 30s
 leaderElectRenewDeadline: 20s
 leaderElectRetryPeriod: 4s
-leaderElectResourceName: pod-reaper
+# leaderElectResourceName: pod-reaper
 # leaderElectResourceNamespace: pod-reaper
 
 once: false

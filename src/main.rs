@@ -9,6 +9,7 @@ mod lifetime;
 mod objects;
 mod owners;
 mod report;
+mod round_robin;
 mod runtime;
 mod server_time;
 mod settings;

@@ -68,6 +68,10 @@ pub fn is_named(patterns: &[String], name: &str) -> bool {
     patterns.iter().any(|pattern| fast_glob::glob_match(pattern, name))
 }
 
+pub fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty())
+}
+
 /// `1 pod`, `2 pods`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

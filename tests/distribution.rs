@@ -83,6 +83,7 @@ fn the_image_replaces_a_pod_with_what_the_chart_gives_it_and_follows_a_rotated_t
             .as_array()
             .unwrap()
             .iter()
+            .filter(|variable| variable["value"].is_string())
             .map(|variable| format!("--env={}={}", text(&variable["name"]), text(&variable["value"]))),
     );
     command.args(["--env=KUBERNETES_SERVICE_HOST=127.0.0.1", "--env=POD_REAPER_HTTP_ADDR=127.0.0.1:0"]);

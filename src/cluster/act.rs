@@ -8,7 +8,7 @@ use kube::core::params::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::core::subresource::EvictParams;
 use serde_json::{Value, json};
 
-use super::{ApiError, Connection, connection::Request, outcome};
+use super::{ApiError, Connection, FIELD_MANAGER, client::Request, outcome};
 use crate::engine::{Change, Guard, Outcome};
 use crate::lifetime::annotations::CERTIFICATE_EXPIRY;
 use crate::objects::{Reference, Resource};
@@ -27,7 +27,7 @@ pub async fn probe(connection: &Connection, change: &Change) -> Outcome {
 /// The one thing that is ever written on a pod. The caller has passed the throttle.
 pub async fn record_expiry(connection: &Connection, pod: &Reference, expiry: Timestamp) -> Result<(), ApiError> {
     let patch = Patch::Merge(json!({"metadata": {"uid": pod.uid, "annotations": {CERTIFICATE_EXPIRY: expiry}}}));
-    let params = PatchParams { field_manager: Some("pod-reaper".to_owned()), ..PatchParams::default() };
+    let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
     let request = Resource::PODS.request(Some(&pod.namespace)).patch(&pod.name, &params, &patch)?;
     connection.exchange(request, Duration::from_secs(5)).await?.success().map(drop)
 }
@@ -56,10 +56,10 @@ fn request(change: &Change, dry_run: bool, timeout: Duration) -> Result<Request,
         }
         Change::Delete(pod) => pods(pod).delete(&pod.name, &only(pod))?,
     };
-    // Flux removes the fields of any manager whose name starts with kubectl, which would roll the workload again.
     // The timeout, which kube has no parameter for, makes the server give up when we do.
     let dry_run = if dry_run { "&dryRun=All" } else { "" };
-    let url = format!("{}fieldManager=pod-reaper&timeout={}ms{dry_run}", request.uri(), timeout.as_millis().max(1));
+    let url =
+        format!("{}fieldManager={FIELD_MANAGER}&timeout={}ms{dry_run}", request.uri(), timeout.as_millis().max(1));
     *request.uri_mut() = url.parse().map_err(|_| ApiError::Undecodable)?;
     Ok(request)
 }

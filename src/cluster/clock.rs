@@ -1,14 +1,12 @@
 //! The clocks of this process, shared by its connections.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
 
 use crate::{server_time::ServerTime, time::Now};
-
-/// Beyond this, the difference is worth a warning.
-pub const TOLERATED_SKEW: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Clock {
@@ -26,16 +24,32 @@ impl Clock {
     }
 
     pub fn now(&self) -> Now {
-        self.server.lock().unwrap_or_else(PoisonError::into_inner).now(Timestamp::now(), self.uptime())
+        self.server().now(Timestamp::now(), self.uptime())
     }
 
     /// How far the local clock is ahead of the server's.
     pub fn skew(&self) -> SignedDuration {
-        let (local, server) = (Timestamp::now(), *self.server.lock().unwrap_or_else(PoisonError::into_inner));
-        local.duration_since(server.now(local, self.uptime()).time)
+        self.server().skew(Timestamp::now(), self.uptime())
     }
 
-    pub(super) fn heard(&self, date: Timestamp, sent: Duration) {
-        self.server.lock().unwrap_or_else(PoisonError::into_inner).heard(date, sent, self.uptime());
+    pub(super) fn needs_a_stamp(&self) -> bool {
+        self.server().needs_a_stamp(Timestamp::now(), self.uptime())
+    }
+
+    pub(super) fn heard_date(&self, date: Timestamp, sent: Duration) {
+        self.server().heard_date(date, sent, self.uptime());
+    }
+
+    /// For the reply to a write of ours that changed something, which the server has then stamped.
+    pub(super) fn heard_stamp(&self, written: &Value, sent: Duration) {
+        let managers = written["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let own = managers.filter(|entry| entry["manager"] == super::FIELD_MANAGER && entry["operation"] == "Update");
+        if let Some(stamp) = own.filter_map(|entry| entry["time"].as_str()?.parse().ok()).max() {
+            self.server().heard_stamp(stamp, sent, self.uptime());
+        }
+    }
+
+    fn server(&self) -> MutexGuard<'_, ServerTime> {
+        self.server.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,26 +4,27 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{num::NonZeroU32, time::Duration};
 
-use backon::{ExponentialBuilder, Retryable};
-use http::{HeaderMap, Method, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
-use kube::{Client, Config, client::Body, core::Status};
-use serde::de::DeserializeOwned;
+use kube::{Config, client::Body};
+use tokio::sync::watch;
 
-use super::{AccessError, ApiError, Clock, client, throttle::Throttle};
+use super::client::{Client, Request};
+use super::throttle::{Priority, Throttle};
+use super::{AccessError, ApiError, Clock, availability::Availability, reply::Reply, retry::retry};
 
 /// A link that says nothing for this long is taken to be frozen.
 const SILENCE: Duration = Duration::from_secs(12);
+/// The API server may work on a page of a list for a minute, after which it gives up by itself.
+pub const SLOWEST_PAGE: Duration = Duration::from_secs(65);
 /// For a reply that keeps trickling.
-pub const LONGEST_READ: Duration = Duration::from_secs(90);
-
-pub type Request = http::Request<Vec<u8>>;
+pub const LONGEST_READ: Duration = Duration::from_secs(150);
 
 #[derive(Clone)]
 pub struct Connection {
     shared: Arc<Shared>,
-    background: bool,
+    priority: Priority,
 }
 
 struct Shared {
@@ -32,36 +33,54 @@ struct Shared {
     reconnecting: AtomicBool,
     throttle: Option<Throttle>,
     clock: Clock,
-}
-
-pub struct Reply {
-    pub status: StatusCode,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
+    availability: Arc<Availability>,
 }
 
 impl Connection {
     /// Sends nothing yet, so it works while the API server is away.
-    pub async fn new(config: Config, qps: Option<NonZeroU32>, clock: Clock) -> Result<Self, AccessError> {
-        let client = Mutex::new(client::build(config.clone()).await?);
-        let shared =
-            Shared { config, client, reconnecting: AtomicBool::new(false), throttle: qps.map(Throttle::new), clock };
-        Ok(Self { shared: Arc::new(shared), background: false })
+    pub async fn new(config: Config, qps: NonZeroU32) -> Result<Self, AccessError> {
+        Self::open(config, Some(qps), Clock::new(), Arc::default()).await
+    }
+
+    /// To the same server, with sockets and a throttle of its own.
+    pub async fn another(&self, config: Config, qps: Option<NonZeroU32>) -> Result<Self, AccessError> {
+        Self::open(config, qps, self.clock().clone(), self.shared.availability.clone()).await
+    }
+
+    async fn open(
+        config: Config,
+        qps: Option<NonZeroU32>,
+        clock: Clock,
+        availability: Arc<Availability>,
+    ) -> Result<Self, AccessError> {
+        let (client, throttle) = (Mutex::new(Client::new(config.clone()).await?), qps.map(Throttle::new));
+        let shared = Shared { config, client, reconnecting: AtomicBool::new(false), throttle, clock, availability };
+        Ok(Self { shared: Arc::new(shared), priority: Priority::Urgent })
     }
 
     /// The same connection, for requests that can wait.
     pub fn in_background(&self) -> Self {
-        Self { shared: self.shared.clone(), background: true }
+        Self { shared: self.shared.clone(), priority: Priority::Background }
+    }
+
+    /// The same, for background requests that come by the hundred. Its clones share one place in the throttle's queue.
+    pub fn for_a_crowd(&self) -> Self {
+        Self { shared: self.shared.clone(), priority: Priority::Crowd(Arc::default()) }
     }
 
     pub fn clock(&self) -> &Clock {
         &self.shared.clock
     }
 
+    /// Changes when the API server is back.
+    pub fn returns(&self) -> watch::Receiver<()> {
+        self.shared.availability.returns()
+    }
+
     /// Callers wait here before each request.
     pub async fn throttle(&self) {
         if let Some(throttle) = &self.shared.throttle {
-            throttle.pass(self.background).await;
+            throttle.pass(&self.priority).await;
         }
     }
 
@@ -71,7 +90,7 @@ impl Connection {
             self.throttle().await;
             self.exchange(request.clone(), timeout).await?.success()
         };
-        attempt.retry(backoff(attempts)).when(ApiError::is_passing).await
+        retry(attempts, attempt).await
     }
 
     /// Reads the whole reply, whatever its status.
@@ -85,25 +104,52 @@ impl Connection {
         while let Some(frame) = self.within(SILENCE, stream.frame()).await? {
             body.extend_from_slice(&frame?.into_data().unwrap_or_default());
         }
-        Ok(Reply { status: head.status, headers: head.headers, body })
+        if head.status == StatusCode::FORBIDDEN && self.shared.availability.is_starting(self.is_ready()).await {
+            return Err(ApiError::Starting);
+        }
+        Reply::new(head, body)
     }
 
     /// Waits only for the head of the reply.
-    pub async fn begin(&self, request: Request) -> Result<Response<Body>, ApiError> {
-        let client = self.shared.client.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let sent = self.clock().uptime();
-        // A write may take as long as its caller allows.
-        let timeout = if request.method() == Method::GET { SILENCE } else { Duration::from_secs(3_600) };
-        let response = self.within(timeout, client.send(request.map(Body::from))).await??;
-        // The token may have been rotated, or an exec plugin's certificate have expired.
-        if response.status() == StatusCode::UNAUTHORIZED {
-            self.reconnect();
+    pub async fn begin(&self, mut request: Request) -> Result<Response<Body>, ApiError> {
+        let Shared { config, client, clock, availability, .. } = &*self.shared;
+        let (client, sent) = (client.lock().unwrap_or_else(PoisonError::into_inner).clone(), clock.uptime());
+        let is_list = is_list(&request);
+        if is_list && !config.disable_compression {
+            request.headers_mut().insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
-        // An error may come from a proxy with a clock of its own.
-        if let Some(date) = date_of(response.headers()).filter(|_| response.status().is_success()) {
-            self.shared.clock.heard(date, sent);
+        let timeout = match *request.method() {
+            Method::GET if is_list => SLOWEST_PAGE,
+            Method::GET => SILENCE,
+            // A write may take as long as its caller allows.
+            _ => Duration::from_secs(3_600),
+        };
+        let response =
+            self.within(timeout, client.send(request)).await?.inspect_err(|_| availability.was_unreachable())?;
+        match response.status() {
+            // The token may have been rotated, or an exec plugin's certificate have expired.
+            StatusCode::UNAUTHORIZED => self.reconnect(),
+            // From a load balancer that has no API server behind it.
+            StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE => availability.was_unreachable(),
+            status if status.is_success() => {
+                availability.served();
+                date_of(response.headers()).into_iter().for_each(|date| clock.heard_date(date, sent));
+            }
+            _ => {}
         }
         Ok(response)
+    }
+
+    /// Anybody may read both. A proxy may keep `/readyz` to itself, so only its 5xx counts.
+    async fn is_ready(&self) -> bool {
+        let client = self.shared.client.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let status = async |path| {
+            let mut request = Request::default();
+            *request.uri_mut() = http::Uri::from_static(path);
+            Some(tokio::time::timeout(Duration::from_secs(2), client.send(request)).await.ok()?.ok()?.status())
+        };
+        status("/version").await.is_some_and(|status| status.is_success())
+            && status("/readyz").await.is_some_and(|status| !status.is_server_error())
     }
 
     /// The deadline is checked first, so that a process that wakes from a pause does not go on with the request.
@@ -125,7 +171,7 @@ impl Connection {
         let shared = self.shared.clone();
         if !shared.reconnecting.swap(true, Ordering::Relaxed) {
             tokio::spawn(async move {
-                match client::build(shared.config.clone()).await {
+                match Client::new(shared.config.clone()).await {
                     Ok(client) => *shared.client.lock().unwrap_or_else(PoisonError::into_inner) = client,
                     Err(error) => tracing::warn!(%error, "keeping the old credentials"),
                 }
@@ -135,31 +181,15 @@ impl Connection {
     }
 }
 
+/// As kube's `Api` marks its lists.
+pub fn mark_as_list(request: &mut Request) {
+    request.extensions_mut().insert("list");
+}
+
+pub fn is_list(request: &Request) -> bool {
+    request.extensions().get::<&str>() == Some(&"list")
+}
+
 fn date_of(headers: &HeaderMap) -> Option<Timestamp> {
     httpdate::parse_http_date(headers.get(header::DATE)?.to_str().ok()?).ok()?.try_into().ok()
-}
-
-/// For a failure that may pass: from 125 ms to 4 s, and up to as much again at random.
-pub fn backoff(attempts: usize) -> ExponentialBuilder {
-    let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(125));
-    delays.with_max_delay(Duration::from_secs(4)).with_jitter().with_max_times(attempts - 1)
-}
-
-impl Reply {
-    pub fn success(self) -> Result<Self, ApiError> {
-        if self.status.is_success() { Ok(self) } else { Err(self.into_error()) }
-    }
-
-    pub fn into_error(self) -> ApiError {
-        let mut status: Status = serde_json::from_slice(&self.body).unwrap_or_default();
-        status.code = self.status.as_u16();
-        if status.message.is_empty() {
-            status.message = self.status.canonical_reason().unwrap_or_default().to_owned();
-        }
-        ApiError::Status(Box::new(status))
-    }
-
-    pub fn decode<T: DeserializeOwned>(self) -> Result<T, ApiError> {
-        serde_json::from_slice(&self.success()?.body).map_err(|_| ApiError::Undecodable)
-    }
 }

@@ -1,6 +1,6 @@
 //! What can go wrong with a request. No message holds a reply's body, which may hold a pod's secrets.
 
-use std::error::Error;
+use std::{error::Error, time::Duration};
 
 use kube::core::Status;
 
@@ -10,6 +10,8 @@ use crate::{decision::Reason, text::printable};
 pub enum ApiError {
     #[error("the API server answered {}: {}", .0.code, printable(&.0.message, 500))]
     Status(Box<Status>),
+    #[error("the API server refuses everything, as it does while it starts; if that lasts, check the credentials")]
+    Starting,
     #[error("the API server did not answer in time")]
     Timeout,
     #[error("the API server cannot be reached: {0}")]
@@ -37,6 +39,13 @@ impl ApiError {
     /// Whether the same request may well succeed in a moment.
     pub fn is_passing(&self) -> bool {
         self.code().is_none_or(|code| code == 401 || code == 429 || code >= 500)
+    }
+
+    /// How long the server asks to be left alone, up to a minute.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let Self::Status(status) = self else { return None };
+        let seconds = status.details.as_ref()?.retry_after_seconds.min(60);
+        (seconds > 0).then(|| Duration::from_secs(seconds.into()))
     }
 
     pub fn reason(&self) -> Reason {

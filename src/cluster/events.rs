@@ -3,15 +3,17 @@
 //! kube-runtime's `Recorder` names an Event by the time, so each new leader and each `--once` would repeat it. Here
 //! the name comes from the content, and the API server turns repeats away.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use kube::core::params::PostParams;
 use serde_json::json;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::{ApiError, Connection};
 use crate::objects::{Reference, Resource};
+use crate::round_robin::RoundRobin;
 use crate::text::{fingerprint, printable};
 
 const QUEUE_LENGTH: usize = 512;
@@ -46,23 +48,31 @@ pub struct Event {
 #[derive(Clone, Default)]
 pub struct Events {
     /// Of deeds, and of findings. A backlog can raise thousands of those, and a deed should not wait behind them.
-    queues: Option<[mpsc::Sender<Event>; 2]>,
+    queues: Option<[Arc<Queue>; 2]>,
     unsent: watch::Sender<usize>,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// With the number of the last one.
+    waiting: Mutex<(RoundRobin<Event>, u64)>,
+    filled: Notify,
 }
 
 impl Events {
     pub fn start(connection: &Connection, identity: &str, tasks: &mut JoinSet<()>) -> Self {
         let unsent = watch::Sender::new(0);
         let mut queue = || {
-            let (sender, mut receiver) = mpsc::channel(QUEUE_LENGTH);
+            let queue = Arc::<Queue>::default();
+            let own = queue.clone();
             let (connection, identity, unsent) = (connection.in_background(), identity.to_owned(), unsent.clone());
             tasks.spawn(async move {
-                while let Some(event) = receiver.recv().await {
-                    publish(&connection, &identity, &event).await;
+                loop {
+                    publish(&connection, &identity, &own.next().await).await;
                     unsent.send_modify(|unsent| *unsent -= 1);
                 }
             });
-            sender
+            queue
         };
         Self { queues: Some([queue(), queue()]), unsent }
     }
@@ -74,16 +84,43 @@ impl Events {
             event.reason,
             InvalidLifetime | LifetimeBlocked | LifetimeDueSoon | CertificateUnreadable | LifetimeExceedsCertificate
         );
-        let queued = queues[usize::from(is_finding)].try_send(event).is_ok();
+        let queued = queues[usize::from(is_finding)].add(event);
         self.unsent.send_modify(|unsent| *unsent += usize::from(queued));
     }
 
     pub fn room_for_findings(&self) -> usize {
-        self.queues.as_ref().map_or(usize::MAX, |[_, findings]| findings.capacity())
+        self.queues.as_ref().map_or(usize::MAX, |[_, findings]| QUEUE_LENGTH - findings.waiting().0.len())
     }
 
     pub async fn flush(&self) {
         drop(self.unsent.subscribe().wait_for(|unsent| *unsent == 0).await);
+    }
+}
+
+impl Queue {
+    /// False if it is full.
+    fn add(&self, event: Event) -> bool {
+        let (waiting, number) = &mut *self.waiting();
+        let has_room = waiting.len() < QUEUE_LENGTH;
+        if has_room {
+            *number += 1;
+            waiting.insert(event.regarding.namespace.as_str().into(), *number, event);
+            self.filled.notify_one();
+        }
+        has_room
+    }
+
+    async fn next(&self) -> Event {
+        loop {
+            if let Some((_, event)) = self.waiting().0.pop() {
+                return event;
+            }
+            self.filled.notified().await;
+        }
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, (RoundRobin<Event>, u64)> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -6,9 +6,9 @@ use futures::{Stream, StreamExt};
 use kube::core::DynamicObject;
 use kube::core::params::{GetParams, PostParams};
 use kube_runtime::watcher::Event;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{ApiError, Connection, error::if_found, watch::Watch};
+use super::{ApiError, Connection, FIELD_MANAGER, error::if_found, retry::retry, watch::Watch};
 use crate::election::Record;
 use crate::objects::{Reference, Resource};
 
@@ -25,25 +25,29 @@ impl LeaseApi {
         if_found(self.connection.exchange(request, timeout).await?.decode())
     }
 
+    /// For a command, which has no deadline to keep.
+    pub async fn fetch(&self) -> Result<Option<Record>, ApiError> {
+        retry(1, || self.read(Duration::from_secs(10))).await
+    }
+
     /// Conditional on the record's resourceVersion and UID. With neither it creates the Lease, by PUT as well,
     /// because only then can RBAC limit `create` to one name.
     pub async fn write(&self, record: &Record, timeout: Duration) -> Result<Record, ApiError> {
         let mut body = json!(record);
         (body["apiVersion"], body["kind"]) = (json!(Resource::LEASES.api_version), json!("Lease"));
         (body["metadata"]["name"], body["metadata"]["namespace"]) = (json!(self.name), json!(self.namespace));
-        let params = PostParams { field_manager: Some("pod-reaper".to_owned()), dry_run: false };
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false };
         let leases = Resource::LEASES.request(Some(&self.namespace));
-        self.connection.exchange(leases.replace(&self.name, &params, body.to_string().into())?, timeout).await?.decode()
+        let (request, clock) = (leases.replace(&self.name, &params, body.to_string().into())?, self.connection.clock());
+        let sent = clock.uptime();
+        let written: Value = self.connection.exchange(request, timeout).await?.decode()?;
+        clock.heard_stamp(&written, sent);
+        serde_json::from_value(written).map_err(|_| ApiError::Undecodable)
     }
 
     /// Each new state of the Lease, None being its deletion. Errors are left out: polling covers for the watch.
     pub fn changes(&self) -> impl Stream<Item = Option<Record>> + Send + use<> {
-        let watch = Watch::new(&self.connection, Resource::LEASES, Some(self.namespace.clone()), 60);
-        let watch = Watch {
-            config: watch.config.fields(&format!("metadata.name={}", self.name)),
-            metadata_only: false,
-            ..watch
-        };
+        let watch = Watch::of_one(&self.connection, Resource::LEASES, &self.namespace, &self.name);
         watch.events::<DynamicObject>().filter_map(async |event| match event {
             Ok(Event::Apply(lease) | Event::InitApply(lease)) => serde_json::from_value(json!(lease)).ok().map(Some),
             Ok(Event::Delete(_)) => Some(None),

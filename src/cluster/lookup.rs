@@ -1,7 +1,6 @@
 //! Finds out when one pod's certificate expires, and records that on the pod.
 
 use k8s_openapi::api::core::v1::Pod;
-use tokio::sync::Semaphore;
 
 use super::{ApiError, Collection, Connection, act, handshake};
 use crate::engine::{Answer, Lookup};
@@ -9,16 +8,10 @@ use crate::lifetime::annotations::CERTIFICATE_EXPIRY;
 use crate::lifetime::certificate::{Sighting, Unreadable};
 use crate::objects::Resource;
 
-/// The throttle serves its waiters in order, so a crowd of first lookups there would delay Events and rechecks.
-static AT_THE_THROTTLE: Semaphore = Semaphore::const_new(2);
-
 pub async fn look_up(connection: &Connection, lookup: &Lookup, still_leads: impl Fn() -> bool) -> Answer {
-    let (target, is_due) = (&lookup.pod, lookup.waiting.is_some());
-    let connection = &if is_due { connection.clone() } else { connection.in_background() };
-    let turn = async || if is_due { None } else { AT_THE_THROTTLE.acquire().await.ok() };
+    let target = &lookup.pod;
     let failed = |error: ApiError, expiry| Answer::Failed { why: Unreadable::Api(error.to_string()), expiry };
 
-    let permit = turn().await;
     let pod = match Collection::new(connection, Resource::PODS, Some(&target.namespace)).get::<Pod>(&target.name).await
     {
         Ok(Some(pod)) if pod.metadata.uid.as_ref() == Some(&target.uid) => pod,
@@ -30,7 +23,7 @@ pub async fn look_up(connection: &Connection, lookup: &Lookup, still_leads: impl
     let created = pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
     let recorded = pod.metadata.annotations.as_ref().and_then(|all| all.get(CERTIFICATE_EXPIRY)).cloned();
     let sighting = lookup.source.sight(&pod);
-    drop((permit, pod));
+    drop(pod);
 
     let expiry = match sighting {
         Ok(Sighting::Expires(expiry)) => expiry,
@@ -44,7 +37,6 @@ pub async fn look_up(connection: &Connection, lookup: &Lookup, still_leads: impl
         Err(why) => return Answer::Failed { why, expiry: None },
     };
     if recorded != Some(expiry.to_string()) {
-        let _permit = turn().await;
         connection.throttle().await;
         if !still_leads() {
             return Answer::NotYet;

@@ -7,7 +7,11 @@ use crate::text::printable;
 
 pub fn of(change: &Change, error: &ApiError) -> Outcome {
     let refusal = |reason, firm| change.refusal(reason, firm, error.to_string());
-    let ApiError::Status(status) = error else { return Outcome::Unknown(refusal(Reason::ApiError, false)) };
+    let status = match error {
+        ApiError::Status(status) => status,
+        ApiError::Starting => return Outcome::Refused(refusal(Reason::ApiError, false)),
+        _ => return Outcome::Unknown(refusal(Reason::ApiError, false)),
+    };
     let says = |words: &str| status.message.contains(words);
     let cause = |reason: &str| status.details.iter().flat_map(|it| &it.causes).find(|cause| cause.reason == reason);
     let by_webhook = says("admission webhook") && says("denied the request");

@@ -4,29 +4,37 @@
 use std::{fmt, marker::PhantomData};
 
 use serde::de::{DeserializeOwned, DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 
 use super::ApiError;
 
 /// Where the list goes on.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cursor {
     pub r#continue: Option<String>,
-    resource_version: Option<String>,
+    pub resource_version: Option<String>,
+    /// How many this page had.
+    #[serde(skip)]
+    pub items: usize,
 }
 
-pub fn decode<T: DeserializeOwned>(body: &[u8], each: impl FnMut(T)) -> Result<Cursor, ApiError> {
-    let page = Page(Items(each, PhantomData));
+pub fn decode<T: DeserializeOwned>(body: &[u8], mut each: impl FnMut(T)) -> Result<Cursor, ApiError> {
+    let mut count = 0;
+    let counted = |item| {
+        count += 1;
+        each(item);
+    };
     let text = str::from_utf8(body).map_err(|_| ApiError::Undecodable)?;
-    serde_json::Deserializer::from_str(text).deserialize_map(page).map_err(|_| ApiError::Undecodable)
+    let cursor = serde_json::Deserializer::from_str(text).deserialize_map(List(Items(counted, PhantomData)));
+    Ok(Cursor { items: count, ..cursor.map_err(|_| ApiError::Undecodable)? })
 }
 
-struct Page<T, F>(Items<T, F>);
+struct List<T, F>(Items<T, F>);
 
 struct Items<T, F>(F, PhantomData<T>);
 
-impl<'de, T: DeserializeOwned, F: FnMut(T)> Visitor<'de> for Page<T, F> {
+impl<'de, T: DeserializeOwned, F: FnMut(T)> Visitor<'de> for List<T, F> {
     type Value = Cursor;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

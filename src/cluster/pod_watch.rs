@@ -1,17 +1,17 @@
 //! The watches that keep the index current.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{collections::HashMap, pin::pin, sync::Arc, time::Instant};
 
-use backon::Retryable;
 use futures::StreamExt;
 use kube::core::SelectorExt;
 use kube_runtime::watcher::Event;
-use tokio::sync::{broadcast, mpsc, watch};
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
+use super::page::{self, Cursor};
 use super::read::{Collection, is_missing_namespace};
-use super::watch::{Page, Watch};
-use super::{ApiError, Connection, connection::backoff};
+use super::{ApiError, Connection, retry::backoff, watch::Watch};
 use crate::objects::{Labels, NO_LABELS, Object, Resource};
 use crate::{engine::Source, lifetime::Rules, telemetry::Telemetry};
 
@@ -27,8 +27,22 @@ pub enum Update {
     Namespace(String, Option<Labels>),
 }
 
+/// The list waits until it has been read.
+pub struct Page {
+    body: Vec<u8>,
+    cursor: oneshot::Sender<Result<Cursor, ApiError>>,
+}
+
+impl Page {
+    pub fn read(self, each: impl FnMut(Object)) {
+        drop(self.cursor.send(page::decode(&self.body, each)));
+    }
+}
+
 #[derive(Clone)]
 struct PodWatch {
+    /// For first lists. A replica has no other work before they are read.
+    urgent: Connection,
     connection: Connection,
     rules: Arc<Rules>,
     telemetry: Telemetry,
@@ -57,8 +71,8 @@ pub fn start(
     // Short watches notice a frozen link soon, but together they should renew no more than once a second.
     let watch_seconds = sources.len().clamp(15, 290) as u32;
     let (rereads, _) = broadcast::channel(256);
-    let (connection, telemetry) = (connection.clone(), telemetry.clone());
-    let pod_watch = PodWatch { connection, rules, telemetry, updates, rereads, watch_seconds };
+    let (urgent, connection, telemetry) = (connection.clone(), connection.for_a_crowd(), telemetry.clone());
+    let pod_watch = PodWatch { urgent, connection, rules, telemetry, updates, rereads, watch_seconds };
     let (labels_known, wait_for_labels) = watch::channel(!pod_watch.rules.needs_namespace_labels());
     if pod_watch.rules.needs_namespace_labels() {
         tasks.spawn(pod_watch.clone().namespaces(labels_known));
@@ -78,13 +92,12 @@ impl PodWatch {
         let mut watch = self.watch(Resource::PODS, source.namespace.clone());
         (watch.config.label_selector, watch.config.field_selector) = self.filters(source.failed_only);
         watch.metadata_only = !source.failed_only;
-        if !source.failed_only {
-            let pod_watch = self.clone();
-            watch.on_page = Some(Box::new(move |page| {
-                let pod_watch = pod_watch.clone();
-                Box::pin(async move { pod_watch.send(Update::Page(page)).await })
-            }));
-        }
+        let is_first = Arc::new(AtomicBool::new(true));
+        let (pod_watch, own, first) = (self.clone(), source.clone(), is_first.clone());
+        watch.own_list = Some(Box::new(move || {
+            let (pod_watch, source, is_first) = (pod_watch.clone(), own.clone(), first.load(Ordering::Relaxed));
+            Box::pin(async move { pod_watch.list(&source, is_first).await })
+        }));
         let mut events = pin!(watch.events::<Object>().inspect(log_errors(Resource::PODS, source.namespace.clone())));
         let mut rereads = self.rereads.subscribe();
         let wanted = |pod: &Object| !source.failed_only || pod.was_evicted_by_kubelet();
@@ -95,55 +108,73 @@ impl PodWatch {
                     // One that fell behind reads everything.
                     let namespace = namespace.ok().or(source.namespace.clone());
                     if source.namespace.is_none() || source.namespace == namespace {
-                        self.reread(namespace.as_deref()).await;
+                        self.reread(namespace).await;
                     }
                     continue;
                 }
             };
             let update = match event {
                 Ok(Event::Init) => Update::Listing(source.clone()),
-                Ok(Event::InitApply(pod) | Event::Apply(pod)) if wanted(&pod) => Update::Pod(Box::new(pod)),
+                Ok(Event::Apply(pod)) if wanted(&pod) => Update::Pod(Box::new(pod)),
                 Ok(Event::Delete(pod)) if wanted(&pod) => Update::PodGone(Box::new(pod)),
-                Ok(Event::InitDone) => {
-                    self.check_exists(&source).await;
-                    Update::Listed(source.clone())
-                }
+                Ok(Event::InitDone) => Update::Listed(source.clone()),
                 Err(error) if !error.is_passing() && error.code() != Some(410) => Update::Refused(source.clone()),
                 _ => continue,
             };
+            if matches!(update, Update::Listed(_) | Update::Refused(_)) {
+                is_first.store(false, Ordering::Relaxed);
+            }
             self.send(update).await;
         }
     }
 
-    async fn check_exists(&self, source: &Source) {
-        if let Some(namespace) = source.namespace.as_ref().filter(|_| !source.failed_only)
-            && let Ok(true) = is_missing_namespace(&self.connection, namespace).await
+    /// Returns the resource version to watch from.
+    async fn list(&self, source: &Source, is_first: bool) -> Result<Option<String>, ApiError> {
+        let (labels, fields) = self.filters(source.failed_only);
+        let connection = if is_first { &self.urgent } else { &self.connection };
+        let pods = Collection::new(connection, Resource::PODS, source.namespace.as_deref()).filtered(labels, fields);
+        let (pods, is_empty) = (if source.failed_only { pods } else { pods.metadata_only() }, AtomicBool::new(true));
+        let read = |body: Vec<u8>| async {
+            let cursor = if source.failed_only { self.read_failed(body).await } else { self.read(body).await }?;
+            is_empty.fetch_and(cursor.items == 0, Ordering::Relaxed);
+            Ok(cursor)
+        };
+        let version = pods.pages(read).await?;
+        if let Some(namespace) = source.namespace.as_ref().filter(|_| is_first && !source.failed_only)
+            && is_empty.into_inner()
+            && let Ok(true) = is_missing_namespace(connection, namespace).await
         {
             tracing::warn!(namespace, "the namespace does not exist; check --namespaces. It is watched all the same");
         }
+        Ok(version)
+    }
+
+    async fn read(&self, body: Vec<u8>) -> Result<Cursor, ApiError> {
+        let (cursor, read) = oneshot::channel();
+        self.send(Update::Page(Page { body, cursor })).await;
+        read.await.unwrap_or(Err(ApiError::Timeout))
+    }
+
+    async fn read_failed(&self, body: Vec<u8>) -> Result<Cursor, ApiError> {
+        let mut evicted = Vec::new();
+        let cursor = page::decode(&body, |pod: Object| evicted.extend(pod.was_evicted_by_kubelet().then_some(pod)))?;
+        for pod in evicted {
+            self.send(Update::Pod(Box::new(pod))).await;
+        }
+        Ok(cursor)
     }
 
     /// The watch waits meanwhile, so its events, which are applied afterwards, have the last word.
-    async fn reread(&self, namespace: Option<&str>) {
-        let attempt = || async {
-            let (labels, fields) = self.filters(false);
-            let mut pages = Collection::new(&self.connection, Resource::PODS, namespace).filtered(labels, fields);
-            loop {
-                let mut pods = Vec::new();
-                let more = pages.next_page(|pod: Object| pods.push(pod.metadata)).await?;
-                for metadata in pods {
-                    self.send(Update::Pod(Box::new(metadata.into()))).await;
-                }
-                if !more {
-                    return Ok(());
-                }
+    async fn reread(&self, namespace: Option<String>) {
+        let source = Source { namespace, failed_only: false };
+        for delay in backoff(usize::MAX) {
+            let Err(error) = self.list(&source, false).await else { return };
+            tracing::warn!(namespace = source.namespace, %error, "cannot read the pods that a policy now covers");
+            if !error.is_passing() && error.code() != Some(410) {
+                return;
             }
-        };
-        let may_pass = |error: &ApiError| {
-            tracing::warn!(namespace, %error, "cannot read the pods that a policy now covers");
-            error.is_passing() || error.code() == Some(410)
-        };
-        drop(attempt.retry(backoff(usize::MAX)).when(may_pass).await);
+            tokio::time::sleep(delay).await;
+        }
     }
 
     /// The selectors of labels and of fields.

@@ -1,19 +1,25 @@
 //! Plain reads.
 
+use http::{HeaderValue, header::ACCEPT};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 use kube::core::params::{GetParams, ListParams, PostParams};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::connection::{LONGEST_READ, Reply};
-use super::{ApiError, Connection, error::if_found, page};
+use super::connection::{LONGEST_READ, mark_as_list};
+use super::page::{self, Cursor};
+use super::{ApiError, Connection, FIELD_MANAGER, error::if_found, reply::Reply, retry::retry};
 use crate::objects::{Object, Resource};
 use crate::text::printable;
 
 /// Pages of this size keep memory flat at no cost in CPU.
 pub const PAGE_SIZE: u32 = 250;
+/// Small objects come more to a page, up to this, so that `--api-qps` does not pace a long list.
+const PAGE_BYTES: usize = 1_500_000;
+/// The next objects may be much larger than the last.
+const LARGEST_PAGE: usize = 1_500;
 /// One failed page is no reason to read a long list again from its start.
-pub const PAGE_ATTEMPTS: usize = 5;
+const PAGE_ATTEMPTS: usize = 5;
 
 /// The objects of one resource, in a namespace or in all.
 pub struct Collection<'a> {
@@ -21,11 +27,12 @@ pub struct Collection<'a> {
     resource: Resource<'a>,
     namespace: Option<&'a str>,
     params: ListParams,
+    metadata_only: bool,
 }
 
 impl<'a> Collection<'a> {
     pub fn new(connection: &'a Connection, resource: Resource<'a>, namespace: Option<&'a str>) -> Self {
-        Self { connection, resource, namespace, params: ListParams::default().limit(PAGE_SIZE) }
+        Self { connection, resource, namespace, params: ListParams::default().limit(PAGE_SIZE), metadata_only: false }
     }
 
     pub fn filtered(mut self, labels: Option<String>, fields: Option<String>) -> Self {
@@ -33,30 +40,52 @@ impl<'a> Collection<'a> {
         self
     }
 
+    /// For its lists.
+    pub fn metadata_only(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+
     /// The reply, whatever its status.
-    pub async fn fetch(&self, name: &str) -> Result<Reply, ApiError> {
+    pub async fn ask_for(&self, name: &str) -> Result<Reply, ApiError> {
         let request = self.resource.request(self.namespace).get(name, &GetParams::default())?;
         self.connection.throttle().await;
         self.connection.exchange(request, LONGEST_READ).await
     }
 
+    pub async fn fetch<T: DeserializeOwned>(&self, name: &str) -> Result<T, ApiError> {
+        retry(1, || async { self.ask_for(name).await?.decode() }).await
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, ApiError> {
-        if_found(self.fetch(name).await.and_then(Reply::decode))
+        if_found(self.fetch(name).await)
     }
 
-    /// Returns whether another page follows.
-    pub async fn next_page<T: DeserializeOwned>(&mut self, each: impl FnMut(T)) -> Result<bool, ApiError> {
-        let attempts = if self.params.continue_token.is_some() { PAGE_ATTEMPTS } else { 1 };
-        let request = self.resource.request(self.namespace).list(&self.params)?;
-        let reply = self.connection.fetch(request, attempts, LONGEST_READ).await?;
-        let next = page::decode(&reply.body, each)?.r#continue.filter(|next| !next.is_empty());
-        let last = std::mem::replace(&mut self.params.continue_token, next.clone());
-        if next.is_some() && next == last { Err(ApiError::Undecodable) } else { Ok(next.is_some()) }
+    pub async fn for_each<T: DeserializeOwned>(self, mut each: impl FnMut(T)) -> Result<(), ApiError> {
+        self.pages(|body| std::future::ready(page::decode(&body, &mut each))).await.map(drop)
     }
 
-    pub async fn for_each<T: DeserializeOwned>(mut self, mut each: impl FnMut(T)) -> Result<(), ApiError> {
-        while self.next_page(&mut each).await? {}
-        Ok(())
+    /// Has each page read, and returns the list's resource version.
+    pub async fn pages<F>(mut self, mut read: impl FnMut(Vec<u8>) -> F) -> Result<Option<String>, ApiError>
+    where
+        F: Future<Output = Result<Cursor, ApiError>>,
+    {
+        loop {
+            let attempts = if self.params.continue_token.is_some() { PAGE_ATTEMPTS } else { 1 };
+            let mut request = self.resource.request(self.namespace).list(&self.params)?;
+            mark_as_list(&mut request);
+            if self.metadata_only {
+                let accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+                request.headers_mut().insert(ACCEPT, HeaderValue::from_static(accept));
+            }
+            let body = self.connection.fetch(request, attempts, LONGEST_READ).await?.body;
+            let (bytes, cursor) = (body.len().max(1), read(body).await?);
+            match cursor.r#continue.filter(|next| !next.is_empty()) {
+                None => return Ok(cursor.resource_version),
+                next if next == self.params.continue_token => return Err(ApiError::Undecodable),
+                next => self.params.continue_token = next,
+            }
+            self.params.limit = Some(PAGE_SIZE.max((PAGE_BYTES * cursor.items / bytes).min(LARGEST_PAGE) as u32));
+        }
     }
 
     pub async fn list<T: DeserializeOwned>(self) -> Result<Vec<T>, ApiError> {
@@ -73,12 +102,27 @@ impl<'a> Collection<'a> {
             "namespace": self.namespace.unwrap_or_default(), "name": name,
         }}});
         let reviews = Resource::new("authorization.k8s.io/v1", "selfsubjectaccessreviews").request(None);
-        let request = reviews.create(&PostParams::default(), review.to_string().into())?;
-        Ok(self.connection.fetch(request, 1, LONGEST_READ).await?.decode::<Value>()?["status"]["allowed"] == true)
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false };
+        let request = reviews.create(&params, review.to_string().into())?;
+        let attempt = || async {
+            self.connection.throttle().await;
+            let sent = self.connection.clock().uptime();
+            let answer: Value = self.connection.exchange(request.clone(), LONGEST_READ).await?.decode()?;
+            self.connection.clock().heard_stamp(&answer, sent);
+            Ok(answer["status"]["allowed"] == true)
+        };
+        retry(1, attempt).await
     }
 }
 
-/// The API server's version. It also sets the clock.
+/// Where the clocks disagree, has the API server stamp an access review, which needs no permission.
+pub async fn settle_time(connection: &Connection) {
+    if connection.clock().needs_a_stamp() {
+        drop(Collection::new(connection, Resource::PODS, None).allows("list", "").await);
+    }
+}
+
+/// The API server's version.
 pub async fn version(connection: &Connection) -> Result<String, ApiError> {
     let reply: Value = get_path(connection, "/version").await?;
     reply["gitVersion"].as_str().map(|version| printable(version, 80)).ok_or(ApiError::Undecodable)

@@ -1,7 +1,8 @@
 //! Reads every workload in scope with one list per kind, for `plan` and `audit`.
 
-use std::collections::BTreeMap;
+use std::{cell::RefCell, collections::BTreeMap};
 
+use futures::{StreamExt, stream};
 use serde_json::Value;
 
 use super::{ApiError, Connection, error::if_found, read::Collection, read_workload::read_revisions};
@@ -9,6 +10,9 @@ use crate::decision::{Workload, WorkloadBuilder};
 use crate::engine::{Config, Input};
 use crate::objects::{Budget, Object, Resource};
 use crate::owners::{Kind, OwnerObject};
+
+/// So that a long way to the cluster is not gone once for each request.
+const PARTS_AT_ONCE: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ScopeError {
@@ -22,11 +26,19 @@ pub enum ScopeError {
 pub async fn read_all(
     connection: &Connection,
     config: &Config,
-    mut watch: impl FnMut(Input),
+    watch: impl FnMut(Input),
 ) -> (Vec<Workload>, Vec<ScopeError>) {
     let (mut workloads, mut errors) = (Vec::new(), Vec::new());
-    for part in config.rules.scope.parts() {
-        match (read_part(connection, config, part.as_deref(), &mut watch).await, part) {
+    let (watch, parts) = (RefCell::new(watch), config.rules.scope.parts());
+    let watch = |input: Input| watch.borrow_mut()(input);
+    let anywhere = Collection::new(connection, Resource::NAMESPACES, None);
+    let reads_namespaces =
+        config.rules.needs_namespace_labels() || (parts.len() > 1 && anywhere.allows("get", "").await.unwrap_or(false));
+    let read = async |part: Option<String>| {
+        (read_part(connection, config, part.as_deref(), reads_namespaces, &watch).await, part)
+    };
+    for result in stream::iter(parts).map(|part| read(part)).buffered(PARTS_AT_ONCE).collect::<Vec<_>>().await {
+        match result {
             (Ok(Some(found)), _) => workloads.extend(found),
             (Ok(None), namespace) => errors.push(ScopeError::Missing(namespace.unwrap_or_default())),
             (Err(error), namespace) => errors.push(ScopeError::Unreadable { namespace, error }),
@@ -39,12 +51,13 @@ async fn read_part(
     connection: &Connection,
     config: &Config,
     part: Option<&str>,
-    watch: &mut impl FnMut(Input),
+    reads_namespaces: bool,
+    watch: &impl Fn(Input),
 ) -> Result<Option<Vec<Workload>>, ApiError> {
     let all = |resource| Collection::new(connection, resource, part);
     let mut builders: BTreeMap<String, WorkloadBuilder> = BTreeMap::new();
     let (verb, name) = part.map_or(("list", ""), |name| ("get", name));
-    if config.rules.needs_namespace_labels() || all(Resource::NAMESPACES).allows(verb, name).await? {
+    if reads_namespaces || all(Resource::NAMESPACES).allows(verb, name).await? {
         let namespaces = Collection::new(connection, Resource::NAMESPACES, None);
         let found: Vec<Object> = match part {
             Some(name) => namespaces.get(name).await?.into_iter().collect(),

@@ -1,12 +1,13 @@
 //! Reads one workload afresh: its owners, its budgets, and last its pods.
 
+use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{ApiError, Connection, act, read::Collection};
 use crate::decision::{Workload, WorkloadBuilder};
-use crate::engine::{Config, Facts, Mode, Read, Reading};
+use crate::engine::{Config, Facts, Mode, Read, Reading, Whereabouts};
 use crate::objects::{Object, Resource, metadata_only};
 use crate::owners::{BARE_POD, Kind, OwnerKey, OwnerObject};
 
@@ -34,15 +35,15 @@ impl WorkloadReader {
         if refusal.is_some() && !read.wants_facts {
             return Reading { refusal, facts: Facts::NotAsked };
         }
-        let facts = match self.read_workload(connection, &read.key).await {
+        let facts = match self.read_workload(connection, read).await {
             Ok(workload) => workload.map_or(Facts::Gone, |workload| Facts::Found(Box::new(workload))),
             Err(error) => Facts::Unreadable(error.reason(), error.to_string()),
         };
         Reading { refusal, facts }
     }
 
-    async fn read_workload(&self, connection: &Connection, key: &OwnerKey) -> Result<Option<Workload>, ApiError> {
-        let place = Some(&*key.namespace);
+    async fn read_workload(&self, connection: &Connection, read: &Read) -> Result<Option<Workload>, ApiError> {
+        let (key, place) = (&*read.key, Some(&*read.key.namespace));
         let budgets = async {
             // Where no replacement is awaited, budgets matter only if no eviction is sent to find out.
             let needed = key.kind.replaces_pods || self.config.mode != Mode::Act || self.config.rules.notice.is_some();
@@ -54,7 +55,6 @@ impl WorkloadReader {
         (builder.namespace, builder.operators) = (namespace, self.config.operators.clone());
         budgets.into_iter().for_each(|budget| builder.add_budget(budget));
         let keys: Vec<_> = owners.iter().map(|(kind, owner)| OwnerKey::of_object(*kind, &owner.head)).collect();
-        // Without an owner's selector, only the whole namespace shows the siblings.
         let selector = owners.first().and_then(|(kind, owner)| (kind.selector)(owner));
         owners.into_iter().for_each(|(kind, owner)| builder.add_owner(kind, owner));
         keys.first().into_iter().for_each(|top| builder.open(top));
@@ -66,15 +66,22 @@ impl WorkloadReader {
             }
         };
         let pods = Collection::new(connection, Resource::PODS, place);
-        if key.kind == BARE_POD {
-            pods.get(&key.name).await?.into_iter().for_each(add);
-        } else {
-            pods.filtered(selector.map(|it| it.to_string()), None).for_each(add).await?;
+        let whereabouts = match selector {
+            Some(selector) => Whereabouts::Labelled(selector.to_string()),
+            None if key.kind == BARE_POD => Whereabouts::Named(vec![key.name.clone()]),
+            None => read.pods.clone(),
+        };
+        match whereabouts {
+            Whereabouts::Labelled(selector) => pods.filtered(Some(selector), None).for_each(add).await?,
+            Whereabouts::Named(names) => {
+                try_join_all(names.iter().map(|name| pods.get(name))).await?.into_iter().flatten().for_each(add)
+            }
+            Whereabouts::Anywhere => pods.for_each(add).await?,
         }
         let Some(mut workload) = builder.finish().next() else { return Ok(None) };
         if let Some(operated) = &mut workload.operated {
             let resources = Collection::new(connection, operated.trigger.resource(), place);
-            let resource: Value = resources.fetch(&operated.resource.name).await?.decode()?;
+            let resource: Value = resources.fetch(&operated.resource.name).await?;
             workload.terminating |= !resource["metadata"]["deletionTimestamp"].is_null();
             operated.read(&resource);
         }

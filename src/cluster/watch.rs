@@ -1,23 +1,20 @@
 //! kube-runtime's watcher, guarded against lists that hang, silent links and endless retries.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use backon::Retryable;
+use backon::ExponentialBackoff;
 use futures::{Stream, StreamExt, future::BoxFuture};
 use http::{HeaderValue, Request, Response, header};
 use kube::core::{ApiResource, DynamicResourceScope};
 use kube::{Api, Client, client::Body};
-use kube_runtime::watcher::{self, Event, ExponentialBackoff};
-use kube_runtime::{WatchStreamExt, utils::ResetTimerBackoff};
+use kube_runtime::watcher::{self, Event};
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::sync::oneshot;
+use tokio::{sync::watch, time::sleep};
 
-use super::connection::{LONGEST_READ, backoff};
-use super::page::{self, Cursor};
-use super::read::{PAGE_ATTEMPTS, PAGE_SIZE};
-use super::{ApiError, Connection};
-use crate::objects::{Object, Resource};
+use super::{ApiError, Connection, connection::LONGEST_READ, connection::is_list, read::PAGE_SIZE, retry::backoff};
+use crate::objects::Resource;
 
 pub struct Watch {
     pub connection: Connection,
@@ -28,37 +25,24 @@ pub struct Watch {
     pub metadata_only: bool,
     /// Called whenever the server has accepted a watch.
     pub on_alive: Box<dyn Fn() + Send + Sync>,
-    /// Takes the pages of each list, whose items then do not appear as events. The watcher would copy each page
-    /// twice and decode it whole: at 2,000 pods, 16.9 MiB at the peak instead of 14.8, and a sixth more CPU.
-    pub on_page: Option<PageHandler>,
+    /// Lists in the watcher's place, and returns the resource version. The watcher would copy each page twice and
+    /// decode it whole, for 2 MiB and a sixth more CPU, and its pages have one fixed size.
+    pub own_list: Option<OwnList>,
 }
 
-type PageHandler = Box<dyn Fn(Page) -> BoxFuture<'static, ()> + Send + Sync>;
-
-/// The list waits until it has been read.
-pub struct Page {
-    body: Vec<u8>,
-    cursor: oneshot::Sender<Result<Cursor, ApiError>>,
-}
-
-impl Page {
-    pub fn read(self, each: impl FnMut(Object)) {
-        drop(self.cursor.send(page::decode(&self.body, each)));
-    }
-}
+type OwnList = Box<dyn Fn() -> BoxFuture<'static, Result<Option<String>, ApiError>> + Send + Sync>;
 
 impl Watch {
     pub fn new(connection: &Connection, resource: Resource<'static>, namespace: Option<String>, seconds: u32) -> Self {
         let (config, on_alive) = (watcher::Config::default().timeout(seconds).page_size(PAGE_SIZE), Box::new(|| ()));
-        Self {
-            connection: connection.clone(),
-            resource,
-            namespace,
-            config,
-            metadata_only: true,
-            on_alive,
-            on_page: None,
-        }
+        let connection = connection.clone();
+        Self { connection, resource, namespace, config, metadata_only: true, on_alive, own_list: None }
+    }
+
+    /// One whole object.
+    pub fn of_one(connection: &Connection, resource: Resource<'static>, namespace: &str, name: &str) -> Self {
+        let watch = Self::new(connection, resource, Some(namespace.to_owned()), 60);
+        Self { config: watch.config.fields(&format!("metadata.name={name}")), metadata_only: false, ..watch }
     }
 
     /// Never ends, and waits after each error by itself.
@@ -67,16 +51,17 @@ impl Watch {
         K: kube::Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
         K: Clone + DeserializeOwned + std::fmt::Debug + Send + 'static,
     {
-        let watch = Arc::new(self);
+        let (waits, watch) = (Backoff::new(self.connection.returns()), Arc::new(self));
         let start = move || watcher::watcher(watch.clone().api::<K>(), watch.config.clone()).boxed();
-        let events = futures::stream::unfold((start(), start), |(mut events, start)| async move {
+        futures::stream::unfold((start(), start, waits), |(mut events, start, mut waits)| async move {
+            waits.wait().await;
             let item = events.next().await?.map_err(classify);
-            if matches!(item, Err((_, true))) {
-                events = start();
+            if let Err((error, must_relist)) = &item {
+                waits.failed(error);
+                events = if *must_relist { start() } else { events };
             }
-            Some((item.map_err(|(error, _)| error), (events, start)))
-        });
-        events.backoff(ResetTimerBackoff::new(ExponentialBackoff::from(backoff(usize::MAX)), Duration::from_secs(30)))
+            Some((item.map_err(|(error, _)| error), (events, start, waits)))
+        })
     }
 
     fn api<K: kube::Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(self: Arc<Self>) -> Api<K> {
@@ -89,41 +74,61 @@ impl Watch {
     }
 
     async fn serve(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, ApiError> {
-        let (mut head, _) = request.into_parts();
-        let has =
-            |parameter| head.uri.query().is_some_and(|query| query.split('&').any(|pair| pair.starts_with(parameter)));
-        let (is_watch, is_later_page) = (has("watch="), has("continue="));
+        let mut request = request.map(|_| Vec::new());
+        let is_list = is_list(&request);
         if self.metadata_only {
-            let accept = match is_watch {
-                true => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
-                false => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+            let accept = match is_list {
+                true => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+                false => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
             };
-            head.headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
+            request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(accept));
         }
-        let attempt = || async {
-            self.connection.throttle().await;
-            let request = Request::from_parts(head.clone(), Vec::new());
-            if !is_watch {
-                return self.list(request).await;
-            }
-            let response = self.connection.begin(request).await?;
-            if !response.status().is_success() {
-                // The watcher would wait without limit for the body of a refusal.
-                return Err(self.connection.finish(response).await?.into_error());
-            }
-            (self.on_alive)();
-            Ok(response)
-        };
-        attempt.retry(backoff(if is_later_page { PAGE_ATTEMPTS } else { 1 })).when(ApiError::is_passing).await
+        if is_list {
+            let body = match &self.own_list {
+                Some(list) => json!({"metadata": {"resourceVersion": list().await?}, "items": []}).to_string().into(),
+                None => self.connection.fetch(request, 1, LONGEST_READ).await?.body,
+            };
+            return Ok(Response::new(body.into()));
+        }
+        self.connection.throttle().await;
+        let response = self.connection.begin(request).await?;
+        if !response.status().is_success() {
+            // The watcher would wait without limit for the body of a refusal.
+            return Err(self.connection.finish(response).await?.into_error());
+        }
+        (self.on_alive)();
+        Ok(response)
+    }
+}
+
+/// The wait after an error. It grows while errors follow each other, and ends when the API server is back.
+struct Backoff {
+    delays: ExponentialBackoff,
+    failed_at: Instant,
+    /// Set after an error, to what the server asked for.
+    owed: Option<Duration>,
+    returns: watch::Receiver<()>,
+}
+
+impl Backoff {
+    fn new(returns: watch::Receiver<()>) -> Self {
+        Self { delays: backoff(usize::MAX), failed_at: Instant::now(), owed: None, returns }
     }
 
-    async fn list(&self, request: Request<Vec<u8>>) -> Result<Response<Body>, ApiError> {
-        let body = self.connection.exchange(request, LONGEST_READ).await?.success()?.body;
-        let Some(on_page) = &self.on_page else { return Ok(Response::new(body.into())) };
-        let (cursor, read) = oneshot::channel();
-        on_page(Page { body, cursor }).await;
-        let emptied = json!({"metadata": read.await.unwrap_or(Err(ApiError::Timeout))?, "items": []});
-        Ok(Response::new(emptied.to_string().into_bytes().into()))
+    fn failed(&mut self, error: &ApiError) {
+        if std::mem::replace(&mut self.failed_at, Instant::now()).elapsed() > Duration::from_secs(30) {
+            self.delays = backoff(usize::MAX);
+        }
+        self.owed = Some(error.retry_after().unwrap_or_default());
+    }
+
+    async fn wait(&mut self) {
+        let Some(asked) = self.owed.take() else { return };
+        sleep(asked).await;
+        tokio::select! {
+            () = sleep(self.delays.next().unwrap_or_default().saturating_sub(asked)) => {}
+            _ = self.returns.changed() => self.delays = backoff(usize::MAX),
+        }
     }
 }
 

@@ -10,8 +10,8 @@ use clap::ArgMatches;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::cluster_state::{ClusterState, narrow};
 use super::output::{self, Conclusion};
-use super::survey::{Survey, narrow};
 use super::{cluster::Cluster, files};
 use crate::report::audit::{Audit, Criteria};
 use crate::{cluster::cluster_id, settings::Settings};
@@ -24,8 +24,8 @@ pub async fn audit(
 ) -> Result<Conclusion> {
     narrow(&mut settings, arguments)?;
     let id = cluster_id(&cluster.connection).await.ok().flatten();
-    let (survey, engine) = Survey::take(&settings, cluster, |_| ()).await;
-    let (snapshot, scope) = (survey.judge(engine, cluster), &settings.rules.scope);
+    let (state, engine) = ClusterState::read(&settings, cluster, |_| ()).await;
+    let (snapshot, scope) = (state.judge(engine, cluster), &settings.rules.scope);
     let circumstances = json!({
         "cluster": {"server": cluster.address(), "version": version, "id": id},
         "scope": {
@@ -41,7 +41,7 @@ pub async fn audit(
     let audit = Audit::new(
         &snapshot,
         Criteria { now: snapshot.now, grace, max_age: duration("max-age"), strict },
-        &survey.errors,
+        &state.errors,
     );
     let (saved, format) = (audit.json(circumstances), output::format(arguments));
     if let Some(folder) = arguments.get_one::<PathBuf>("save") {
@@ -57,7 +57,7 @@ pub async fn audit(
     if audit.has_judged_none() && !matches!(format, "table" | "wide" | "jsonl") {
         output::remark("No pod was judged; check the namespaces and the selector.");
     }
-    survey.conclude(Conclusion::findings_if(!audit.passed()))
+    state.conclude(Conclusion::findings_if(!audit.passed()))
 }
 
 /// It is hidden until it is whole, and overwrites nothing.

@@ -1,10 +1,12 @@
 //! The cluster that a command was pointed at.
 
+use std::num::NonZeroU32;
+
 use anyhow::{Context, Result};
 use kube::Config;
 
-use crate::cluster::{Clock, Connection, find_config, is_missing_namespace, lease::LeaseApi, version};
-use crate::{lifetime::Doubt, settings::Settings};
+use crate::cluster::{Connection, find_config, is_missing_namespace, lease::LeaseApi, settle_time, version};
+use crate::{lifetime::Doubt, settings::Access, settings::Settings};
 
 pub struct Cluster {
     pub config: Config,
@@ -12,9 +14,9 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn find(settings: &Settings) -> Result<Self> {
-        let config = find_config(&settings.access).await?;
-        let connection = Connection::new(config.clone(), Some(settings.api_qps), Clock::new()).await?;
+    pub async fn find(access: &Access, qps: NonZeroU32) -> Result<Self> {
+        let config = find_config(access)?;
+        let connection = Connection::new(config.clone(), qps).await?;
         Ok(Self { config, connection })
     }
 
@@ -25,10 +27,12 @@ impl Cluster {
         format!("{}://{host}{}", url.scheme_str().unwrap_or("https"), url.path().trim_end_matches('/'))
     }
 
-    /// A command that ends needs the cluster to be there now.
+    /// A command that ends needs the cluster to be there now. This also sets the clock.
     pub async fn version(&self) -> Result<String> {
         let advice = || format!("no cluster at {} (check --kubeconfig and --context)", self.address());
-        version(&self.connection).await.with_context(advice)
+        let version = version(&self.connection).await.with_context(advice)?;
+        settle_time(&self.connection).await;
+        Ok(version)
     }
 
     /// What in the settings is valid, and probably not meant.

@@ -7,7 +7,7 @@ use clap::ArgMatches;
 use k8s_openapi::api::core::v1::Event;
 
 use super::output::{self, Conclusion};
-use super::{cluster::Cluster, survey::Survey};
+use super::{cluster::Cluster, cluster_state::ClusterState};
 use crate::cluster::{ApiError, Collection};
 use crate::lifetime::Scope;
 use crate::objects::Resource;
@@ -30,16 +30,16 @@ pub async fn explain(mut settings: Settings, cluster: &Cluster, arguments: &ArgM
         Input::Namespace(_, labels) => originals.namespace_labels = labels.clone().unwrap_or_default(),
         _ => {}
     };
-    let (survey, engine) = Survey::take(&settings, cluster, keep).await;
-    survey.conclude(Conclusion::Fine)?;
-    let snapshot = survey.judge(engine, cluster);
+    let (state, engine) = ClusterState::read(&settings, cluster, keep).await;
+    state.conclude(Conclusion::Fine)?;
+    let snapshot = state.judge(engine, cluster);
     let unknown = || format!("no pod of {target} is in namespace {namespace}; check the name, or give -n NAMESPACE");
     let mut explanation = Explanation::new(&snapshot, target, &settings.rules, &originals).with_context(unknown)?;
     match events(cluster, namespace, [explanation.pod(), &explanation.workload.reference.name]).await {
         Ok(events) => explanation.recall(events),
         Err(error) => output::remark(&format!("Events are left out: {error}.")),
     }
-    if let Err(why) = &survey.record {
+    if let Err(why) = &state.record {
         output::remark(&format!("Pauses, brakes and spent limits do not show, since {why}."));
     }
     output::report(arguments, || &explanation, |layout| explanation.text(layout))?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use clap::{ArgMatches, parser::ValueSource};
+use clap::ArgMatches;
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::{cluster::Cluster, output};
@@ -23,8 +23,6 @@ pub async fn settings(
     variables: BTreeMap<String, String>,
 ) -> Result<Settings> {
     let Some((namespace, name)) = own.installation.clone() else { return Ok(own) };
-    let is_named = flags.value_source("installation") == Some(ValueSource::CommandLine)
-        || variables.contains_key("POD_REAPER_INSTALLATION");
     let path = format!("ConfigMap {namespace}/{name}");
     let maps = Collection::new(&cluster.connection, Resource::new("v1", "configmaps"), Some(&namespace));
     let read = async {
@@ -47,11 +45,11 @@ pub async fn settings(
         }
         Err(why) => {
             output::remark(&format!("Using the defaults, since no installed settings could be read: {why}."));
-            if !is_named {
+            if !own.is_installation_named {
                 return Ok(own);
             }
             let mut own = own;
-            if flags.value_source("leader-elect-resource-name").is_none() && own.election.lease_name == "pod-reaper" {
+            if !own.election.is_lease_named {
                 own.election.lease_name = name;
             }
             own

@@ -3,6 +3,7 @@
 mod audit;
 mod cli;
 mod cluster;
+mod cluster_state;
 mod completion;
 mod doctor;
 mod evidence;
@@ -14,7 +15,6 @@ mod output;
 mod pause;
 mod reports;
 mod run;
-mod survey;
 
 use std::collections::BTreeMap;
 
@@ -54,7 +54,7 @@ pub fn execute() -> Result<Conclusion> {
 }
 
 async fn about_an_installation(name: &str, own: Settings, arguments: &ArgMatches) -> Result<Conclusion> {
-    let cluster = &Cluster::find(&own).await?;
+    let cluster = &Cluster::find(&own.access, own.command_qps).await?;
     let version = &cluster.version().await?;
     let settings = installation::settings(own, cluster, name, arguments, variables()).await?;
     match name {

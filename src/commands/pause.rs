@@ -79,7 +79,7 @@ async fn edit(
     let lease = cluster.lease(settings);
     let advice = || format!("cannot change the Lease {lease} (that needs get and update on it)");
     for _ in 0..ATTEMPTS {
-        let Some(mut record) = lease.read(TIMEOUT).await.with_context(advice)? else {
+        let Some(mut record) = lease.fetch().await.with_context(advice)? else {
             bail!(
                 "there is no Lease {lease}; name the release with --installation NAMESPACE/NAME, or stop a controller that runs without an election"
             );

@@ -4,8 +4,8 @@ use anyhow::Result;
 use clap::ArgMatches;
 
 use super::cluster::Cluster;
+use super::cluster_state::{ClusterState, narrow};
 use super::output::{self, Conclusion};
-use super::survey::{Survey, narrow};
 use crate::report::{plan::Plan, status::Status};
 use crate::{election::Record, engine::Ledger, settings::Settings};
 
@@ -14,22 +14,22 @@ pub async fn plan(mut settings: Settings, cluster: &Cluster, arguments: &ArgMatc
         output::remark(&format!("warning: {}; {}", doubt.detail, doubt.fix));
     }
     narrow(&mut settings, arguments)?;
-    let (survey, engine) = Survey::take(&settings, cluster, |_| ()).await;
-    let snapshot = survey.judge(engine, cluster);
-    let has_nothing = snapshot.prospects.is_empty() && !survey.errors.is_empty();
+    let (state, engine) = ClusterState::read(&settings, cluster, |_| ()).await;
+    let snapshot = state.judge(engine, cluster);
+    let has_nothing = snapshot.prospects.is_empty() && !state.errors.is_empty();
     let plan = Plan::new(snapshot, arguments.get_one("within").copied());
     output::report(arguments, || plan.json(), |layout| if has_nothing { String::new() } else { plan.text(layout) })?;
-    survey.conclude(Conclusion::Fine)
+    state.conclude(Conclusion::Fine)
 }
 
 pub async fn status(mut settings: Settings, cluster: &Cluster, arguments: &ArgMatches) -> Result<Conclusion> {
     narrow(&mut settings, arguments)?;
-    let (survey, engine) = Survey::take(&settings, cluster, |_| ()).await;
+    let (state, engine) = ClusterState::read(&settings, cluster, |_| ()).await;
     let (snapshot, books) =
-        (survey.judge(engine, cluster), survey.record.as_ref().map(Record::books).unwrap_or_default());
+        (state.judge(engine, cluster), state.record.as_ref().map(Record::books).unwrap_or_default());
     let (ledger, _) = Ledger::inherit(&books, settings.limits, settings.election.timings.renew_deadline, snapshot.now);
-    let record = survey.record.as_ref().map_err(String::clone);
+    let record = state.record.as_ref().map_err(String::clone);
     let status = Status::new(&snapshot, cluster.lease(&settings).to_string(), record, &ledger);
     output::report(arguments, || &status, |layout| status.text(layout))?;
-    survey.conclude(Conclusion::Fine)
+    state.conclude(Conclusion::Fine)
 }

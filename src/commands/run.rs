@@ -5,7 +5,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::{net::TcpListener, task::JoinSet};
 
 use super::{cluster::Cluster, output::Conclusion};
-use crate::cluster::{Connection, lease::LeaseApi};
+use crate::cluster::lease::LeaseApi;
 use crate::runtime::{self, Ending};
 use crate::settings::Settings;
 use crate::telemetry::{Telemetry, server::serve};
@@ -48,7 +48,7 @@ pub async fn run(settings: Settings) -> Result<Conclusion> {
 }
 
 async fn connect(settings: &Settings) -> Result<(Cluster, Option<LeaseApi>)> {
-    let cluster = Cluster::find(settings).await?;
+    let cluster = Cluster::find(&settings.access, settings.api_qps).await?;
     if settings.once {
         cluster.version().await?;
     }
@@ -56,7 +56,7 @@ async fn connect(settings: &Settings) -> Result<(Cluster, Option<LeaseApi>)> {
         return Ok((cluster, None));
     }
     // The Lease has connections of its own and no throttle, so that no backlog can delay a renewal.
-    let connection = Connection::new(cluster.config.clone(), None, cluster.connection.clock().clone()).await?;
+    let connection = cluster.connection.another(cluster.config.clone(), None).await?;
     let lease = LeaseApi { connection, ..cluster.lease(settings) };
     Ok((cluster, Some(lease)))
 }

@@ -2,6 +2,7 @@
 //!
 //! `now` is always monotonic time since some start. Wall time is only written into the record, never compared.
 
+mod holder_pod;
 mod pause;
 mod record;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
+pub use holder_pod::HolderPod;
 use jiff::Timestamp;
 pub use pause::{Pause, Pauses};
 use record::LEDGER;
@@ -79,6 +81,8 @@ pub struct Elector {
     conflicts: u32,
     /// The acquire time of our latest claim, which tells our record from that of a twin with our name.
     claim: Option<String>,
+    own_pod: Option<HolderPod>,
+    ended_pod: Option<HolderPod>,
     saw_ledger: bool,
     terms: u64,
     tenure: Option<Tenure>,
@@ -97,6 +101,8 @@ impl Elector {
             renew_at: Duration::ZERO,
             conflicts: 0,
             claim: None,
+            own_pod: None,
+            ended_pod: None,
             saw_ledger: false,
             terms: 0,
             tenure: None,
@@ -136,7 +142,8 @@ impl Elector {
     }
 
     fn free_at(&self) -> Duration {
-        if self.record.holder().is_none() || self.is_ours(&self.record) {
+        let has_ended = self.ended_pod.is_some() && self.record.holder_pod() == self.ended_pod;
+        if self.record.holder().is_none() || self.is_ours(&self.record) || has_ended {
             return Duration::ZERO;
         }
         self.changed_at + self.record.duration().unwrap_or(self.timings.lease_duration)
@@ -149,6 +156,7 @@ impl Elector {
             self.claim.clone_from(&record.spec.acquire_time);
         }
         record.renew(self.timings.lease_duration, wall);
+        self.own_pod.iter().for_each(|pod| record.set_holder_pod(pod.clone()));
         let stored = self.store(draft, &mut record);
         Write { record, sent: now, renews: self.tenure.as_ref().map(|tenure| (tenure.term, stored)) }
     }
@@ -234,12 +242,35 @@ impl Elector {
         }
     }
 
-    pub fn failed(&mut self, now: Duration) {
+    /// Only a standby heeds `retry_after`: a leader has a deadline to keep.
+    pub fn failed(&mut self, now: Duration, retry_after: Duration) {
         if self.tenure.is_some() {
             self.retry_at = now + self.jittered(0.1, 0.25);
         } else {
-            (self.read_at, self.retry_at) = (now, now + self.jittered(0.25, 0.5));
+            (self.read_at, self.retry_at) = (now, now + self.jittered(0.25, 0.5).max(retry_after));
         }
+    }
+
+    pub fn server_is_back(&mut self, now: Duration) {
+        self.retry_at = self.retry_at.min(now);
+    }
+
+    /// The pod of this replica, while this cluster shows it alive. One that it does not show would pass for ended.
+    pub fn runs_in(&mut self, pod: Option<HolderPod>, now: Duration) {
+        if pod.is_some() && pod != self.own_pod {
+            self.renew_at = now;
+        }
+        self.own_pod = pod;
+    }
+
+    /// If its process lives on all the same, it can reserve nothing more, since every write is conditional.
+    pub fn holder_ended(&mut self, pod: HolderPod) {
+        self.ended_pod = Some(pod);
+    }
+
+    /// The pod whose end would free the Lease.
+    pub fn rival_pod(&self) -> Option<HolderPod> {
+        self.rival().and(self.record.holder_pod())
     }
 
     fn begin_term(&mut self, record: &Record, deadline: Duration) {

@@ -6,11 +6,22 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::HolderPod;
 use crate::time::Moment;
 
 pub const LEDGER: &str = "pod-reaper/ledger";
 pub const BRAKE: &str = "pod-reaper/brake";
 pub const PAUSE: &str = "pod-reaper/pause";
+const HOLDER_POD: &str = "pod-reaper/holder-pod";
+
+/// It names the claim that it belongs to, because other candidates keep an annotation when they take over.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Residence {
+    holder_identity: String,
+    acquire_time: String,
+    pod: HolderPod,
+}
 
 /// What one leader leaves for the next, each in an annotation.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -58,6 +69,13 @@ impl Record {
         self.spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
     }
 
+    pub fn holder_pod(&self) -> Option<HolderPod> {
+        let Residence { holder_identity, acquire_time, pod } =
+            serde_json::from_str(self.annotation(HOLDER_POD)?).ok()?;
+        let is_current = self.holder() == Some(&holder_identity) && self.spec.acquire_time == Some(acquire_time);
+        (is_current && pod.is_sound()).then_some(pod)
+    }
+
     pub fn duration(&self) -> Option<Duration> {
         u64::try_from(self.spec.lease_duration_seconds?).ok().map(Duration::from_secs)
     }
@@ -92,6 +110,14 @@ impl Record {
         self.spec.lease_transitions = Some(self.spec.lease_transitions.unwrap_or(0).saturating_add(i32::from(!is_new)));
         self.spec.holder_identity = Some(identity.to_owned());
         self.spec.acquire_time = Some(micro_time(now));
+        self.annotate(HOLDER_POD, None);
+    }
+
+    pub(super) fn set_holder_pod(&mut self, pod: HolderPod) {
+        let [holder_identity, acquire_time] =
+            [&self.spec.holder_identity, &self.spec.acquire_time].map(|field| field.clone().unwrap_or_default());
+        let text = serde_json::to_string(&Residence { holder_identity, acquire_time, pod }).ok();
+        self.annotate(HOLDER_POD, text.as_deref());
     }
 
     pub(super) fn renew(&mut self, duration: Duration, now: Timestamp) {
@@ -103,6 +129,7 @@ impl Record {
     pub(super) fn release(&mut self, now: Timestamp) {
         self.spec.holder_identity = Some(String::new());
         self.spec.acquire_time = Some(micro_time(now));
+        self.annotate(HOLDER_POD, None);
         self.renew(Duration::from_secs(1), now);
     }
 }

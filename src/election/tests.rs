@@ -69,7 +69,7 @@ fn the_deadline_counts_from_when_the_last_confirmed_write_was_sent() {
     let mut elector = candidate();
     let write = claim(&mut elector, None, 100).unwrap();
     elector.written(&write, write.record.clone());
-    elector.failed(seconds(110));
+    elector.failed(seconds(110), Duration::ZERO);
     assert_eq!([119, 120].map(|now| elector.tenure(seconds(now)).is_some()), [true, false]);
     assert_eq!(elector.timeout(seconds(117)), seconds(3));
 }
@@ -98,4 +98,56 @@ fn an_edit_of_the_brake_begins_a_new_term_that_keeps_it_and_so_does_a_deleted_le
     assert_eq!((tenure.term, tenure.inherited.brake.as_deref()), (2, Some("edited")));
     assert_eq!(renewal.record.annotation(BRAKE), Some("edited"));
     assert_eq!(claim(&mut elector, None, 5).unwrap().record.annotation(BRAKE), Some("edited"));
+}
+
+fn pod(name: &str) -> HolderPod {
+    let started = at(10).checked_add(Duration::from_millis(700)).unwrap();
+    HolderPod { namespace: "pod-reaper".to_owned(), name: name.to_owned(), uid: "uid".to_owned(), started }
+}
+
+#[test]
+fn a_holder_whose_pod_has_ended_is_followed_at_once_but_not_one_that_kept_its_annotation() {
+    let mut holder = Elector::new("other".to_owned(), TIMINGS, 1);
+    holder.runs_in(Some(pod("a")), seconds(0));
+    let held = claim(&mut holder, None, 0).unwrap().record;
+    let stored = held.annotation("pod-reaper/holder-pod").map(|text| serde_json::from_str::<Value>(text).unwrap());
+    assert_eq!(stored, serde_json::from_str(include_str!("../../tests/data/holder-pod-v1.json")).ok());
+
+    let mut elector = candidate();
+    elector.holder_ended(pod("b"));
+    assert!(claim(&mut elector, Some(held.clone()), 1).is_none());
+    elector.holder_ended(elector.rival_pod().unwrap());
+    let mut by_the_first_release = held.clone();
+    by_the_first_release.spec.acquire_time = Some("later".to_owned());
+    assert!(claim(&mut elector, Some(by_the_first_release), 2).is_none());
+    assert_eq!(claim(&mut elector, Some(held), 3).unwrap().record.annotation("pod-reaper/holder-pod"), None);
+}
+
+#[test]
+fn a_leader_records_its_pod_as_soon_as_it_knows_it() {
+    let mut elector = candidate();
+    let write = claim(&mut elector, None, 0).unwrap();
+    elector.written(&write, write.record.clone());
+    elector.runs_in(Some(pod("a")), seconds(1));
+    assert_eq!(claim(&mut elector, Some(write.record), 1).unwrap().record.holder_pod(), Some(pod("a")));
+}
+
+#[test]
+fn only_a_pod_that_is_gone_or_a_later_end_of_its_container_shows_that_a_holder_has_ended() {
+    let has_ended = |uid: &str, container: Value| {
+        let object =
+            json!({"metadata": {"uid": uid, "deletionTimestamp": at(5)}, "status": {"containerStatuses": [container]}});
+        pod("a").has_ended(Some(&serde_json::from_value(object).unwrap()))
+    };
+    let ended = |name, state: &str, time: Value| json!({"name": name, state: {"terminated": {"finishedAt": time}}});
+    assert!(pod("a").has_ended(None) && has_ended("namesake", json!({})));
+    assert!(["state", "lastState"].iter().all(|state| has_ended("uid", ended("pod-reaper", state, json!(at(11))))));
+    for container in [
+        json!({"name": "pod-reaper", "ready": false, "state": {"running": {"startedAt": at(11)}}}),
+        ended("pod-reaper", "state", json!(at(10))),
+        ended("pod-reaper", "state", Value::Null),
+        ended("sidecar", "state", json!(at(99))),
+    ] {
+        assert!(!has_ended("uid", container.clone()), "{container}");
+    }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{certificates::Certificates, interned::Interned};
+use super::members::{Members, Whereabouts};
+use super::{certificates::Certificates, flaws::Flaws, interned::Interned};
 use crate::decision::{Reason, Workload, untouchable};
 use crate::lifetime::{PodLifetime, Rules, annotations::EXPIRES_AT};
 use crate::objects::{Labels, NO_LABELS, Object, Reference};
-use crate::owners::{BARE_POD, OwnerKey};
+use crate::owners::{BARE_POD, OwnerKey, UNKNOWN};
 use crate::{text::fingerprint, time::Moment};
 
 /// The fingerprint of a pod's UID.
@@ -27,13 +28,19 @@ pub struct Source {
     pub failed_only: bool,
 }
 
+impl Source {
+    fn covers(&self, namespace: &str) -> bool {
+        self.namespace.as_ref().is_none_or(|own| own == namespace)
+    }
+}
+
 #[derive(Default)]
 pub struct Index {
     entries: BTreeMap<PodId, Entry>,
     upcoming: BTreeSet<(i64, PodId)>,
     due: BTreeSet<(Arc<OwnerKey>, PodId)>,
-    flaws: BTreeMap<PodId, Flaw>,
-    unannounced: BTreeSet<PodId>,
+    pub flaws: Flaws,
+    members: Members,
     /// Of the due pods that have been read, for when they go unseen.
     names: BTreeMap<PodId, Named>,
     pub certificates: Certificates,
@@ -70,15 +77,6 @@ pub struct Named {
     pub created: Timestamp,
 }
 
-struct Flaw {
-    namespace: Arc<str>,
-    name: Box<str>,
-    uid: Box<str>,
-    message: Arc<str>,
-    expiry_in_template: bool,
-    epoch: u32,
-}
-
 impl Entry {
     /// `Timestamp::MAX` if it has none.
     pub fn deadline(&self) -> Timestamp {
@@ -101,10 +99,14 @@ impl Index {
     /// Returns whether the pod newly calls for a read of its owner: for the template, or for the notice.
     pub fn apply(&mut self, pod: &Object, owner: &OwnerKey, rules: &Rules, now: Timestamp) -> bool {
         let id = pod_id(pod.uid());
-        let in_template = self.flaws.get(&id).is_some_and(|flaw| flaw.expiry_in_template);
+        let in_template = self.flaws.has_expiry_in_template(id);
         let lifetime =
             rules.lifetime_of(pod, self.namespace_labels.get(pod.namespace()).unwrap_or(&NO_LABELS), in_template);
-        self.set_flaw(pod.namespace(), pod.name(), pod.uid(), &lifetime, in_template);
+        self.flaws.set([pod.namespace(), pod.name(), pod.uid()], &lifetime, in_template, self.epoch);
+        match owner.kind == UNKNOWN && rules.scope.selector.selects_all() {
+            true => self.members.add(id, pod, owner, self.epoch),
+            false => self.members.remove(id),
+        }
         let known = &lifetime.certificate;
         if rules.read_certificates && pod.gone_by().is_none() && (known.source.is_some() || known.expiry.is_some()) {
             let place = (self.texts.text(pod.namespace()), self.epoch);
@@ -152,14 +154,15 @@ impl Index {
                 self.upcoming.insert((due, id));
                 self.entries.insert(id, Entry { due, deadline, ..entry });
             }
-            self.set_flaw(&workload.key.namespace, &pod.name, &pod.uid, &pod.lifetime, workload.expiry_in_template);
+            let names = [&*workload.key.namespace, &pod.name, &pod.uid];
+            self.flaws.set(names, &pod.lifetime, workload.expiry_in_template, self.epoch);
         }
     }
 
     /// Returns the pod if it was due.
     pub fn remove(&mut self, id: PodId) -> Option<Gone> {
-        self.flaws.remove(&id);
-        self.unannounced.remove(&id);
+        self.flaws.remove(id);
+        self.members.remove(id);
         self.certificates.remove(id);
         let was_due = self.entries.get(&id).is_some_and(|entry| self.due.contains(&(entry.owner.clone(), id)));
         let (named, entry) = (self.names.remove(&id), self.take(id).filter(|_| was_due)?);
@@ -174,13 +177,13 @@ impl Index {
     /// Drops the source's pods that its list no longer had, and returns those that were due.
     pub fn end_listing(&mut self, source: &Source) -> Vec<Gone> {
         let Some(began) = self.listings.remove(source) else { return Vec::new() };
-        let missed =
-            |namespace: &str, epoch| epoch < began && source.namespace.as_ref().is_none_or(|name| name == namespace);
+        let missed = |namespace: &str, epoch| epoch < began && source.covers(namespace);
         let entries = self.entries.iter().filter(|(_, entry)| entry.evicted_by_kubelet || !source.failed_only);
         let entries = entries.filter(|(_, entry)| missed(&entry.owner.namespace, entry.epoch)).map(|(id, _)| *id);
-        let flaws = self.flaws.iter().filter(|(_, flaw)| !source.failed_only && missed(&flaw.namespace, flaw.epoch));
-        let holders = self.certificates.missed(|namespace, epoch| !source.failed_only && missed(namespace, epoch));
-        let missing: Vec<_> = entries.chain(flaws.map(|(id, _)| *id)).chain(holders).collect();
+        let missed = |namespace: &str, epoch| !source.failed_only && missed(namespace, epoch);
+        let others =
+            self.flaws.missed(missed).chain(self.certificates.missed(missed)).chain(self.members.missed(missed));
+        let missing: Vec<_> = entries.chain(others).collect();
         missing.into_iter().filter_map(|id| self.remove(id)).collect()
     }
 
@@ -219,23 +222,15 @@ impl Index {
         self.entries.values().filter(|entry| entry.unchecked_expiry).map(|entry| &entry.owner)
     }
 
+    /// The watch shows all pods of an owner only without `--selector`, and once it has caught up.
+    pub fn whereabouts(&self, owner: &OwnerKey, rules: &Rules) -> Whereabouts {
+        let is_behind = self.listings.keys().any(|source| !source.failed_only && source.covers(&owner.namespace));
+        let is_known = owner.kind == UNKNOWN && rules.scope.selector.selects_all() && !is_behind;
+        if is_known { self.members.whereabouts(owner) } else { Whereabouts::Anywhere }
+    }
+
     pub fn tracked(&self) -> usize {
         self.entries.len()
-    }
-
-    /// The namespace of each pod with a bad annotation.
-    pub fn flawed(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.flaws.values().map(|flaw| &flaw.namespace)
-    }
-
-    pub fn has_unannounced(&self) -> bool {
-        !self.unannounced.is_empty()
-    }
-
-    /// A pod whose bad annotation this replica has not reported yet, and what is wrong with it.
-    pub fn next_unannounced(&mut self) -> Option<(Reference, Arc<str>)> {
-        let flaw = self.flaws.get(&self.unannounced.pop_first()?)?;
-        Some((Reference::pod(&flaw.namespace, &flaw.name, &flaw.uid), flaw.message.clone()))
     }
 
     fn take(&mut self, id: PodId) -> Option<Entry> {
@@ -249,24 +244,6 @@ impl Index {
     fn share(&mut self, owner: &OwnerKey) -> Arc<OwnerKey> {
         let mut own = || Arc::new(OwnerKey { namespace: self.texts.text(&owner.namespace), ..owner.clone() });
         if owner.kind == BARE_POD { own() } else { self.owners.get_or(owner, own) }
-    }
-
-    fn set_flaw(&mut self, namespace: &str, name: &str, uid: &str, lifetime: &PodLifetime, expiry_in_template: bool) {
-        let id = pod_id(uid);
-        let before = self.flaws.remove(&id);
-        if lifetime.problems.is_empty() {
-            self.unannounced.remove(&id);
-            return;
-        }
-        let messages: Vec<_> = lifetime.problems.iter().take(4).map(|problem| &*problem.message).collect();
-        let message = self.texts.text(&messages.join(". "));
-        if before.is_none_or(|before| before.message != message) {
-            self.unannounced.insert(id);
-        }
-        let namespace = self.texts.text(namespace);
-        let flaw =
-            Flaw { namespace, name: name.into(), uid: uid.into(), message, expiry_in_template, epoch: self.epoch };
-        self.flaws.insert(id, flaw);
     }
 }
 

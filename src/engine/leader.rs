@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::action::{Outcome, ReservedAction};
 use super::index::{Entry, Index, PodId};
 use super::protocol::{Context, Effect, Facts, Mode, Notice, Read, Reading, Risk};
-use super::state::{Lane, Origin, Refused, WorkloadState};
+use super::state::{Lane, ReadCause, Refused, Tracked, WorkloadState};
 use super::turns::Place;
 use super::{
     announce,
@@ -66,16 +66,20 @@ impl Leader {
             Some((key, WorkloadState::Sleeping(..), it)) if it.findings.is_empty() => key.clone(),
             Some(_) => return self.pod_changed(cx, owner),
         };
-        let pods = || self.queue.due_pods(&key, cx.index).map(|(_, pod)| pod).filter(|pod| pod.untouchable.is_none());
+        self.line_up(cx, &key);
+    }
+
+    fn line_up(&mut self, cx: &Context, key: &Key) {
+        let pods = || self.queue.due_pods(key, cx.index).map(|(_, pod)| pod).filter(|pod| pod.untouchable.is_none());
         let state = match pods().map(Entry::deadline).min() {
             Some(deadline) => {
                 let slotless = !key.kind.replaces_pods || pods().any(Entry::is_evicted_by_kubelet);
-                WorkloadState::Queued(Place { deadline, needs_slot: !slotless && !self.ledger.holds_slot(&key) })
+                WorkloadState::Queued(Place { deadline, needs_slot: !slotless && !self.ledger.holds_slot(key) })
             }
             // Most likely nothing to do but say why, which takes no turn.
             None => WorkloadState::Sleeping(Lane::Recheck, cx.now.time),
         };
-        self.queue.set(&key, state).findings.can_start_at = Some(cx.now.time);
+        self.queue.set(key, state).findings.can_start_at = Some(cx.now.time);
     }
 
     pub fn pod_changed(&mut self, cx: &Context, owner: &OwnerKey) {
@@ -111,6 +115,17 @@ impl Leader {
         }
     }
 
+    /// What failed while the API server was away does not wait out its backoff.
+    pub fn try_again(&mut self, cx: &Context) {
+        self.queue.wake(|it| it.findings.holds_for(Reason::ApiError), cx.now.time);
+        let unread = self.queue.iter().filter(|(_, state, Tracked { findings, .. })| {
+            matches!(state, WorkloadState::Sleeping(..))
+                && findings.holds_for(Reason::ApiError)
+                && findings.refused.is_empty()
+        });
+        unread.map(|(key, ..)| key.clone()).collect::<Vec<_>>().iter().for_each(|key| self.line_up(cx, key));
+    }
+
     /// Sends what the Lease holds the reservation of, and starts the reads that the limits allow.
     pub fn start_work(&mut self, cx: &mut Context, stored: u64) {
         let now = cx.now.time;
@@ -123,11 +138,12 @@ impl Leader {
             let soon = cx.index.due_after(std::mem::replace(&mut self.noticed_until, horizon));
             soon.take_while(|(due, _)| *due <= horizon).for_each(|(_, owner)| self.check(owner, now));
         }
-        while let Some((key, origin)) = self.queue.next(&self.ledger, now) {
-            let tracked = self.queue.set(&key, WorkloadState::Reading(origin, now));
-            let (probe, wants_facts) = tracked.begin_read(origin, cx.config.limits.pace.rollout_timeout, now);
-            let urgent = matches!(origin, Origin::Turn { .. });
-            cx.effects.push_back(Effect::Read(Read { term: self.term(), key, urgent, probe, wants_facts }));
+        while let Some((key, cause)) = self.queue.next(&self.ledger, now) {
+            let tracked = self.queue.set(&key, WorkloadState::Reading(cause, now));
+            let (probe, wants_facts) = tracked.begin_read(cause, cx.config.limits.pace.rollout_timeout, now);
+            let urgent = matches!(cause, ReadCause::Turn(turn) if !turn.in_backlog);
+            let pods = cx.index.whereabouts(&key, &cx.config.rules);
+            cx.effects.push_back(Effect::Read(Read { term: self.term(), key, pods, urgent, probe, wants_facts }));
         }
     }
 

@@ -4,10 +4,12 @@
 mod action;
 mod announce;
 mod certificates;
+mod flaws;
 mod index;
 mod interned;
 mod leader;
 mod ledger;
+mod members;
 mod pending;
 mod protocol;
 mod queue;
@@ -29,6 +31,7 @@ use index::{Index, Named};
 use jiff::Timestamp;
 use leader::Leader;
 pub use ledger::{Brake, BrakeNews, CLUSTER, Ledger, Limits, MAX_IN_FLIGHT, MAX_STALLED, Rate, place};
+pub use members::Whereabouts;
 use protocol::Context;
 pub use protocol::{Config, Effect, Facts, Input, Mode, Notice, Read, Reading, Risk};
 
@@ -89,7 +92,7 @@ impl Engine {
                 }
                 leader.store_ledger(cx);
                 while *cx.event_room > SPARED_EVENTS
-                    && let Some((pod, message)) = cx.index.next_unannounced()
+                    && let Some((pod, message)) = cx.index.flaws.next_unannounced()
                 {
                     cx.notice(Notice::InvalidAnnotation(pod, message));
                 }
@@ -145,6 +148,7 @@ impl Engine {
                     leader.looked_up(&key, now.time);
                 }
             }
+            Input::ServerBack => leader.iter_mut().for_each(|leader| leader.try_again(cx)),
             Input::Stop => {
                 *stopped = true;
                 leader.iter_mut().for_each(|leader| leader.take_back(cx, Duration::MAX));
@@ -176,7 +180,7 @@ impl Engine {
     pub fn run_failed(&self, end: Timestamp, now: Timestamp) -> Option<bool> {
         let leader = self.leader.as_ref()?;
         let looks_up = self.config.mode == Mode::Act && self.index.certificates.is_busy(now);
-        let has_work = looks_up || leader.can_start_before(end, now) || self.index.has_unannounced();
+        let has_work = looks_up || leader.can_start_before(end, now) || self.index.flaws.has_unannounced();
         (end <= now || !has_work).then_some(leader.failed)
     }
 
@@ -209,7 +213,7 @@ impl Engine {
                 None => *backlog.unread.entry(namespace).or_default() += 1,
             }
         }
-        self.index.flawed().for_each(|namespace| *backlog.invalid.entry(namespace).or_default() += 1);
+        self.index.flaws.namespaces().for_each(|namespace| *backlog.invalid.entry(namespace).or_default() += 1);
         backlog
     }
 }

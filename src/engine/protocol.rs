@@ -8,6 +8,7 @@ use super::action::{Change, DuePod, Outcome, ReservedAction};
 use super::certificates::{Answer, CertificateNews, Lookup};
 use super::index::{Gone, Index, PodId, Source};
 use super::ledger::{BrakeNews, LedgerError, Limits};
+use super::members::Whereabouts;
 use crate::decision::{Reason, Refusal, Verdict, Workload};
 use crate::election::{Draft, Tenure};
 use crate::objects::{Labels, Object, Reference};
@@ -54,6 +55,8 @@ pub enum Input<'a> {
     /// None if it was not sent.
     Replied(Box<ReservedAction>, Option<Outcome>),
     LookedUp(Lookup, Answer),
+    /// The API server answers again after it was away.
+    ServerBack,
     /// Nothing starts from here on, and what was not sent is taken back.
     Stop,
 }
@@ -71,7 +74,9 @@ pub enum Effect {
 pub struct Read {
     pub term: u64,
     pub key: Arc<OwnerKey>,
-    /// An action may follow, so it should not wait behind other requests.
+    /// For an owner without a selector.
+    pub pods: Whereabouts,
+    /// An action may follow, and no backlog is before it, so it should not wait behind other requests.
     pub urgent: bool,
     /// To be sent first, as a dry run.
     pub probe: Option<Change>,

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 
 use super::index::{Entry, Index, PodId};
 use super::ledger::{Demand, Ledger};
-use super::state::{Lane, Origin, Tracked, WorkloadState};
-use super::turns::{Room, Turns};
+use super::state::{Lane, ReadCause, Tracked, WorkloadState};
+use super::turns::{Room, Turn, Turns};
 use crate::{owners::OwnerKey, time::Moment};
 
+/// For backlogs, and as many again for the other namespaces.
 const READS_BY_TURN: usize = 4;
 const READS_PER_LANE: usize = 2;
 /// One at most for each namespace.
@@ -27,7 +28,7 @@ pub struct WorkQueue {
     // These three list the items by their state.
     pub turns: Turns,
     sleeping: [BTreeSet<(Timestamp, Key)>; 4],
-    reading: Vec<(Key, Origin)>,
+    reading: Vec<(Key, ReadCause)>,
 }
 
 impl WorkQueue {
@@ -55,7 +56,7 @@ impl WorkQueue {
         match state {
             WorkloadState::Queued(place) => self.turns.join(key, place),
             WorkloadState::Sleeping(lane, until) => drop(self.sleeping[lane as usize].insert((until, key.clone()))),
-            WorkloadState::Reading(origin, _) => self.reading.push((key.clone(), origin)),
+            WorkloadState::Reading(cause, _) => self.reading.push((key.clone(), cause)),
             WorkloadState::Acting(..) => {}
         }
         &mut self.items.entry(key.clone()).or_insert((state, tracked)).1
@@ -81,16 +82,25 @@ impl WorkQueue {
     }
 
     /// The next workload to read now.
-    pub fn next(&mut self, ledger: &Ledger, now: Timestamp) -> Option<(Key, Origin)> {
-        let others = demand(&self.reading, "");
-        if (others.actions as usize) < READS_BY_TURN
-            && ledger.run_admits_at(others.actions + 1) <= now
-            && let Some((key, slot)) = self.turns.next(|namespace| room(&self.reading, ledger, namespace, now))
+    pub fn next(&mut self, ledger: &Ledger, now: Timestamp) -> Option<(Key, ReadCause)> {
+        let reading = &self.reading;
+        let may_read = [false, true].map(|backlog| {
+            let alike =
+                reading.iter().filter(|(_, it)| matches!(it, ReadCause::Turn(turn) if turn.in_backlog == backlog));
+            alike.count() < READS_BY_TURN
+        });
+        let room = |namespace: &str, backlog: bool| match may_read[usize::from(backlog)] {
+            true => room(reading, ledger, namespace, now),
+            false => Room::None,
+        };
+        if may_read.contains(&true)
+            && ledger.run_admits_at(demand(reading, "").actions + 1) <= now
+            && let Some((key, turn)) = self.turns.next(room)
         {
-            return Some((key, Origin::Turn { slot }));
+            return Some((key, ReadCause::Turn(turn)));
         }
         let awake = |lane| self.first_asleep(lane).filter(|(time, _)| *time <= now).map(|(_, key)| (key, lane));
-        LANES.into_iter().find_map(awake).map(|(key, lane)| (key.clone(), Origin::Lane(lane)))
+        LANES.into_iter().find_map(awake).map(|(key, lane)| (key.clone(), ReadCause::Lane(lane)))
     }
 
     /// The next moment at which time alone lets a read start.
@@ -128,7 +138,7 @@ impl WorkQueue {
     }
 
     fn first_asleep(&self, lane: Lane) -> Option<&(Timestamp, Key)> {
-        let running = || self.reading.iter().filter(|(_, origin)| *origin == Origin::Lane(lane));
+        let running = || self.reading.iter().filter(|(_, cause)| *cause == ReadCause::Lane(lane));
         let is_free = |key: &Key| lane != Lane::Retry || running().all(|(other, _)| other.namespace != key.namespace);
         let most = if lane == Lane::Retry { RETRIES } else { READS_PER_LANE };
         (running().count() < most).then(|| self.sleeping[lane as usize].iter().find(|(_, key)| is_free(key)))?
@@ -147,10 +157,10 @@ impl WorkQueue {
 }
 
 /// What the reads that were given a turn may be about to reserve.
-fn demand(reading: &[(Key, Origin)], namespace: &str) -> Demand {
+fn demand(reading: &[(Key, ReadCause)], namespace: &str) -> Demand {
     let mut demand = Demand::default();
-    for (key, origin) in reading {
-        let (own, Origin::Turn { slot }) = (*key.namespace == *namespace, *origin) else { continue };
+    for (key, cause) in reading {
+        let (own, ReadCause::Turn(Turn { slot, .. })) = (*key.namespace == *namespace, *cause) else { continue };
         demand.actions += 1;
         demand.slots += u32::from(slot);
         demand.own_actions += u32::from(own);
@@ -159,7 +169,7 @@ fn demand(reading: &[(Key, Origin)], namespace: &str) -> Demand {
     demand
 }
 
-fn room(reading: &[(Key, Origin)], ledger: &Ledger, namespace: &str, now: Timestamp) -> Room {
+fn room(reading: &[(Key, ReadCause)], ledger: &Ledger, namespace: &str, now: Timestamp) -> Room {
     let others = demand(reading, namespace);
     match ledger.namespace_admits_at(namespace, others.own_actions + 1, now) <= now {
         false => Room::None,

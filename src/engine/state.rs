@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 
-use super::{action::Change, index::PodId, protocol::Risk, turns::Place};
+use super::{action::Change, index::PodId, protocol::Risk, turns::Place, turns::Turn};
 use crate::decision::{Action, MAX_REFUSALS, Reason, Refusal};
 use crate::{owners::OwnerKey, time::Moment};
 
@@ -19,7 +19,7 @@ pub enum WorkloadState {
     /// It waits for its turn under the limits.
     Queued(Place),
     Sleeping(Lane, Timestamp),
-    Reading(Origin, Timestamp),
+    Reading(ReadCause, Timestamp),
     /// This many actions are reserved or on the wire. What the limits left undone then goes back to its place.
     Acting(usize, Option<Place>),
 }
@@ -39,11 +39,9 @@ pub enum Lane {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Origin {
+pub enum ReadCause {
     /// The limits are kept free for it while it is read.
-    Turn {
-        slot: bool,
-    },
+    Turn(Turn),
     Lane(Lane),
 }
 
@@ -120,7 +118,7 @@ impl Tracked {
     }
 
     /// Returns what to probe, and whether to read the workload even if the refusal stands.
-    pub fn begin_read(&mut self, origin: Origin, timeout: Duration, now: Timestamp) -> (Option<Change>, bool) {
+    pub fn begin_read(&mut self, cause: ReadCause, timeout: Duration, now: Timestamp) -> (Option<Change>, bool) {
         let Self { pacing, findings, .. } = self;
         // A webhook that moves a pod by itself does nothing on a dry run, so a real eviction has to follow in time.
         let lapsed = findings
@@ -128,7 +126,7 @@ impl Tracked {
             .extract_if(.., |it| it.refusal.action == Action::Evict && it.since.plus(timeout) <= now)
             .count();
         // A probe can hang, so it stays out of the lanes that healthy workloads depend on.
-        let may_probe = matches!(origin, Origin::Lane(Lane::Recheck | Lane::Retry));
+        let may_probe = matches!(cause, ReadCause::Lane(Lane::Recheck | Lane::Retry));
         let probe = findings.refused.first().filter(|_| may_probe).map(|refused| refused.change.clone());
         pacing.probes = if probe.is_some() { pacing.probes + 1 } else { 0 };
         let is_time = findings.can_start_at.is_some() || findings.changes_at.is_some_and(|time| time <= now);

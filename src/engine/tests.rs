@@ -23,7 +23,7 @@ fn the_index_keeps_only_pods_with_a_deadline_and_follows_their_changes() {
     for (name, lifetime) in [("late", Some("20s")), ("soon", Some("10s")), ("plain", None), ("bad", Some("30"))] {
         apply(&mut index, "shop", name, lifetime);
     }
-    assert_eq!((index.tracked(), index.flawed().count(), index.next_due()), (2, 1, Some(at(10))));
+    assert_eq!((index.tracked(), index.flaws.namespaces().count(), index.next_due()), (2, 1, Some(at(10))));
     assert_eq!((fallen_due(&mut index, 9), fallen_due(&mut index, 10)), (vec![], vec!["soon".to_owned()]));
     apply(&mut index, "shop", "soon", Some("1h"));
     apply(&mut index, "shop", "late", None);
@@ -35,7 +35,7 @@ fn a_bad_annotation_is_announced_once_per_value() {
     let mut index = Index::default();
     let announced = ["30", "30", "30M"].map(|value| {
         apply(&mut index, "shop", "bad", Some(value));
-        index.next_unannounced().is_some()
+        index.flaws.next_unannounced().is_some()
     });
     assert_eq!(announced, [true, false, true]);
 }
@@ -54,7 +54,7 @@ fn a_relist_drops_only_its_own_namespaces_missing_pods() {
     index.end_listing(&source);
     let mut left = fallen_due(&mut index, 1);
     left.sort();
-    assert_eq!((left, index.flawed().count()), (vec!["kept".to_owned(), "other".to_owned()], 0));
+    assert_eq!((left, index.flaws.namespaces().count()), (vec!["kept".to_owned(), "other".to_owned()], 0));
 }
 
 fn order_of(waiting: &[(&str, u64, bool)], room: impl Fn(&str) -> Room) -> Vec<String> {
@@ -64,7 +64,7 @@ fn order_of(waiting: &[(&str, u64, bool)], room: impl Fn(&str) -> Room) -> Vec<S
         turns.join(&key, *places.entry(deadline).or_insert(Place { deadline: at(deadline), needs_slot }));
     }
     let next = || {
-        let (key, _) = turns.next(&room)?;
+        let (key, _) = turns.next(|namespace, _| room(namespace))?;
         turns.leave(&key, places[&key.id]);
         Some(format!("{}{}", key.namespace, key.id))
     };
@@ -92,9 +92,27 @@ fn a_namespace_that_joins_a_backlog_goes_first_but_only_once() {
     turns.mark_as_backlog();
     let order = [(); 4].map(|()| {
         turns.join(&key("new"), place(9));
-        let (next, _) = turns.next(|_| Room::WithSlot).unwrap();
+        let (next, _) = turns.next(|_, _| Room::WithSlot).unwrap();
         turns.leave(&key("new"), place(9));
         next.namespace.to_string()
     });
     assert_eq!(order, ["new", "a", "b", "new"]);
+}
+
+#[test]
+fn a_turn_is_part_of_a_backlog_only_where_many_waited() {
+    let (mut turns, place) = (Turns::default(), Place { deadline: at(0), needs_slot: false });
+    let key =
+        |namespace: &str, id| Arc::new(OwnerKey { id, namespace: namespace.into(), kind: BARE_POD, name: "".into() });
+    ["a", "b", "c", "d", "e"].iter().for_each(|namespace| turns.join(&key(namespace, 0), place));
+    turns.mark_as_backlog();
+    (0..5).for_each(|id| turns.join(&key("crowd", id), place));
+    (0..4).for_each(|id| turns.join(&key("few", id), place));
+    let mut prompt = Vec::new();
+    while let Some((key, _)) = turns.next(|_, in_backlog| if in_backlog { Room::None } else { Room::WithSlot }) {
+        turns.leave(&key, place);
+        prompt.push(key.namespace.to_string());
+    }
+    assert_eq!(prompt, ["few"; 4]);
+    assert!(turns.next(|_, _| Room::WithSlot).is_some_and(|(_, turn)| turn.in_backlog));
 }

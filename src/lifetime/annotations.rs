@@ -122,6 +122,11 @@ fn misplaced_keys(annotations: &Labels, labels: &Labels) -> Vec<Problem> {
     .collect()
 }
 
+/// The key of ours that a missing space or an equals sign has joined to its value.
+pub fn glued_key(text: &str) -> Option<&'static str> {
+    KEYS.into_iter().find(|key| text.strip_prefix(key).is_some_and(|rest| rest.starts_with([':', '='])))
+}
+
 /// The key of ours that `key` is, or resembles.
 pub fn meant_key(key: &str) -> Option<&'static str> {
     // This runs on every key of every pod, so most must leave here, by how their last word begins or ends.

@@ -22,7 +22,7 @@ pub use policy::{Exception, Freeze, Policy, Scope};
 pub use timing::Timing;
 
 use self::annotations::Stated;
-use self::timing::{Derivation, Terms};
+use self::timing::{Derivation, PodRules};
 use crate::objects::{Labels, Object};
 
 #[derive(Debug, Clone, Default)]
@@ -110,7 +110,7 @@ impl Rules {
         let policy = matching.next();
         let capping = policy.into_iter().chain(matching.filter(|policy| policy.enforce));
         let cap = capping.filter_map(|policy| Some((policy.max_lifetime?, &*policy.name))).min();
-        let (mut timing, held_until, derivation) = Terms { rules: self, policy, cap, pod, stated: &stated }.derive();
+        let (mut timing, held_until, derivation) = PodRules { rules: self, policy, cap, pod, stated: &stated }.derive();
         if self.reap_evicted && pod.was_evicted_by_kubelet() {
             timing = Some(Timing { deadline: timing.and_then(|timing| timing.deadline), ..Timing::at(created) });
         }

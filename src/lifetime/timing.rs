@@ -24,7 +24,7 @@ pub struct Timing {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Origin<'a> {
+pub enum DeadlineSource<'a> {
     Lifetime,
     PolicyLifetime,
     /// Of this policy.
@@ -46,7 +46,7 @@ pub enum Shift<'a> {
 #[derive(Debug, Default)]
 pub struct Derivation<'a> {
     pub policy: Option<&'a str>,
-    pub ends: Vec<(Origin<'a>, Timestamp)>,
+    pub ends: Vec<(DeadlineSource<'a>, Timestamp)>,
     /// Each with the time that it leads to.
     pub shifts: Vec<(Shift<'a>, Timestamp)>,
     /// The annotation that asks for a hold.
@@ -54,7 +54,7 @@ pub struct Derivation<'a> {
 }
 
 /// All that bears on one pod.
-pub struct Terms<'a, 'b> {
+pub struct PodRules<'a, 'b> {
     pub rules: &'a Rules,
     pub policy: Option<&'a Policy>,
     /// The lowest `maxLifetime` that applies, and its policy.
@@ -69,18 +69,18 @@ impl Timing {
     }
 }
 
-impl<'a> Terms<'a, '_> {
+impl<'a> PodRules<'a, '_> {
     /// Also returns when a hold ends, if there is one.
     pub fn derive(&self) -> (Option<Timing>, Option<Timestamp>, Derivation<'a>) {
         let (stated, created) = (self.stated, self.created());
         let default =
             self.policy.and_then(|policy| policy.lifetime).filter(|_| !self.pod.annotations().contains_key(LIFETIME));
         let ends = [
-            stated.certificate_expiry.map(|end| (Origin::Certificate, end)),
-            stated.expires_at.map(|end| (Origin::ExpiresAt, end)),
-            stated.lifetime.map(|span| (Origin::Lifetime, created.plus(span))),
-            default.map(|span| (Origin::PolicyLifetime, created.plus(span))),
-            self.cap.map(|(span, policy)| (Origin::MaxLifetime(policy), created.plus(span))),
+            stated.certificate_expiry.map(|end| (DeadlineSource::Certificate, end)),
+            stated.expires_at.map(|end| (DeadlineSource::ExpiresAt, end)),
+            stated.lifetime.map(|span| (DeadlineSource::Lifetime, created.plus(span))),
+            default.map(|span| (DeadlineSource::PolicyLifetime, created.plus(span))),
+            self.cap.map(|(span, policy)| (DeadlineSource::MaxLifetime(policy), created.plus(span))),
         ];
         let (ends, mut shifts): (Vec<_>, _) = (ends.into_iter().flatten().collect(), Vec::new());
         let timing = self.plain(&ends, &mut shifts).map(|plain| self.scheduled(plain, &mut shifts));
@@ -88,7 +88,8 @@ impl<'a> Terms<'a, '_> {
         let endless = self.policy.and_then(|policy| policy.holds(self.pod)).map(|key| (key, Timestamp::MAX));
         let (held_by, asked) = endless.or(stated.hold_until.map(|until| (HOLD_UNTIL, until))).unzip();
         let held_until = asked.map(|until| {
-            let is_hard = |(origin, _): &_| !matches!(origin, Origin::Lifetime | Origin::PolicyLifetime);
+            let is_hard =
+                |(source, _): &_| !matches!(source, DeadlineSource::Lifetime | DeadlineSource::PolicyLifetime);
             let hard: Vec<_> = ends.iter().copied().filter(is_hard).collect();
             self.plain(&hard, &mut Vec::new()).map_or(until, |bound| bound.due.min(until))
         });
@@ -96,12 +97,14 @@ impl<'a> Terms<'a, '_> {
     }
 
     /// Without windows and freezes.
-    fn plain(&self, ends: &[(Origin, Timestamp)], shifts: &mut Vec<(Shift<'a>, Timestamp)>) -> Option<Timing> {
+    fn plain(&self, ends: &[(DeadlineSource, Timestamp)], shifts: &mut Vec<(Shift<'a>, Timestamp)>) -> Option<Timing> {
         let (rules, own) = (self.rules, |field: fn(&Policy) -> Option<Duration>| self.policy.and_then(field));
         let lead_time =
             self.stated.lead_time.or(own(|it| it.lead_time)).or(Some(rules.lead_time).filter(|it| !it.is_zero()));
-        let led = |&(origin, end): &(Origin, Timestamp)| match lead_time {
-            None if origin == Origin::Certificate => (Shift::TenthOfLife, end.minus(end.after(self.created()) / 10)),
+        let led = |&(source, end): &(DeadlineSource, Timestamp)| match lead_time {
+            None if source == DeadlineSource::Certificate => {
+                (Shift::TenthOfLife, end.minus(end.after(self.created()) / 10))
+            }
             _ => (Shift::LeadTime, end.minus(lead_time.unwrap_or_default())),
         };
         let (first, deadline) = (ends.iter().min_by_key(|end| led(end).1)?, ends.iter().map(|(_, end)| *end).min()?);
@@ -112,7 +115,7 @@ impl<'a> Terms<'a, '_> {
         }
         Some(Timing {
             due,
-            expiry: matches!(first.0, Origin::Certificate | Origin::ExpiresAt).then_some(first.1),
+            expiry: matches!(first.0, DeadlineSource::Certificate | DeadlineSource::ExpiresAt).then_some(first.1),
             force_at: own(|it| it.force_after).or(rules.force_after).map(|after| deadline.plus(after)),
             ..Timing::at(deadline)
         })

@@ -5,6 +5,8 @@ use std::ops::Range;
 use jiff::civil::{Date, Time, Weekday};
 use jiff::{Timestamp, ToSpan, tz::TimeZone};
 
+use crate::text::list;
+
 /// In one annotation, which is read at every change to its pod.
 const MOST_WINDOWS: usize = 8;
 
@@ -71,8 +73,7 @@ pub fn days(text: &str) -> Result<Vec<Weekday>, String> {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
         Some(day(first)?.cycle_forward().take(day(last)?.since(day(first)?) as usize + 1))
     };
-    let items = text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty());
-    let ranges: Option<Vec<_>> = items.map(range).collect();
+    let ranges: Option<Vec<_>> = list(text).map(range).collect();
     let ranges = ranges.filter(|it| !it.is_empty()).ok_or("is no list of days; write one such as [Mon, Tue]")?;
     Ok(week().filter(|day| ranges.iter().any(|range| range.clone().any(|own| own == *day))).collect())
 }

@@ -74,6 +74,7 @@ struct Waiting {
 #[serde(default, rename_all = "camelCase")]
 struct Terminated {
     exit_code: i32,
+    finished_at: Option<String>,
 }
 
 impl PodSpec {
@@ -93,6 +94,12 @@ impl PodStatus {
     pub fn ready_since(&self) -> Option<Timestamp> {
         let ready = self.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True")?;
         Some(ready.last_transition_time.as_ref().and_then(|time| time.parse().ok()).unwrap_or_default())
+    }
+
+    /// When this container last ended, rounded down to the second.
+    pub fn last_end_of(&self, container: &str) -> Option<Timestamp> {
+        let Container { state, last_state, .. } = self.container_statuses.iter().find(|it| it.name == container)?;
+        [state, last_state].iter().filter_map(|it| it.terminated.as_ref()?.finished_at.as_ref()?.parse().ok()).max()
     }
 
     /// Why it does not start, if it shows that. `repels_its_like` is whether its siblings keep it off their nodes.

@@ -11,7 +11,7 @@ use super::target::Target;
 use crate::decision::{Action, Pod, Reason, Verdict, Workload, gap_in_service};
 use crate::lifetime::Rules;
 use crate::lifetime::annotations::{CERTIFICATE_EXPIRY, EXPIRES_AT, LIFETIME};
-use crate::lifetime::timing::{Origin, Shift};
+use crate::lifetime::timing::{DeadlineSource, Shift};
 use crate::objects::{Labels, Object};
 use crate::text::{count, printable, quote};
 use crate::time::{Moment, brief};
@@ -80,7 +80,7 @@ impl<'a> Explanation<'a> {
         let (_, derivation) =
             rules.derive(originals.pods.get(&pod.uid)?, &originals.namespace_labels, workload.expiry_in_template);
         let source =
-            |&(origin, time): &_| Source { source: origin_name(origin), time, won: Some(time) == item.deadline };
+            |&(source, time): &_| Source { source: origin_name(source), time, won: Some(time) == item.deadline };
         let reason = verdict.and_then(Verdict::reason).or(lifetime.out_of_reach.then_some(Reason::OutOfScope));
         let hold = lifetime.held_until.filter(|until| now < *until).zip(derivation.held_by).map(|(until, key)| {
             match until == Timestamp::MAX {
@@ -187,13 +187,13 @@ fn answer(pod: &Pod, verdict: Option<Verdict>, reason: Option<Reason>, now: Time
     format!("{subject} {when} ({due:.0}). {outcome}.")
 }
 
-fn origin_name(origin: Origin) -> String {
-    match origin {
-        Origin::Lifetime => LIFETIME.to_owned(),
-        Origin::PolicyLifetime => "the policy's lifetime".to_owned(),
-        Origin::MaxLifetime(policy) => format!("maxLifetime of policy {}", quote(policy)),
-        Origin::ExpiresAt => EXPIRES_AT.to_owned(),
-        Origin::Certificate => CERTIFICATE_EXPIRY.to_owned(),
+fn origin_name(source: DeadlineSource) -> String {
+    match source {
+        DeadlineSource::Lifetime => LIFETIME.to_owned(),
+        DeadlineSource::PolicyLifetime => "the policy's lifetime".to_owned(),
+        DeadlineSource::MaxLifetime(policy) => format!("maxLifetime of policy {}", quote(policy)),
+        DeadlineSource::ExpiresAt => EXPIRES_AT.to_owned(),
+        DeadlineSource::Certificate => CERTIFICATE_EXPIRY.to_owned(),
     }
 }
 

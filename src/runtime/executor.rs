@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::task::JoinSet;
 
-use super::{announce::announce, announce::log_gone, election::Leadership};
+use super::{announce::announce, announce::log_gone, leadership::Leadership};
 use crate::cluster::{Collection, Connection, WorkloadReader, act, events::Events, look_up};
 use crate::engine::{Effect, Input, Notice};
 use crate::objects::{Object, Resource};
@@ -13,6 +13,8 @@ use crate::telemetry::Telemetry;
 
 pub struct Executor {
     pub connection: Connection,
+    /// For certificates of pods that are not due.
+    pub first_lookups: Connection,
     pub reader: Arc<WorkloadReader>,
     pub leadership: Leadership,
     pub events: Events,
@@ -35,6 +37,7 @@ impl Executor {
             }
             Effect::LookUp(lookup) => {
                 let guard = self.leadership.guard.clone();
+                let connection = if lookup.waiting.is_some() { connection } else { self.first_lookups.clone() };
                 self.reads.spawn(async move {
                     let answer = look_up(&connection, &lookup, || guard.tenure().is_some()).await;
                     Input::LookedUp(lookup, answer)

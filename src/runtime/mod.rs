@@ -1,22 +1,23 @@
 //! The one async loop: feeds inputs to the engine and has its effects carried out.
 
 mod announce;
-mod election;
+mod candidate;
 mod executor;
+mod leadership;
 
 use std::sync::{Arc, atomic::Ordering};
 use std::time::{Duration, Instant};
 use std::{collections::HashSet, pin::pin};
 
-use election::Leadership;
 use executor::Executor;
 use jiff::Timestamp;
+use leadership::Leadership;
 use tokio::{task::JoinSet, time::timeout_at};
 
 use crate::cluster::pod_watch::{self, Update};
-use crate::cluster::{Clock, Connection, TOLERATED_SKEW, WorkloadReader, events::Events, lease::LeaseApi};
+use crate::cluster::{Clock, Connection, SLOWEST_PAGE, WorkloadReader, events::Events, lease::LeaseApi, settle_time};
 use crate::engine::{Engine, Input, Mode, Source};
-use crate::{settings::Settings, telemetry::Telemetry, time::Moment};
+use crate::{server_time::TOLERATED_SKEW, settings::Settings, telemetry::Telemetry, time::Moment};
 
 /// The longest sleep. It makes no request; it refreshes the gauges and follows a clock that was set.
 const TICK: Duration = Duration::from_secs(1);
@@ -24,7 +25,9 @@ const TICK: Duration = Duration::from_secs(1);
 const DRAIN: Duration = Duration::from_millis(2_500);
 const SHUTDOWN: Duration = Duration::from_millis(4_000);
 /// `--once` gives up on a list that makes no progress for this long.
-const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+const LIST_TIMEOUT: Duration = SLOWEST_PAGE.saturating_add(Duration::from_secs(5));
+/// A link that fails and recovers all the time must not take away the backoff of reads.
+const BETWEEN_RETURNS: Duration = Duration::from_millis(500);
 
 #[derive(Debug, PartialEq)]
 pub enum Ending {
@@ -84,9 +87,22 @@ pub async fn run(
     let mut watch = pod_watch::start(&connection, settings.rules.clone(), &telemetry, &mut tasks);
     let (reader, reads, actions) = (Arc::new(WorkloadReader::new(config.clone())), JoinSet::new(), JoinSet::new());
     let (awaited, stopping) = (pod_watch::sources(&settings.rules).into_iter().collect(), Arc::default());
+    let (first_lookups, mut returns, mut next_return) =
+        (connection.for_a_crowd(), connection.returns(), Instant::now());
+    tasks.spawn(keep_time(connection.in_background()));
     let mut runtime = Runtime {
         engine: Engine::new(config),
-        executor: Executor { connection, reader, leadership, events, telemetry, reads, actions, stopping },
+        executor: Executor {
+            connection,
+            first_lookups,
+            reader,
+            leadership,
+            events,
+            telemetry,
+            reads,
+            actions,
+            stopping,
+        },
         clock,
         lists: Lists { awaited, any_listed: false, any_refused: false, last_page: Instant::now() },
         run_ends: None,
@@ -102,11 +118,17 @@ pub async fn run(
             break ending;
         }
         let Executor { reads, actions, leadership, .. } = &mut runtime.executor;
+        let server_back = async {
+            tokio::time::sleep_until(next_return.into()).await;
+            drop(returns.changed().await);
+            next_return = Instant::now() + BETWEEN_RETURNS;
+        };
         let finished = tokio::select! {
             () = &mut signal => break Ok(Ending::Signalled),
             Some(_) = tasks.join_next() => break Err(RuntimeError::TaskEnded),
             Some(read) = reads.join_next() => Some(read),
             Some(action) = actions.join_next() => Some(action),
+            () = server_back => Some(Ok(Input::ServerBack)),
             _ = watch.recv_many(&mut updates, 64) => None,
             () = leadership.guard.changed() => None,
             () = tokio::time::sleep(sleep) => None,
@@ -120,6 +142,14 @@ pub async fn run(
     };
     runtime.shut_down(matches!(ending, Ok(Ending::Ran { .. })), signal).await;
     ending
+}
+
+/// A leader's writes of the Lease are stamped anyway. This is for standbys, and for running without a Lease.
+async fn keep_time(connection: Connection) {
+    loop {
+        settle_time(&connection).await;
+        tokio::time::sleep(2 * TICK).await;
+    }
 }
 
 impl Runtime {

@@ -68,7 +68,7 @@ catalog! {
         rollout_timeout: "DURATION", "15m", "Without progress for this long, a replacement is stalled";
         max_stalled: "N", "3", "Failed replacements in a row that engage the brake; 0 turns it off";
         cooldown: "DURATION", "1m", "Least time between two rounds on one workload";
-        api_qps: "N", "20", "Requests per second to the API server, the Lease aside";
+        api_qps: "N", "20", "Requests per second, the Lease aside; unless it is set, commands other than run take 200";
     }
     "Leadership" {
         leader_elect: "", "true", "Act only while holding the Lease";

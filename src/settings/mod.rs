@@ -18,23 +18,31 @@ use clap::ArgMatches;
 use file::SettingsFile;
 pub use given::Origin;
 use given::SettingsError;
+use jiff::Timestamp;
 use sources::Sources;
 pub use values::LogFormat;
 
 use crate::engine::{Config, Limits, MAX_IN_FLIGHT, MAX_STALLED, Mode};
 use crate::lifetime::{Doubt, Rules, Scope};
 use crate::owners::Operator;
-use crate::{decision::Pace, election::Timings};
+use crate::{decision::Pace, election::HolderPod, election::Timings};
+
+/// A namespace that is named takes nine requests.
+const COMMAND_QPS: NonZeroU32 = NonZeroU32::new(200).unwrap();
 
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub access: Access,
     /// The namespace and name of the release whose settings a command should take.
     pub installation: Option<(String, String)>,
+    /// Otherwise that is the default.
+    pub is_installation_named: bool,
     pub rules: Arc<Rules>,
     pub operators: Arc<[Operator]>,
     pub limits: Limits,
     pub api_qps: NonZeroU32,
+    /// For the commands that read once, which a person waits for.
+    pub command_qps: NonZeroU32,
     pub election: Election,
     pub once: bool,
     pub dry_run: bool,
@@ -59,8 +67,12 @@ pub struct Election {
     pub enabled: bool,
     pub timings: Timings,
     pub lease_name: String,
+    /// Otherwise that is the default.
+    pub is_lease_named: bool,
     pub lease_namespace: Option<String>,
     pub identity: String,
+    /// The pod that this process runs in, if it is told.
+    pub pod: Option<HolderPod>,
 }
 
 impl Settings {
@@ -76,6 +88,7 @@ impl Settings {
     ) -> Result<Self, SettingsError> {
         let sources = Sources::new(flags, variables, installed)?;
         let text = |name| sources.optional(name, values::text).map(|text| text.filter(|text| !text.is_empty()));
+        let api_qps = sources.get("api-qps", |text| values::number(text, 10_000))?;
         let mut settings = Self {
             access: Access {
                 kubeconfig: text("kubeconfig")?.map(PathBuf::from),
@@ -85,12 +98,14 @@ impl Settings {
             installation: sources
                 .get("installation", values::installation)?
                 .filter(|_| sources.file.origin.path.is_empty()),
+            is_installation_named: sources.is_given("installation"),
             doubts: Vec::new(),
             rules: Arc::new(rules(&sources)?),
             operators: owners::read(&sources.file.origin, sources.file.content.owners.as_deref().unwrap_or_default())?
                 .into(),
             limits: limits(&sources)?,
-            api_qps: sources.get("api-qps", |text| values::number(text, 10_000))?,
+            api_qps,
+            command_qps: if sources.is_given("api-qps") { api_qps } else { COMMAND_QPS },
             election: election(&sources)?,
             once: sources.get("once", values::switch)?,
             dry_run: sources.get("dry-run", values::switch)?,
@@ -188,7 +203,13 @@ fn election(sources: &Sources) -> Result<Election, SettingsError> {
         return must_exceed(deadline, format!("1.2 times {period}"));
     }
     let own_name = || format!("{}_{:08x}", gethostname::gethostname().to_string_lossy(), fastrand::u32(..));
+    let own_pod = || {
+        let [namespace, name, uid] = ["POD_NAMESPACE", "POD_NAME", "POD_UID"].map(|name| sources.variable(name));
+        Some(HolderPod { namespace: namespace?.text, name: name?.text, uid: uid?.text, started: Timestamp::now() })
+    };
     Ok(Election {
+        pod: own_pod().filter(HolderPod::is_sound),
+        is_lease_named: sources.is_given("leader-elect-resource-name"),
         enabled: sources.get("leader-elect", values::switch)?,
         timings,
         lease_name: sources.get("leader-elect-resource-name", values::object_name)?,

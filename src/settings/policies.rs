@@ -11,7 +11,7 @@ use crate::lifetime::{
     CertificateSource, Policy,
     window::{Window, days, time_of_day, week, zone},
 };
-use crate::text::quote;
+use crate::text::{list, quote};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -92,7 +92,7 @@ fn kinds(text: &str) -> Parsed<Vec<String>> {
         "CronJob" => Err("has CronJob, whose pods belong to a Job; write Job".to_owned()),
         _ => values::checked(kind, is_kind(kind), "is no list of kinds; write one such as [Job, StatefulSet]"),
     };
-    values::list(text).map(kind).collect()
+    list(text).map(kind).collect()
 }
 
 fn annotations(text: &str) -> Parsed<Vec<(String, Option<String>)>> {
@@ -102,5 +102,5 @@ fn annotations(text: &str) -> Parsed<Vec<(String, Option<String>)>> {
         let problem = "is no list of annotations; write one such as [karpenter.sh/do-not-disrupt=true]";
         Ok((values::checked(key, is_key(key), problem)?, value.map(str::to_owned)))
     };
-    values::list(text).map(one).collect()
+    list(text).map(one).collect()
 }

@@ -58,22 +58,27 @@ impl<'a> Sources<'a> {
         self.given(name).ok().flatten().map_or_else(|| name.to_owned(), |given| given.to_string())
     }
 
+    /// Whether it does not come from its default.
+    pub fn is_given(&self, name: &str) -> bool {
+        self.explicit(setting(name)).is_ok_and(|given| given.is_some())
+    }
+
     fn given(&self, name: &str) -> Result<Option<Given>, SettingsError> {
-        let setting =
-            catalog::ALL.iter().find(|setting| setting.name() == name).expect("settings are named as in the catalog");
+        let setting = setting(name);
+        let default = || Given { origin: format!("the default of --{name}"), text: setting.default.to_owned() };
+        let given = self.explicit(setting)?.or_else(|| (!setting.default.is_empty()).then(default));
+        self.used.borrow_mut().extend(given.iter().map(|given| (setting.key(), given.text.clone())));
+        Ok(given)
+    }
+
+    fn explicit(&self, setting: &Setting) -> Result<Option<Given>, SettingsError> {
+        let name = &setting.name();
         let flag =
             self.flags.get_one::<String>(name).map(|text| Given { origin: format!("--{name}"), text: text.clone() });
         let in_file =
             (setting.in_file)(&self.file.content).map(|written| self.file.origin.given(&setting.key(), written));
         let in_file = in_file.transpose()?.flatten();
-        let default = || Given { origin: format!("the default of --{name}"), text: setting.default.to_owned() };
-        let given = flag
-            .or_else(|| self.variable(&setting.variable()))
-            .or_else(|| self.older_variable(name))
-            .or(in_file)
-            .or_else(|| (!setting.default.is_empty()).then(default));
-        self.used.borrow_mut().extend(given.iter().map(|given| (setting.key(), given.text.clone())));
-        Ok(given)
+        Ok(flag.or_else(|| self.variable(&setting.variable())).or_else(|| self.older_variable(name)).or(in_file))
     }
 
     fn older_variable(&self, name: &str) -> Option<Given> {
@@ -84,6 +89,10 @@ impl<'a> Sources<'a> {
         }
         Some(given)
     }
+}
+
+fn setting(name: &str) -> &'static Setting {
+    catalog::ALL.iter().find(|setting| setting.name() == name).expect("settings are named as in the catalog")
 }
 
 /// Kubernetes gives every pod variables such as POD_REAPER_SERVICE_HOST for a Service named pod-reaper.

@@ -8,7 +8,7 @@ use tracing::Level;
 
 use crate::engine::Rate;
 use crate::lifetime::{duration, selector};
-use crate::text::{is_namespace_name, is_object_name, quote};
+use crate::text::{is_namespace_name, is_object_name, list, quote};
 
 pub type Parsed<T> = Result<T, String>;
 
@@ -54,10 +54,6 @@ pub fn rate(text: &str) -> Parsed<Rate> {
         Some(Rate { count: number(count.trim(), 1_000_000).ok()?, period: period? })
     });
     parts.ok_or("is no rate; write a number of actions per duration, such as 10/1m".to_owned())
-}
-
-pub fn list(text: &str) -> impl Iterator<Item = &str> {
-    text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty())
 }
 
 pub fn namespace_list(text: &str) -> Parsed<Vec<String>> {

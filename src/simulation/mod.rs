@@ -4,6 +4,7 @@ mod app;
 mod cluster;
 mod invariants;
 mod proof;
+mod replica;
 mod scenario;
 mod world;
 
@@ -35,7 +36,9 @@ fn storm(world: &mut World, faults: u32, deletes_the_lease: bool, has_outages: b
             7 | 8 => world.relist(number),
             9 | 10 => {
                 let seconds = world.random.choice([-260_000, -3, 0, 3, 260_000]).unwrap();
-                world.replicas[number].skew = SignedDuration::from_secs(seconds);
+                let (is_local, replica) = (world.random.bool(), &mut world.replicas[number]);
+                *(if is_local { &mut replica.skew } else { &mut replica.proxy_skew }) =
+                    SignedDuration::from_secs(seconds);
             }
             11 if has_outages => _ = world.cluster.broken.insert(namespace),
             12 => _ = world.cluster.broken.remove(&namespace),
@@ -46,6 +49,7 @@ fn storm(world: &mut World, faults: u32, deletes_the_lease: bool, has_outages: b
                 world.edited_at = Some(world.elapsed);
                 world.store_lease(lease);
             }
+            14 => world.delete_holder_pod(),
             _ => {}
         }
         world.run_for(span / 3);

@@ -1,22 +1,21 @@
 //! Replicas of the real engine and elector, wired to the model cluster through a network that loses and delays.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::{rc::Rc, time::Duration};
+use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::cluster::Cluster;
 use super::invariants::{Violation, Witness};
+use super::replica::Replica;
 use super::scenario::{Sabotage, Scenario};
 use crate::decision::Reason;
-use crate::election::{Draft, Elector, Next, Record, Tenure, Timings};
-use crate::engine::{Effect, Engine, Facts, Input, Outcome, Read, Reading, ReservedAction, Source};
-use crate::server_time::ServerTime;
+use crate::election::{HolderPod, Next, Record, Tenure};
+use crate::engine::{Effect, Facts, Input, Outcome, Read, Reading, ReservedAction, Source};
 use crate::time::{Moment, Now, at};
 
 const EVERYWHERE: Source = Source { namespace: None, failed_only: false };
 
-type Event = Box<dyn FnOnce(&mut World)>;
+pub type Event = Box<dyn FnOnce(&mut World)>;
 
 pub struct World {
     pub scenario: Scenario,
@@ -29,30 +28,11 @@ pub struct World {
     serials: u64,
     pub replicas: Vec<Replica>,
     pub lease: Option<Record>,
-    /// An edit by hand can depose a leader without its knowing.
+    /// An edit by hand can depose a leader without its knowing, and so can the deletion of its pod.
     pub edited_at: Option<Duration>,
+    deleted_pods: Vec<HolderPod>,
     /// If it is kept: from each of these times on, when the oldest pod was created.
     pub oldest: Option<Vec<(Timestamp, Option<Timestamp>)>>,
-}
-
-pub struct Replica {
-    /// Tells it from the one that crashed in its place.
-    serial: u64,
-    born: Duration,
-    pub skew: SignedDuration,
-    pub paused_until: Duration,
-    server_time: ServerTime,
-    elector: Elector,
-    awaits_lease: bool,
-    draft: Draft,
-    engine: Engine,
-    /// The term and the stored draft that the engine was last told of. None if it has had an input since.
-    ticked: Option<Option<(u64, u64)>>,
-    /// Of the elector and of the engine.
-    wakeups: [Duration; 2],
-    /// When the last event of its watch arrives. None while the watch is broken.
-    pub watched_until: Option<Duration>,
-    unwatched: VecDeque<Event>,
 }
 
 impl World {
@@ -73,6 +53,7 @@ impl World {
             replicas,
             lease,
             edited_at,
+            deleted_pods: Vec::new(),
             oldest: None,
         };
         (0..3).for_each(|number| world.start(number));
@@ -103,31 +84,28 @@ impl World {
     /// In place of a replica that has crashed, if there is one.
     pub fn start(&mut self, number: usize) {
         self.serials += 1;
-        let (mut timings, mut server_time) = (self.scenario.timings, ServerTime::default());
-        if self.scenario.sabotage == Some(Sabotage::DeadlineOutlastsTheLease) {
-            timings = Timings { renew_deadline: timings.lease_duration * 3, ..timings };
-        }
-        server_time.heard(self.time().whole_seconds(), Duration::ZERO, Duration::ZERO);
-        let replica = Replica {
-            serial: self.serials,
-            born: self.elapsed,
-            skew: SignedDuration::ZERO,
-            paused_until: Duration::ZERO,
-            server_time,
-            elector: Elector::new(self.serials.to_string(), timings, self.random.u64(..)),
-            awaits_lease: false,
-            draft: Draft::default(),
-            engine: Engine::new(self.scenario.config.clone()),
-            ticked: None,
-            wakeups: [Duration::MAX; 2],
-            watched_until: None,
-            unwatched: VecDeque::new(),
-        };
+        let replica = Replica::new(&self.scenario, self.serials, self.elapsed, self.random.u64(..));
         match self.replicas.get_mut(number) {
             Some(crashed) => *crashed = replica,
             None => self.replicas.push(replica),
         }
         self.relist(number);
+    }
+
+    /// The others hear that the holder's pod is gone. Its process may live on, as after a forced delete.
+    pub fn delete_holder_pod(&mut self) {
+        let Some(pod) = self.lease.as_ref().and_then(Record::holder_pod) else { return };
+        self.deleted_pods.push(pod.clone());
+        for number in 0..self.replicas.len() {
+            let (pod, delay) = (pod.clone(), self.delay());
+            self.deliver(number, delay, move |world| {
+                let (uptime, replica) = (world.now(number).uptime, &mut world.replicas[number]);
+                match replica.serial.to_string() == pod.uid {
+                    true => replica.elector.runs_in(None, uptime),
+                    false => replica.elector.holder_ended(pod),
+                }
+            });
+        }
     }
 
     pub fn relist(&mut self, number: usize) {
@@ -212,7 +190,8 @@ impl World {
         let waited = if arrives && returns { there + back } else { timeout };
         let finish = move |world: &mut Self| {
             let (reply, received) = (reply.take().filter(|_| returns), world.now(number).uptime);
-            reply.iter().for_each(|(date, _)| world.replicas[number].server_time.heard(*date, sent, received));
+            let Replica { server_time, proxy_skew, .. } = &mut world.replicas[number];
+            reply.iter().for_each(|(date, _)| server_time.heard_date(*date + *proxy_skew, sent, received));
             answer(world, reply.map(|(_, reply)| reply));
         };
         self.deliver_to(number, serial, waited, Box::new(finish));
@@ -336,17 +315,25 @@ impl World {
             if record.metadata.resource_version != current {
                 return Some(None);
             }
+            let deposed = world.lease.as_ref().filter(|lease| lease.holder() != record.holder());
+            if deposed.and_then(Record::holder_pod).is_some_and(|pod| world.deleted_pods.contains(&pod)) {
+                world.edited_at = Some(world.elapsed);
+            }
             world.store_lease(Some(record));
             Some(world.lease.clone())
         };
+        let serve = move |world: &mut Self| Some((serve(world)?, world.time().whole_seconds()));
         self.request(number, timeout, serve, move |world, reply| {
             let (uptime, replica) = (world.now(number).uptime, &mut world.replicas[number]);
             replica.awaits_lease = false;
             match (write, reply) {
-                (_, None) => replica.elector.failed(uptime),
-                (None, Some(record)) => replica.elector.read(record, uptime),
-                (Some(write), Some(Some(record))) => replica.elector.written(&write, record),
-                (Some(_), Some(None)) => replica.elector.conflicted(uptime),
+                (_, None) => replica.elector.failed(uptime, Duration::ZERO),
+                (None, Some((record, _))) => replica.elector.read(record, uptime),
+                (Some(write), Some((Some(record), stamp))) => {
+                    replica.server_time.heard_stamp(stamp, now.uptime, uptime);
+                    replica.elector.written(&write, record);
+                }
+                (Some(_), Some((None, _))) => replica.elector.conflicted(uptime),
             }
         });
     }

@@ -3,28 +3,44 @@
 mod baselines;
 mod certificates;
 mod churn;
+mod crowds;
 mod files;
 mod first_day;
 mod handover;
+#[path = "../node/installation.rs"]
+mod installation;
 mod latency;
 mod measure;
 mod pods;
 mod scale;
 mod simulation;
+mod takeover;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_pod-reaper");
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let default =
-        ["scale", "latency", "churn", "first-day", "handover", "shutdown", "simulation", "certificates", "files"]
-            .map(String::from);
+    let default = [
+        "scale",
+        "latency",
+        "churn",
+        "first-day",
+        "handover",
+        "shutdown",
+        "simulation",
+        "certificates",
+        "files",
+        "crowds",
+    ]
+    .map(String::from);
     for part in if arguments.is_empty() { &default[..] } else { &arguments } {
         match part.as_str() {
             "scale" => scale::run(&[2_000, 20_000], pods::Shape::Production),
             "largest" => scale::run(&[150_000], pods::Shape::Lean),
             "latency" => latency::run(),
             "certificates" => certificates::run(),
+            "crowds" => crowds::run(),
+            "takeover" if arguments.len() == 1 => takeover::run(),
             "files" => files::run(),
             "churn" => churn::run(),
             "first-day" => first_day::run(),
@@ -33,7 +49,7 @@ fn main() {
             "simulation" => simulation::run(),
             baselines::REFLECTOR | baselines::METADATA_WATCHER => baselines::run(part),
             _ => {
-                eprintln!("unknown part {part:?}; name any of {}, largest", default.join(", "));
+                eprintln!("unknown part {part:?}; name any of {}, largest; or takeover alone", default.join(", "));
                 std::process::exit(2);
             }
         }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::json;
-use testbed::{ControlPlane, Process, Scene};
+use testbed::{ControlPlane, Process, Reaper, Scene};
 
 use crate::{
     BINARY, baselines,
@@ -39,7 +39,7 @@ fn compare(home: &Scene, size: usize) {
         )
     };
     // The two that the target compares take turns, so that a busy moment of the machine hits both.
-    let repeats = if size <= 20_000 { 4 } else { 0 };
+    let repeats = if size <= 20_000 { 4 } else { 2 };
     let dry_run = || home.replica_with_defaults("repeat").args("--log-level debug --dry-run").spawn();
     let (own, stock): (Vec<_>, Vec<_>) =
         (0..repeats).map(|_| (sync(&dry_run().process), sync(&start_baseline(baselines::METADATA_WATCHER)))).unzip();
@@ -57,6 +57,7 @@ fn compare(home: &Scene, size: usize) {
     let lists = calls.iter().filter(|call| call.verb == "list").count();
     let writes = calls.iter().filter(|call| call.is_write() && call.resource != "leases").count();
 
+    let featured = (size == 20_000).then(|| with_all_features(home));
     let others = [(baselines::METADATA_WATCHER, stock), (baselines::REFLECTOR, Vec::new())].map(|(name, earlier)| {
         let process = start_baseline(name);
         (name, medians(earlier, &process), process)
@@ -73,6 +74,26 @@ fn compare(home: &Scene, size: usize) {
     }
     println!("\nIdle for {IDLE:?}: {idle:.3}% of a core, {lists} lists, {writes} writes other than the Lease");
     reaper.stop();
+    if let Some(reaper) = featured {
+        wait_for_lists(&reaper.process, 2);
+        println!("With all features on and no certificate read yet: {:.1} MiB", peak_mib(&reaper.process));
+    }
+}
+
+/// It leads a Lease of its own. Every pod names a certificate and is within the notice, and none is due.
+fn with_all_features(home: &Scene) -> Reaper {
+    let time = |days: u64| jiff::Timestamp::now() + Duration::from_secs(days * 86_400);
+    let window = json!({"start": "02:00", "end": "05:00", "timeZone": "Europe/Berlin"});
+    let settings = json!({
+        "readCertificates": true, "notice": "30d", "maxPerNode": 3, "jitter": "1h", "owners": [{"preset": "eck"}],
+        "freezes": [{"name": "sale", "start": time(28), "end": time(31)}],
+        "exceptions": [{"namespaces": ["scale-7"], "until": time(90), "reason": "RISK-12"}],
+        "policies": [{"name": "all", "namespaces": ["scale-*"], "maxLifetime": "30d", "certificate": "port:app", "windows": [window]}],
+        "leaderElectResourceName": "features", "logLevel": "debug",
+    });
+    let reaper = home.replica_with_defaults("features").config(&settings.to_string()).start();
+    reaper.wait_for_metric("certificates_unread", 20_000);
+    reaper
 }
 
 /// Seconds of CPU and of waiting, from the start of the process to the end of its list.

@@ -59,8 +59,10 @@ fn a_move_holds_the_slot_until_the_pod_is_gone_or_is_asked_for_again_after_the_t
 #[test]
 fn a_refused_eviction_is_sent_for_real_again_and_for_the_pod_that_has_the_name_now() {
     let scene = scene("webhook-rolls");
-    let first = scene.run(stateful_set("app", 1).annotated(STRATEGY, "evict").annotated(LIFETIME, "1s"));
+    let first = scene.run(stateful_set("app", 1).annotated(STRATEGY, "evict"));
     scene.guard(budget("app", 1));
+    // Not through the template: no budget would guard a replacement that fell due while it was still pending.
+    scene.expire(&first);
     let asked = Arc::<Mutex<Vec<Value>>>::default();
     let real = asked.clone();
     admission::webhook(&scene, &[&scene], "pods/eviction", move |request| {
@@ -72,8 +74,9 @@ fn a_refused_eviction_is_sent_for_real_again_and_for_the_pod_that_has_the_name_n
     wait_until("a second real eviction", || asked.lock().unwrap().len() >= 2);
     scene.delete("Pod", "app-0");
     scene.wait_replaced("app", &first);
-    let second = json!(scene.pods("app")[0].uid);
-    wait_until("one for the new pod", || asked.lock().unwrap().contains(&second));
+    let second = scene.pods("app");
+    scene.expire(&second);
+    wait_until("one for the new pod", || asked.lock().unwrap().contains(&json!(second[0].uid)));
     assert!(scene.calls().iter().any(|call| call.is_dry_run()) && scene.actions().is_empty());
 }
 

@@ -1,16 +1,13 @@
-//! The chart and the plain manifest on a real API server, and the binary under the permissions that they grant.
+//! What the chart renders.
 
-use std::{collections::BTreeSet, process::Command};
+use std::{collections::BTreeSet, fs, process::Command};
 
-use http::Method;
 use serde_json::{Value, json};
-use testbed::{ControlPlane, Launch, Output, Scene, manifests::*, programs, wait_for, wait_until};
+use testbed::{ControlPlane, Output, manifests::*, programs};
 
-use crate::{BINARY, sorted};
+use crate::BINARY;
 
-const ACCOUNT: &str = "system:serviceaccount:pod-reaper:pod-reaper";
-
-fn helm(cluster: &ControlPlane, command: &str, values: &Value) -> Output {
+pub fn helm(cluster: &ControlPlane, command: &str, values: &Value) -> Output {
     let file = cluster.file("values.json", values.to_string());
     let arguments = format!("{command} deploy/chart --namespace pod-reaper --values {}", file.display());
     cluster.run("helm", &arguments.split(' ').collect::<Vec<_>>())
@@ -34,7 +31,7 @@ fn grants(objects: &[Value]) -> BTreeSet<String> {
     roles.flat_map(|role| list(&role["rules"])).flat_map(pairs).collect()
 }
 
-fn everything_on() -> Value {
+pub fn everything_on() -> Value {
     let on = json!({"enabled": true, "labels": {"team": "platform"}});
     let peers = json!([{"namespaceSelector": {"matchLabels": {"name": "monitoring"}}}]);
     json!({
@@ -45,7 +42,7 @@ fn everything_on() -> Value {
     })
 }
 
-fn roles_only() -> Value {
+pub fn roles_only() -> Value {
     json!({"clusterScoped": false, "settings": {"namespaces": ["pod-reaper-apps"]}})
 }
 
@@ -94,6 +91,11 @@ fn mistyped_and_unsafe_values_are_refused() {
         (json!({"clusterScoped": false}), "list some in settings.namespaces"),
         (roles_only().with(selects), "needs a ClusterRole"),
         (json!({"mode": "cronjob", "serviceMonitor": {"enabled": true}}), "serves no metrics"),
+        (json!({"serviceMonitor": {"enabled": true}, "podMonitor": {"enabled": true}}), "count everything twice"),
+        (json!({"serviceAccount": {"create": false}}), "name it in serviceAccount.name"),
+        (json!({"securityContext": {"runAsUsr": 1}}), "runAsUsr"),
+        (json!({"image": {"digest": "latest"}}), "digest"),
+        (roles_only().with(json!({"admissionPolicy": {"enabled": true}})), "is cluster-scoped"),
     ] {
         let output = helm(&ControlPlane::shared(), "template pod-reaper", &values).expect(1);
         assert!(output.stderr.contains(complaint), "{values}: {output:?}");
@@ -118,181 +120,14 @@ fn the_schema_has_every_setting_that_the_chart_does_not_fix() {
 #[test]
 fn the_plain_manifest_is_what_the_chart_renders() {
     let path = format!("{}:/usr/bin:/bin", programs::find("helm").parent().unwrap().display());
-    let output = ControlPlane::shared().spawn(Command::new("deploy/render.sh").env("PATH", path)).output().expect(0);
-    assert!(
-        output.stdout == include_str!("../../deploy/plain/pod-reaper.yaml"),
-        "run deploy/render.sh > deploy/plain/pod-reaper.yaml"
-    );
-    assert!(output.stdout.contains(concat!("image: \"pod-reaper:", env!("CARGO_PKG_VERSION"))));
-}
-
-/// A control plane of its own, since the chart's reaper covers every namespace.
-struct Installation {
-    home: Scene,
-    apps: Scene,
-}
-
-impl Installation {
-    fn new() -> Self {
-        let home = Scene::new(&ControlPlane::start(), BINARY, "pod-reaper");
-        home.patch(
-            "Namespace",
-            "pod-reaper",
-            json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}),
-        );
-        Self { apps: home.neighbour("apps"), home }
+    for name in ["pod-reaper", "admission-policy"] {
+        let output =
+            ControlPlane::shared().spawn(Command::new("deploy/render.sh").arg(name).env("PATH", &path)).output();
+        let file = format!("deploy/plain/{name}.yaml");
+        assert!(output.expect(0).stdout == fs::read_to_string(&file).unwrap(), "run deploy/render.sh {name} > {file}");
     }
-
-    fn helm(&self, command: &str, values: &Value) {
-        helm(&self.home.cluster, "lint --strict", values).expect(0);
-        helm(&self.home.cluster, &format!("{command} pod-reaper"), values).expect(0);
-    }
-
-    fn settings(&self) -> String {
-        self.home.get("ConfigMap", "pod-reaper")["data"]["pod-reaper.yaml"].as_str().unwrap().to_owned()
-    }
-
-    /// The binary as the chart's ServiceAccount, with the chart's settings.
-    fn launch(&self) -> Launch {
-        self.apps.wait_allowed(&self.home, "pod-reaper", "list", "pods");
-        Launch::new(&self.home.cluster, BINARY, "pod-reaper", "pod-reaper").config(&self.settings())
-    }
-
-    fn doctor(&self, flags: &str) -> Output {
-        let admin = self.apps.replica_with_defaults("admin");
-        admin.config(&self.settings()).args("doctor --as").arg(ACCOUNT).args(flags).finish()
-    }
-
-    fn wait_for_rollout(&self) -> Vec<testbed::Pod> {
-        self.home
-            .cluster
-            .run("kubectl", &["-n", "pod-reaper", "rollout", "status", "deployment/pod-reaper", "--timeout=100s"])
-            .expect(0);
-        wait_for("two pods", || Some(self.home.all_pods()).filter(|pods| pods.len() == 2))
-    }
-
-    /// Has one of each kind replaced, and checks that nothing was forbidden on the way.
-    fn replace_one_of_each(&self, suffix: &str, run: impl FnOnce(&[testbed::Pod])) {
-        let name = |stem: &str| format!("{stem}-{suffix}");
-        let controller = replica_set(&name("rc"), 1)
-            .with(json!({"apiVersion": "v1", "kind": "ReplicationController"}))
-            .spec(json!({"selector": null}));
-        let manifests = [
-            deployment(&name("web"), 1),
-            stateful_set(&name("db"), 1),
-            daemon_set(&name("agent")),
-            controller,
-            job(&name("job"), 1),
-            pod(&name("bare")),
-        ];
-        let old: Vec<_> = manifests.into_iter().flat_map(|manifest| self.apps.run(manifest)).collect();
-        self.apps.annotate(&old, "pod-reaper/expires-at", "2999-01-01T00:00:00Z");
-        self.apps.expire(&old);
-        run(&old);
-        self.apps.wait_gone(&old);
-        let verbs = self
-            .home
-            .actions()
-            .into_iter()
-            .filter(|action| action.contains(&format!("-{suffix}")))
-            .map(|action| action.split('-').next().unwrap().to_owned());
-        assert_eq!(
-            sorted(verbs.collect()),
-            ["evict bare", "evict job", "evict rc", "restart agent", "restart db", "restart web"]
-        );
-        let forbidden: Vec<_> = self.home.calls().into_iter().filter(|call| call.code == 403).collect();
-        assert!(forbidden.is_empty(), "{forbidden:?}");
-    }
-
-    fn uninstall(&self) {
-        self.home.cluster.run("helm", &["uninstall", "pod-reaper", "--namespace", "pod-reaper"]).expect(0);
-        let kinds = "deployments,cronjobs,services,configmaps,serviceaccounts,pdb,roles,rolebindings,clusterroles,clusterrolebindings,flowschemas";
-        let left = self
-            .home
-            .cluster
-            .run("kubectl", &["get", kinds, "-A", "-o", "name", "-l", "app.kubernetes.io/name=pod-reaper"]);
-        assert_eq!(left.expect(0).stdout, "");
-    }
-}
-
-#[test]
-fn the_default_installation_works_upgrades_and_uninstalls() {
-    let installation = Installation::new();
-    let Installation { home, apps } = &installation;
-    installation.helm("install", &json!({}));
-    let first_pods = installation.wait_for_rollout();
-    let reaper = installation.launch().start();
-    installation.replace_one_of_each("a", |_| ());
-    let report = installation.doctor("").expect(0).stdout;
-    assert!(
-        report.contains("Lease calls get the priority level leader-election")
-            && report.lines().all(|line| line.starts_with("ok")),
-        "{report}"
-    );
-    assert!(
-        !home.allows(home, "pod-reaper", "create", "leases") && !home.allows(home, "pod-reaper", "update", "leases")
-    );
-    reaper.stop();
-
-    for kind in ["ServiceMonitor", "PrometheusRule"] {
-        let plural = format!("{}s", kind.to_lowercase());
-        home.cluster.define("monitoring.coreos.com/v1", kind, &plural);
-        wait_until(kind, || home.cluster.run("kubectl", &["get", &plural]).code == Some(0));
-    }
-    installation.helm("upgrade", &everything_on());
-    installation.wait_for_rollout();
-    home.wait_gone(&first_pods);
-    let rule = home.cluster.api.must(
-        Method::GET,
-        "/apis/monitoring.coreos.com/v1/namespaces/pod-reaper/prometheusrules/pod-reaper",
-        &Value::Null,
-    );
-    assert_eq!(rule["spec"], from_yaml(include_str!("../../deploy/chart/files/alerts.yaml"))[0]);
-
-    apps.wait_allowed(home, "pod-reaper", "delete", "pods");
-    let forced = apps.run(expired_pod("forced").annotated(STRATEGY, "report"));
-    let _reaper = installation.launch().args("--force-after 1ms").start();
-    installation.replace_one_of_each("b", |_| apps.wait_gone(&forced));
-    installation.doctor("").expect(0);
-    installation.uninstall();
-}
-
-#[test]
-fn roles_alone_are_enough_as_a_deployment_and_as_a_cron_job() {
-    let installation = Installation::new();
-    let Installation { home, apps } = &installation;
-    installation.helm("install", &roles_only());
-    installation.wait_for_rollout();
-    let reaper = installation.launch().start();
-    installation.replace_one_of_each("a", |_| ());
-    assert!(installation.doctor("").expect(0).stdout.contains("workload-low"));
-    reaper.stop();
-    installation.helm("upgrade", &roles_only().with(json!({"replicas": 1, "settings": {"leaderElect": false}})));
-    installation.doctor("").expect(0);
-    installation.uninstall();
-
-    let cron_job = roles_only().with(json!({"mode": "cronjob"}));
-    installation.helm("install", &cron_job.clone().with(json!({"settings": {"dryRun": true}})));
-    installation.doctor("--once").expect(0);
-    installation.helm("upgrade", &cron_job);
-    home.cluster.run("kubectl", &["-n", "pod-reaper", "create", "job", "now", "--from=cronjob/pod-reaper"]).expect(0);
-    let pod = wait_for("the Job's pod", || home.all_pods().into_iter().find(|pod| pod.name.starts_with("now-")));
-    assert_eq!(home.get("Pod", &pod.name)["spec"]["containers"][0]["args"], json!(["run", "--once"]));
-    apps.wait_allowed(home, "pod-reaper", "create", "pods/eviction");
-    installation.doctor("--once").expect(0);
-    installation.replace_one_of_each("b", |_| drop(installation.launch().args("run --once").finish().expect(0)));
-    installation.uninstall();
-}
-
-#[test]
-fn the_plain_manifest_installs_with_kubectl() {
-    let installation = Installation::new();
-    let cluster = &installation.home.cluster;
-    let built = cluster.file("built.yaml", cluster.run("kustomize", &["build", "deploy/plain"]).expect(0).stdout);
-    cluster.run("kubectl", &["apply", "-k", "deploy/plain"]).expect(0);
-    installation.wait_for_rollout();
-    installation.doctor("--once").expect(0);
-    cluster.run("kubectl", &["delete", "--wait=false", "-f", built.to_str().unwrap()]).expect(0);
+    let image = concat!("image: \"pod-reaper:", env!("CARGO_PKG_VERSION"));
+    assert!(include_str!("../../deploy/plain/pod-reaper.yaml").contains(image));
 }
 
 #[test]
@@ -316,4 +151,72 @@ fn the_audit_job_only_reads_and_saves_to_its_claim() {
         [&pod["serviceAccountName"], &pod["volumes"][1]["persistentVolumeClaim"]["claimName"]],
         ["pod-reaper-audit", "evidence"]
     );
+}
+
+fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind}"))
+}
+
+#[test]
+fn the_image_is_named_by_its_digest_and_by_a_mirror() {
+    let digest = format!("sha256:{}", "0".repeat(64));
+    for (image, registry, expected) in [
+        (json!({"repository": "example.com/a/b", "digest": digest}), "", format!("example.com/a/b@{digest}")),
+        (json!({"repository": "example.com:5000/a/b", "tag": "1"}), "mirror.test/", "mirror.test/a/b:1".to_owned()),
+        (json!({"repository": "a/b", "tag": "1"}), "mirror.test", "mirror.test/a/b:1".to_owned()),
+    ] {
+        let objects = rendered(json!({"image": image, "global": {"imageRegistry": registry}}));
+        assert_eq!(of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["image"], expected);
+    }
+}
+
+pub fn customized() -> Value {
+    json!({
+        "fullnameOverride": "lifetimes", "commonLabels": {"team": "platform", "app.kubernetes.io/name": "other"},
+        "serviceAccount": {"name": "account", "annotations": {"example.com/role": "reaper"}},
+        "podSecurityContext": {"runAsUser": 1_000_680_000, "fsGroup": 7}, "securityContext": {"readOnlyRootFilesystem": false},
+        "extraEnv": [{"name": "NO_PROXY", "value": "*"}], "extraVolumes": [{"name": "extra", "emptyDir": {}}],
+        "extraVolumeMounts": [{"name": "extra", "mountPath": "/extra"}], "audit": {"enabled": true, "claimName": "c"},
+    })
+}
+
+#[test]
+fn names_labels_and_the_additions_to_the_pod_reach_every_object() {
+    let more =
+        json!({"podMonitor": {"enabled": true}, "admissionPolicy": {"enabled": true}, "dashboard": {"enabled": true}});
+    let objects = rendered(customized().with(more));
+    for metadata in objects.iter().map(|object| &object["metadata"]) {
+        let (name, labels) = (metadata["name"].as_str().unwrap(), &metadata["labels"]);
+        assert!(name.starts_with("lifetimes") || metadata["annotations"]["example.com/role"] == "reaper", "{name}");
+        assert_eq!([&labels["team"], &labels["app.kubernetes.io/name"]], ["platform", "pod-reaper"]);
+    }
+    let (deployment, audit) = (&of_kind(&objects, "Deployment")["spec"], of_kind(&objects, "CronJob"));
+    assert_eq!(of_kind(&objects, "PodMonitor")["spec"]["selector"], deployment["selector"]);
+    for template in [&deployment["template"], &audit["spec"]["jobTemplate"]["spec"]["template"]] {
+        let (pod, container) = (&template["spec"], &template["spec"]["containers"][0]);
+        let context = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
+        assert_eq!(pod["securityContext"], context.with(customized()["podSecurityContext"].take()));
+        let context = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+        assert_eq!(container["securityContext"], context.with(customized()["securityContext"].take()));
+        let added = [&container["env"][4]["name"], &container["volumeMounts"][1]["name"], &pod["volumes"][1]["name"]];
+        assert_eq!(added, ["NO_PROXY", "extra", "extra"]);
+    }
+    let existing = rendered(json!({"serviceAccount": {"create": false, "name": "own"}}));
+    assert!(existing.iter().all(|object| object["kind"] != "ServiceAccount"));
+    assert_eq!(of_kind(&existing, "ClusterRoleBinding")["subjects"][0]["name"], "own");
+}
+
+#[test]
+fn on_openshift_no_pod_names_a_user_or_a_group() {
+    let values = json!({"audit": {"enabled": true, "claimName": "evidence"}});
+    let command = "template pod-reaper --api-versions security.openshift.io/v1";
+    let text = helm(&ControlPlane::shared(), command, &values).expect(0).stdout;
+    assert!(["runAsUser", "runAsGroup", "fsGroup"].iter().all(|key| !text.contains(key)) && text.contains("CronJob"));
+}
+
+#[test]
+fn the_cron_job_takes_a_time_zone_and_can_be_suspended() {
+    let objects = rendered(json!({"mode": "cronjob", "cronJob": {"suspend": true, "timeZone": "Europe/Berlin"}}));
+    let spec = &of_kind(&objects, "CronJob")["spec"];
+    assert!(spec["suspend"] == true && spec["timeZone"] == "Europe/Berlin");
 }

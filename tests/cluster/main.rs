@@ -4,14 +4,19 @@ mod admission;
 mod brake;
 mod certificates;
 mod chart;
+mod client;
+mod confinement;
 mod controls;
+mod crowds;
 mod evictions;
 mod evidence;
 mod faults;
 mod fleet;
+mod installation;
 mod installed;
 mod lease;
 mod limits;
+mod migration;
 mod monitoring;
 mod operators;
 mod owners;
@@ -19,6 +24,7 @@ mod pause;
 mod reports;
 mod restarts;
 mod running;
+mod takeover;
 
 use testbed::{ControlPlane, Pod, Scene};
 

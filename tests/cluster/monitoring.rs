@@ -9,18 +9,30 @@ use crate::scene;
 
 #[test]
 fn every_query_of_the_dashboard_answers_and_a_standby_adds_nothing() {
-    let scene = scene("monitoring");
-    let cluster = &scene.cluster;
+    check_the_dashboard("monitoring", true);
+}
+
+#[test]
+fn the_dashboard_tells_namespaces_apart_where_honor_labels_is_overridden() {
+    check_the_dashboard("overridden", false);
+}
+
+fn check_the_dashboard(namespace: &str, honor_labels: bool) {
+    let scene = scene(namespace);
+    let (cluster, other) = (&scene.cluster, scene.neighbour("other"));
+    other.run(pod("typo").annotated(LIFETIME, "30"));
     scene.run(expired_pod("held"));
     scene.guard(budget("held", 1));
     scene.run(pod("typo").annotated(LIFETIME, "30"));
     scene.run(expired_pod("evicted"));
     scene.run(pod("unread").annotated(CERTIFICATE, "port:https"));
     scene.run(pod("read").annotated(CERTIFICATE_EXPIRY, "2099-01-01T00:00:00Z"));
-    let replicas = ["a", "b"].map(|name| scene.replica(name).args("--read-certificates").start());
+    let flags = format!("--read-certificates --namespaces {namespace},{}", other.namespace);
+    let replicas = ["a", "b"].map(|name| scene.replica(name).args(&flags).start());
 
-    let targets = json!([{"targets": replicas.each_ref().map(|replica| replica.address())}]);
-    let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "pod-reaper", "static_configs": targets}]});
+    let targets =
+        json!([{"targets": replicas.each_ref().map(|replica| replica.address()), "labels": {"namespace": "reaper"}}]);
+    let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "pod-reaper", "honor_labels": honor_labels, "static_configs": targets}]});
     let address = format!("127.0.0.1:{}", free_port());
     let mut prometheus = Command::new(programs::find("prometheus"));
     prometheus
@@ -46,11 +58,17 @@ fn every_query_of_the_dashboard_answers_and_a_standby_adds_nothing() {
     for panel in dashboard["panels"].as_array().unwrap().iter().filter(|panel| panel["type"] != "row") {
         let (title, expression) = (panel["title"].as_str().unwrap(), panel["targets"][0]["expr"].as_str().unwrap());
         let expected = match title {
-            "Overdue pods" | "Invalid annotations" | "Certificates unread" | "Leaders" => Some(1.0),
+            "Overdue pods" | "Certificates unread" | "Leaders" => Some(1.0),
             "Overdue pods by reason" | "Due and held back now" => Some(1.0),
-            "Actions in 5 minutes" | "Pods with a lifetime" => Some(2.0),
+            "Invalid annotations" | "Actions in 5 minutes" | "Pods with a lifetime" => Some(2.0),
             _ => None,
         };
+        if title == "Due and held back now" {
+            let in_namespace = format!(
+                r#"{expression} and on (namespace) label_replace(vector(1), "namespace", "{namespace}", "", "")"#
+            );
+            wait_until("the pods' own namespace", || query(&in_namespace) == expected);
+        }
         wait_until(title, || query(expression).is_some_and(|value| expected.is_none_or(|expected| value == expected)));
     }
     assert_eq!(query("pod_reaper_overdue_pods"), Some(1.0));

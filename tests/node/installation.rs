@@ -13,6 +13,11 @@ pub struct Installation<'a> {
     values: Value,
 }
 
+/// Longer than any wait of the testbed.
+pub fn slow_lease() -> Value {
+    json!({"leaderElectLeaseDuration": "137s", "leaderElectRenewDeadline": "107s", "leaderElectRetryPeriod": "26s"})
+}
+
 impl<'a> Installation<'a> {
     pub fn new(node: &'a Node, name: &str, settings: Value) -> Self {
         let home = Scene::new(&node.cluster, env!("CARGO_BIN_EXE_pod-reaper"), name);
@@ -31,11 +36,27 @@ impl<'a> Installation<'a> {
     /// Returns the reaper's pods once the rollout is over.
     pub fn upgrade(&self, more: Value) -> Vec<Pod> {
         let (cluster, namespace) = (&self.node.cluster, &self.home.namespace);
+        let replicas = more["replicas"].as_u64().unwrap_or(2) as usize;
         let values = cluster.file("values.json", self.values.clone().with(more).to_string());
         let command = format!("upgrade --install pod-reaper deploy/chart -n {namespace} -f {}", values.display());
         cluster.run("helm", &command.split(' ').collect::<Vec<_>>()).expect(0);
         cluster.run("kubectl", &["-n", namespace, "rollout", "status", "deployment/pod-reaper"]).expect(0);
-        wait_for("two pods", || Some(self.home.all_pods()).filter(|pods| pods.len() == 2))
+        wait_for("the pods", || Some(self.home.all_pods()).filter(|pods| pods.len() == replicas))
+    }
+
+    /// The identity of the holder and the name of its pod, once it has recorded that and is not `before`.
+    pub fn leader(&self, before: &str) -> (String, String) {
+        wait_for("a new leader", || {
+            let lease = self.home.lease();
+            let recorded = lease["metadata"]["annotations"]["pod-reaper/holder-pod"].as_str()?;
+            let recorded: Value = serde_json::from_str(recorded).unwrap();
+            let [identity, pod] =
+                [&recorded["holderIdentity"], &recorded["pod"]["name"]].map(|it| it.as_str().unwrap());
+            // The kubelet's times are whole seconds, so an end in the second of the start would prove nothing.
+            let started: jiff::Timestamp = recorded["pod"]["started"].as_str().unwrap().parse().unwrap();
+            let is_settled = jiff::Timestamp::now().as_second() > started.as_second();
+            (identity != before && is_settled).then(|| (identity.to_owned(), pod.to_owned()))
+        })
     }
 
     pub fn logs(&self) -> String {

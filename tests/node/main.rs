@@ -7,6 +7,7 @@ mod installation;
 mod issuer;
 mod outage;
 mod rotation;
+mod takeover;
 mod traffic;
 
 use std::sync::{Arc, LazyLock};
@@ -36,6 +37,8 @@ fn main() {
         certificates::one_fixed_expiry_causes_four_rounds_at_most,
         certificates::every_key_and_version_is_read_and_each_bad_source_gets_one_warning,
         audit::the_charts_job_logs_a_snapshot_that_proves_the_time_after_it,
+        takeover::a_killed_leader_is_followed_before_its_lease_ends_by_a_standby_or_its_next_container,
+        takeover::a_frozen_leader_is_waited_for,
         outage::the_brake_engages_early_and_opens_when_the_issuer_is_back
     ]
     .map(|(name, scenario)| {

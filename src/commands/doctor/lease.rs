@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ResourceQuota;
 
-use crate::cluster::{ApiError, Collection, Connection, lease::LeaseApi};
+use crate::cluster::{ApiError, Collection, Connection, holder_pod, lease::LeaseApi};
 use crate::objects::{Object, Resource};
 use crate::time::brief;
 use crate::{
@@ -19,15 +19,15 @@ use crate::{
 /// What Kubernetes' own controllers use.
 const SHORTEST_USUAL: Duration = Duration::from_secs(15);
 
-/// `patient` has the controller's identity. All else is read with the caller's.
+/// `as_controller` has the controller's identity. All else is read with the caller's.
 pub async fn check(
     lease: &LeaseApi,
-    patient: &Connection,
+    as_controller: &Connection,
     settings: &Settings,
     expected: Option<&str>,
 ) -> Result<Vec<Check>, ApiError> {
     let now = lease.connection.clock().now().time;
-    let record = match lease.read(Duration::from_secs(10)).await {
+    let record = match lease.fetch().await {
         Err(error) if error.code() == Some(403) => {
             let fix = "grant get on it, or name its namespace with --leader-elect-resource-namespace".to_owned();
             return Ok(vec![Check::fail("lease", format!("cannot read the Lease {lease}: {error}"), fix)]);
@@ -38,6 +38,7 @@ pub async fn check(
     checks.extend(expected.map(|expected| expected_holder(lease, record.as_ref(), expected, now)));
     if let Some(record) = &record {
         checks.extend(duration(record, settings));
+        checks.extend(takeover(record, as_controller).await?);
         let fix = "none; the next leader waits out the limits and writes it anew".to_owned();
         let books = record.books();
         checks.extend(books.ledger.map(|text| match Ledger::decode(&text, settings.limits, now) {
@@ -53,7 +54,7 @@ pub async fn check(
     }
     checks.push(namesakes(lease).await?);
     checks.push(quota(lease, record.is_some()).await?);
-    checks.push(priority(lease, patient).await?);
+    checks.push(priority(lease, as_controller).await?);
     Ok(checks)
 }
 
@@ -111,8 +112,24 @@ fn duration(record: &Record, settings: &Settings) -> Option<Check> {
     } else if duration < SHORTEST_USUAL {
         Check::warn("duration", format!("{shown} is too short to ride out a restart of the API server"), fix)
     } else {
-        Check::ok("duration", format!("a leader that crashes is replaced within {shown}"))
+        Check::ok("duration", format!("a leader that falls silent is replaced within {shown}"))
     })
+}
+
+async fn takeover(record: &Record, as_controller: &Connection) -> Result<Option<Check>, ApiError> {
+    let Some(pod) = record.holder_pod() else {
+        let detail = "the holder records no pod, so a crash costs the whole duration".to_owned();
+        return Ok(record.holder().map(|_| Check::ok("takeover", detail)));
+    };
+    let (namespace, name) = (&pod.namespace, &pod.name);
+    Ok(Some(match holder_pod::may_watch(as_controller, &pod).await? {
+        true => Check::ok("takeover", format!("a standby takes over as soon as the pod {namespace}/{name} ends")),
+        false => Check::warn(
+            "takeover",
+            format!("the holder's pod {namespace}/{name} cannot be watched, so a crash costs the whole duration"),
+            format!("grant list and watch on pods in namespace {namespace}"),
+        ),
+    }))
 }
 
 async fn namesakes(lease: &LeaseApi) -> Result<Check, ApiError> {
@@ -155,8 +172,8 @@ async fn quota(lease: &LeaseApi, exists: bool) -> Result<Check, ApiError> {
     Ok(if exists { Check::warn("quota", detail, fix) } else { Check::fail("quota", detail, fix) })
 }
 
-async fn priority(lease: &LeaseApi, patient: &Connection) -> Result<Check, ApiError> {
-    let reply = Collection::new(patient, Resource::LEASES, Some(&lease.namespace)).fetch(&lease.name).await?;
+async fn priority(lease: &LeaseApi, as_controller: &Connection) -> Result<Check, ApiError> {
+    let reply = Collection::new(as_controller, Resource::LEASES, Some(&lease.namespace)).ask_for(&lease.name).await?;
     let uid = reply.headers.get("X-Kubernetes-PF-PriorityLevel-UID").and_then(|uid| uid.to_str().ok());
     let levels = Resource::new("flowcontrol.apiserver.k8s.io/v1", "prioritylevelconfigurations");
     let levels = Collection::new(&lease.connection, levels, None);
@@ -169,7 +186,7 @@ async fn priority(lease: &LeaseApi, patient: &Connection) -> Result<Check, ApiEr
         Some(level) => Check::warn(
             "priority",
             format!("Lease calls get the priority level {level}, where they queue with lists of pods"),
-            "helm upgrade with --set flowSchema.enabled=true, and check with --as for the ServiceAccount".to_owned(),
+            "helm upgrade with --reuse-values --set flowSchema.enabled=true, and check with --as for the ServiceAccount".to_owned(),
         ),
         None => {
             Check::ok("priority", "not checked: you may not list priority levels, or the server has none".to_owned())

@@ -1,5 +1,6 @@
 //! `pod-reaper doctor`.
 
+mod confinement;
 mod lease;
 mod permissions;
 
@@ -10,10 +11,10 @@ use serde_json::json;
 
 use super::cluster::Cluster;
 use super::output::{self, Conclusion};
-use crate::cluster::{Connection, TOLERATED_SKEW, is_missing_namespace, served_kinds};
+use crate::cluster::{Connection, is_missing_namespace, served_kinds};
 use crate::owners::Operator;
 use crate::report::check::{Check, Status, line};
-use crate::{settings::Settings, time::brief};
+use crate::{server_time::TOLERATED_SKEW, settings::Settings, time::brief};
 
 /// The oldest release that has the `v1` of every API that the controller and the chart use.
 const OLDEST_MINOR: u32 = 29;
@@ -33,10 +34,13 @@ pub async fn doctor(
         let home = permissions::service_account(user).map(|(namespace, _)| namespace.to_owned());
         settings.election.lease_namespace = settings.election.lease_namespace.or(home);
     }
-    let patient = Connection::new(config, Some(settings.api_qps), cluster.connection.clock().clone()).await?;
+    let as_controller = cluster.connection.another(config, Some(settings.command_qps)).await?;
     let lease = cluster.lease(&settings);
     let advice = "cannot ask about permissions (--as needs the right to impersonate)";
-    checks.extend(permissions::check(&patient, &settings, &lease, user).await.context(advice)?);
+    checks.extend(permissions::check(&as_controller, &settings, &lease, user).await.context(advice)?);
+    if let Some(user) = user.filter(|_| !settings.dry_run) {
+        checks.push(confinement::check(&cluster.connection, user).await?);
+    }
     for namespace in &settings.rules.scope.namespaces {
         if is_missing_namespace(&cluster.connection, namespace).await? {
             let fix = format!("kubectl create namespace {namespace}, or correct --namespaces");
@@ -50,7 +54,7 @@ pub async fn doctor(
     }
     let expected_holder = arguments.get_one::<String>("expect-holder").map(String::as_str);
     if settings.uses_lease() || expected_holder.is_some() {
-        checks.extend(lease::check(&lease, &patient, &settings, expected_holder).await?);
+        checks.extend(lease::check(&lease, &as_controller, &settings, expected_holder).await?);
     }
 
     output::report(arguments, || json!({"items": checks}), |_| checks.iter().map(line).collect())?;

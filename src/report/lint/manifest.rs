@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, rc::Rc};
 
 use super::finding::{Finding, Place, Rule};
-use crate::lifetime::annotations::{KEYS, meant_key};
+use crate::lifetime::annotations::{glued_key, meant_key};
 use crate::owners::{BARE_POD, Kind, UNKNOWN};
 use crate::text::{printable, quote};
 use crate::user_file::Node;
@@ -99,14 +99,10 @@ pub fn text_at<'a>(node: &'a Node, path: &[&str]) -> &'a str {
     path.iter().try_fold(node, |node, key| node.get(key)).and_then(Node::text).unwrap_or_default()
 }
 
-/// Keys of ours, and texts that a missing space or an equals sign has made of one.
 fn find_mentions<'a>(node: &'a Node, found: &mut Vec<(&'a Node, &'static str)>) {
-    let glued = |text: &str| {
-        KEYS.into_iter().find(|key| text.strip_prefix(key).is_some_and(|rest| rest.starts_with([':', '='])))
-    };
-    found.extend(node.text().and_then(glued).map(|meant| (node, meant)));
+    found.extend(node.text().and_then(glued_key).map(|meant| (node, meant)));
     for (key, value) in node.entries() {
-        found.extend(key.text().and_then(|text| glued(text).or(meant_key(text))).map(|meant| (key, meant)));
+        found.extend(key.text().and_then(|text| glued_key(text).or(meant_key(text))).map(|meant| (key, meant)));
         find_mentions(value, found);
     }
     node.items().iter().for_each(|item| find_mentions(item, found));

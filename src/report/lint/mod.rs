@@ -19,7 +19,7 @@ use serde::Deserialize;
 
 use crate::decision::Pace;
 use crate::lifetime::Rules;
-use crate::lifetime::annotations::{CERTIFICATE, CERTIFICATE_EXPIRY, KEYS, LIFETIME, STRATEGY, Stated};
+use crate::lifetime::annotations::{CERTIFICATE, CERTIFICATE_EXPIRY, KEYS, LIFETIME, STRATEGY, Stated, glued_key};
 use crate::objects::{Budget, Labels, Object};
 use crate::owners::{BARE_POD, OwnerObject, UNKNOWN};
 use crate::text::quote;
@@ -136,12 +136,7 @@ impl<'a> Linter<'a> {
                         format!("{name} is not text, so Kubernetes rejects the manifest; write {value} in quotes"),
                     )
                 }
-                false
-                    if name.starts_with("pod-reaper/")
-                        || KEYS
-                            .iter()
-                            .any(|ours| name.strip_prefix(ours).is_some_and(|rest| rest.starts_with([':', '=']))) =>
-                {
+                false if name.starts_with("pod-reaper/") || glued_key(name).is_some() => {
                     let known: Vec<_> = KEYS.into_iter().filter(|key| *key != CERTIFICATE_EXPIRY).collect();
                     (Rule::UnknownKey, format!("{} has no effect; the keys are {}", quote(name), known.join(", ")))
                 }

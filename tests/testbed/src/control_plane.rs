@@ -208,6 +208,12 @@ impl ControlPlane {
             .output()
     }
 
+    /// With a ServiceAccount's own token.
+    pub fn api_as(&self, namespace: &str, account: &str) -> Api {
+        connect(&self.kubeconfig(&self.endpoint(), &json!({"token": self.token(namespace, account)}), namespace))
+            .unwrap()
+    }
+
     pub(crate) fn anonymous(&self) -> kube::Client {
         connect(&self.kubeconfig(&self.endpoint(), &json!({}), "default")).unwrap().client
     }

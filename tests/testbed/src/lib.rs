@@ -12,6 +12,7 @@ pub mod manifests;
 pub mod node;
 mod processes;
 pub mod programs;
+mod proxy;
 mod reaper;
 mod scene;
 
@@ -27,6 +28,7 @@ pub use kubelet::DEAD_NODE;
 pub use link::{Fault, Link};
 pub use nix::sys::signal::Signal;
 pub use processes::{Output, Process, free_port, http_get};
+pub use proxy::Proxy;
 pub use reaper::{Launch, Reaper};
 pub use scene::{Pod, Scene};
 

@@ -5,7 +5,7 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicU32, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -23,6 +23,10 @@ pub enum Fault {
     /// The request arrives once the link is mended.
     Hold,
     Answer(u16),
+    /// 429, with `Retry-After` in seconds.
+    ComeBackIn(u64),
+    /// The reply's `Date` is this many hours off.
+    Date(i64),
     Reset,
     /// The request never arrives, and nothing says so.
     LoseRequest,
@@ -38,7 +42,19 @@ pub struct Link {
     task: tokio::task::AbortHandle,
 }
 
+/// A request that came to the link.
+#[derive(Debug, Clone)]
+pub struct Crossing {
+    /// Its method and URL.
+    pub line: String,
+    pub came: Instant,
+    pub fault: Option<Fault>,
+    pub accepts_gzip: bool,
+}
+
 struct State {
+    crossings: Mutex<Vec<Crossing>>,
+    compressed_replies: AtomicU32,
     upstream: kube::Client,
     rules: Mutex<Vec<Rule>>,
     mendings: AtomicU32,
@@ -60,6 +76,8 @@ type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 impl Link {
     pub fn to(cluster: &ControlPlane) -> Self {
         let state = Arc::new(State {
+            crossings: Mutex::default(),
+            compressed_replies: AtomicU32::default(),
             upstream: cluster.anonymous(),
             rules: Mutex::default(),
             mendings: AtomicU32::default(),
@@ -89,6 +107,14 @@ impl Link {
         wait_until("the link's faults to strike", || {
             self.state.rules.lock().unwrap().iter().all(|rule| rule.hits >= hits)
         });
+    }
+
+    pub fn crossings(&self) -> Vec<Crossing> {
+        self.state.crossings.lock().unwrap().clone()
+    }
+
+    pub fn compressed_replies(&self) -> u32 {
+        self.state.compressed_replies.load(Ordering::Relaxed)
     }
 
     /// What is frozen stays frozen.
@@ -160,7 +186,12 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
     let body = body.collect().await?.to_bytes();
     head.headers.remove(header::HOST);
     let (mendings, fault) = (state.mendings.load(Ordering::Relaxed), state.fault_for(&line));
+    let accepts_gzip = head.headers.contains_key(header::ACCEPT_ENCODING);
+    state.crossings.lock().unwrap().push(Crossing { line: line.clone(), came: Instant::now(), fault, accepts_gzip });
     match fault {
+        Some(Fault::ComeBackIn(seconds)) => {
+            return Ok(Response::builder().status(429).header(header::RETRY_AFTER, seconds).body(Body::default())?);
+        }
         Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
         Some(Fault::Hold) => {
             while state.mendings.load(Ordering::Relaxed) == mendings {
@@ -172,7 +203,12 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
         Some(Fault::LoseRequest) => std::future::pending().await,
         _ => {}
     }
-    let (head, body) = state.upstream.send(Request::from_parts(head, body.into())).await?.into_parts();
+    let (mut head, body) = state.upstream.send(Request::from_parts(head, body.into())).await?.into_parts();
+    state.compressed_replies.fetch_add(head.headers.contains_key(header::CONTENT_ENCODING).into(), Ordering::Relaxed);
+    if let Some(Fault::Date(hours)) = fault {
+        let date = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours);
+        head.headers.insert(header::DATE, date.strftime("%a, %d %b %Y %T GMT").to_string().parse()?);
+    }
     let chunks = body.into_data_stream().map(|chunk| chunk.map_err(anyhow::Error::from));
     let chunks = match fault {
         Some(Fault::LoseReply) => std::future::pending().await,

@@ -4,7 +4,7 @@ use std::{ffi::OsStr, path::PathBuf, process::Command, sync::Arc};
 
 use serde_json::{Value, json};
 
-use crate::{ControlPlane, Link, Output, Process, Signal, http_get, wait_for, wait_until};
+use crate::{ControlPlane, Link, Output, Pod, Process, Signal, http_get, manifests::Manifest, wait_for, wait_until};
 
 /// A command line that is not yet running.
 pub struct Launch {
@@ -58,6 +58,18 @@ impl Launch {
     pub fn through(mut self, link: &Link) -> Self {
         self.endpoint = json!({"server": format!("http://127.0.0.1:{}", link.port)});
         self
+    }
+
+    /// Lays these fields over the `cluster` entry of its kubeconfig.
+    pub fn endpoint(mut self, fields: Value) -> Self {
+        self.endpoint = self.endpoint.with(fields);
+        self
+    }
+
+    /// As the chart's downward API would.
+    pub fn in_pod(self, pod: &Pod) -> Self {
+        let namespace = self.namespace.clone();
+        self.env("POD_NAMESPACE", namespace).env("POD_NAME", &pod.name).env("POD_UID", &pod.uid)
     }
 
     pub fn kubeconfig(&self) -> PathBuf {

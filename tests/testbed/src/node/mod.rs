@@ -8,7 +8,7 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command, sync::
 pub use isolation::{Isolated, isolate};
 use serde_json::json;
 
-use crate::{ControlPlane, Process, programs, wait_until};
+use crate::{ControlPlane, Process, Scene, Signal, programs, wait_for, wait_until};
 
 /// Of the node, and of the API server.
 pub const ADDRESS: &str = "10.0.0.1";
@@ -55,6 +55,16 @@ impl Node {
         let archive = self.cluster.file("image.tar", image::archive(name, program, arguments));
         self.cluster.run("ctr", &["-n", "k8s.io", "images", "import", archive.to_str().unwrap()]).expect(0);
         fs::remove_file(archive).unwrap();
+    }
+
+    /// Signals the pod's first container, which the kubelet of this node started.
+    pub fn signal(&self, scene: &Scene, pod: &str, signal: Signal) {
+        let running = || {
+            let status = scene.get("Pod", pod)["status"]["containerStatuses"][0].take();
+            status["state"]["running"].is_object().then(|| status["containerID"].as_str().unwrap().to_owned())
+        };
+        let id = wait_for("the container", running).replace("containerd://", "");
+        self.cluster.run("ctr", &["-n", "k8s.io", "tasks", "kill", "-s", signal.as_str(), &id]).expect(0);
     }
 
     /// Of each container that the pod has had.

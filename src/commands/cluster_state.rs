@@ -1,6 +1,6 @@
 //! The cluster as read once, for the commands that report on it.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::ArgMatches;
@@ -13,7 +13,7 @@ use crate::election::Record;
 use crate::engine::{Engine, Input, Mode};
 use crate::{report::Snapshot, settings::Settings};
 
-pub struct Survey {
+pub struct ClusterState {
     workloads: Vec<Workload>,
     /// The Lease, or why it cannot be read.
     pub record: Result<Record, String>,
@@ -35,9 +35,9 @@ pub fn narrow(settings: &mut Settings, arguments: &ArgMatches) -> Result<()> {
     Ok(())
 }
 
-impl Survey {
+impl ClusterState {
     /// Also returns an engine that has seen the pods. `watch` sees what that does.
-    pub async fn take(settings: &Settings, cluster: &Cluster, mut watch: impl FnMut(&Input)) -> (Self, Engine) {
+    pub async fn read(settings: &Settings, cluster: &Cluster, mut watch: impl FnMut(&Input)) -> (Self, Engine) {
         let (config, start) = (settings.engine(Mode::Plan), cluster.connection.clock().now());
         let (mut engine, mut progress) = (Engine::new(config.clone()), Progress::new());
         let see = |input: Input| {
@@ -47,7 +47,7 @@ impl Survey {
         };
         let (workloads, errors) = read_all(&cluster.connection, &config, see).await;
         let lease = cluster.lease(settings);
-        let record = match lease.read(Duration::from_secs(5)).await {
+        let record = match lease.fetch().await {
             Ok(record) => record.ok_or(format!("there is no Lease {lease}")),
             Err(error) => Err(format!("the Lease {lease} cannot be read ({error})")),
         };

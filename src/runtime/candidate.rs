@@ -3,20 +3,19 @@
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
+use futures::{StreamExt, stream, stream::BoxStream};
 use tokio::sync::{oneshot, watch};
-use tokio::task::JoinSet;
 
 use crate::cluster::events::{Event, EventReason, Events};
 use crate::cluster::lease::{LeaseApi, is_conflict};
-use crate::cluster::{ApiError, Clock};
-use crate::election::{Books, Draft, Elector, Next, Tenure, Write};
+use crate::cluster::{ApiError, holder_pod};
+use crate::election::{Draft, Elector, HolderPod, Next, Tenure, Write};
 use crate::objects::Reference;
 use crate::{settings::Election, telemetry::Telemetry, text::printable, time::Now};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Standing {
-    tenure: Option<Tenure>,
+    pub tenure: Option<Tenure>,
     /// For Events.
     pub lease: Option<Reference>,
     /// Another holder that was seen to renew.
@@ -26,88 +25,12 @@ pub struct Standing {
 }
 
 #[derive(Default)]
-struct Wish {
-    eligible: bool,
-    draft: Draft,
+pub struct Wish {
+    pub eligible: bool,
+    pub draft: Draft,
 }
 
-/// Tells whether this replica leads at this very moment.
-#[derive(Clone)]
-pub struct LeaseGuard {
-    standing: watch::Receiver<Standing>,
-    clock: Clock,
-}
-
-impl LeaseGuard {
-    pub fn tenure(&self) -> Option<Tenure> {
-        self.standing.borrow().tenure.clone().filter(|tenure| self.clock.uptime() < tenure.deadline)
-    }
-
-    pub fn standing(&self) -> Standing {
-        self.standing.borrow().clone()
-    }
-
-    pub async fn changed(&mut self) {
-        if self.standing.changed().await.is_err() {
-            std::future::pending().await
-        }
-    }
-}
-
-pub struct Leadership {
-    pub guard: LeaseGuard,
-    wish: watch::Sender<Wish>,
-    resign: oneshot::Sender<oneshot::Sender<()>>,
-}
-
-impl Leadership {
-    /// Without a Lease, the process leads alone and its ledger is stored nowhere.
-    pub fn start(
-        lease: Option<LeaseApi>,
-        clock: &Clock,
-        settings: &Election,
-        events: &Events,
-        telemetry: &Telemetry,
-        tasks: &mut JoinSet<()>,
-    ) -> Self {
-        let (standing, guard) = watch::channel(Standing::default());
-        let (wish, wishes) = watch::channel(Wish::default());
-        let (resign, resigned) = oneshot::channel();
-        let (settings, events, telemetry) = (settings.clone(), events.clone(), telemetry.clone());
-        let (elector, seen) =
-            (Elector::new(settings.identity.clone(), settings.timings, fastrand::u64(..)), Seen::default());
-        match lease {
-            None => tasks.spawn(lead_alone(wishes, standing)),
-            Some(lease) => tasks
-                .spawn(Candidate { lease, elector, settings, events, telemetry, wishes, standing, seen }.run(resigned)),
-        };
-        Self { guard: LeaseGuard { standing: guard, clock: clock.clone() }, wish, resign }
-    }
-
-    /// A replica stands only once its index is warm, so that a leader is always able to act.
-    pub fn stand(&self) {
-        self.wish.send_modify(|wish| wish.eligible = true);
-    }
-
-    pub fn store(&self, draft: Draft) {
-        self.wish.send_modify(|wish| wish.draft = draft);
-    }
-
-    pub async fn release(self) {
-        let (done, released) = oneshot::channel();
-        drop(self.resign.send(done));
-        drop(released.await);
-    }
-}
-
-async fn lead_alone(mut wishes: watch::Receiver<Wish>, standing: watch::Sender<Standing>) {
-    while wishes.changed().await.is_ok() {
-        let stored = wishes.borrow().draft.number;
-        standing.send_modify(|standing| standing.tenure = Some(Tenure::alone(Books::default(), stored)));
-    }
-}
-
-struct Candidate {
+pub struct Candidate {
     lease: LeaseApi,
     elector: Elector,
     settings: Election,
@@ -128,7 +51,20 @@ struct Seen {
 }
 
 impl Candidate {
-    async fn run(mut self, resigned: oneshot::Receiver<oneshot::Sender<()>>) {
+    pub fn new(
+        lease: LeaseApi,
+        settings: &Election,
+        events: &Events,
+        telemetry: &Telemetry,
+        wishes: watch::Receiver<Wish>,
+        standing: watch::Sender<Standing>,
+    ) -> Self {
+        let elector = Elector::new(settings.identity.clone(), settings.timings, fastrand::u64(..));
+        let (settings, events, telemetry) = (settings.clone(), events.clone(), telemetry.clone());
+        Self { lease, elector, settings, events, telemetry, wishes, standing, seen: Seen::default() }
+    }
+
+    pub async fn run(mut self, resigned: oneshot::Receiver<oneshot::Sender<()>>) {
         tokio::select! {
             biased;
             Ok(done) = resigned => {
@@ -140,7 +76,9 @@ impl Candidate {
     }
 
     async fn contend(&mut self) {
-        let mut changes = pin!(self.lease.changes());
+        let (mut changes, mut returns) = (pin!(self.lease.changes()), self.lease.connection.returns());
+        let (mut own_end, mut rival_end) = (self.watch_pod(self.settings.pod.clone()), self.watch_pod(None));
+        let mut rival_pod = None;
         loop {
             self.telemetry.health.beat("election", self.settings.timings.lease_duration + Duration::from_secs(120));
             let next = {
@@ -148,6 +86,10 @@ impl Candidate {
                 self.elector.next(now.uptime, now.time, wish.eligible, &wish.draft)
             };
             self.publish();
+            if rival_pod != self.elector.rival_pod() {
+                rival_pod = self.elector.rival_pod();
+                rival_end = self.watch_pod(rival_pod.clone());
+            }
             match next {
                 Next::Read => match self.lease.read(self.timeout()).await {
                     Ok(record) => {
@@ -161,9 +103,21 @@ impl Candidate {
                     () = tokio::time::sleep(time.saturating_sub(self.now().uptime)) => {}
                     Ok(()) = self.wishes.changed() => {}
                     Some(record) = changes.next() => self.elector.watched(record, self.now().uptime),
+                    Ok(()) = returns.changed() => self.elector.server_is_back(self.now().uptime),
+                    Some((pod, ended)) = own_end.next() => self.elector.runs_in((!ended).then_some(pod), self.now().uptime),
+                    Some((pod, ended)) = rival_end.next() => if ended {
+                        tracing::info!(lease = %self.lease, pod = pod.name, "the holder's pod or container has ended");
+                        self.elector.holder_ended(pod);
+                        rival_end = self.watch_pod(None);
+                    },
                 },
             }
         }
+    }
+
+    fn watch_pod(&self, pod: Option<HolderPod>) -> BoxStream<'static, (HolderPod, bool)> {
+        let Some(pod) = pod else { return stream::pending().boxed() };
+        holder_pod::has_ended(&self.lease.connection, pod.clone()).map(move |ended| (pod.clone(), ended)).boxed()
     }
 
     async fn write(&mut self, write: &Write) {
@@ -181,7 +135,7 @@ impl Candidate {
     }
 
     fn failed(&mut self, error: &ApiError) {
-        self.elector.failed(self.now().uptime);
+        self.elector.failed(self.now().uptime, error.retry_after().unwrap_or_default());
         let (now, timings) = (Instant::now(), self.settings.timings);
         let unbroken = self.seen.failing.take().filter(|failing| now - failing.end < timings.renew_deadline);
         let failing = self.seen.failing.insert(unbroken.map_or(now, |failing| failing.start)..now);

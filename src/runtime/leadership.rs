@@ -1,0 +1,83 @@
+//! What the rest of the runtime knows of the election, and asks of it.
+
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+
+use super::candidate::{Candidate, Standing, Wish};
+use crate::cluster::{Clock, events::Events, lease::LeaseApi};
+use crate::election::{Books, Draft, Tenure};
+use crate::{settings::Election, telemetry::Telemetry};
+
+/// Tells whether this replica leads at this very moment.
+#[derive(Clone)]
+pub struct LeaseGuard {
+    standing: watch::Receiver<Standing>,
+    clock: Clock,
+}
+
+impl LeaseGuard {
+    pub fn tenure(&self) -> Option<Tenure> {
+        self.standing.borrow().tenure.clone().filter(|tenure| self.clock.uptime() < tenure.deadline)
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.standing.borrow().clone()
+    }
+
+    pub async fn changed(&mut self) {
+        if self.standing.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}
+
+pub struct Leadership {
+    pub guard: LeaseGuard,
+    wish: watch::Sender<Wish>,
+    resign: oneshot::Sender<oneshot::Sender<()>>,
+}
+
+impl Leadership {
+    /// Without a Lease, the process leads alone and its ledger is stored nowhere.
+    pub fn start(
+        lease: Option<LeaseApi>,
+        clock: &Clock,
+        settings: &Election,
+        events: &Events,
+        telemetry: &Telemetry,
+        tasks: &mut JoinSet<()>,
+    ) -> Self {
+        let (standing, guard) = watch::channel(Standing::default());
+        let (wish, wishes) = watch::channel(Wish::default());
+        let (resign, resigned) = oneshot::channel();
+        match lease {
+            None => tasks.spawn(lead_alone(wishes, standing)),
+            Some(lease) => {
+                tasks.spawn(Candidate::new(lease, settings, events, telemetry, wishes, standing).run(resigned))
+            }
+        };
+        Self { guard: LeaseGuard { standing: guard, clock: clock.clone() }, wish, resign }
+    }
+
+    /// A replica stands only once its index is warm, so that a leader is always able to act.
+    pub fn stand(&self) {
+        self.wish.send_modify(|wish| wish.eligible = true);
+    }
+
+    pub fn store(&self, draft: Draft) {
+        self.wish.send_modify(|wish| wish.draft = draft);
+    }
+
+    pub async fn release(self) {
+        let (done, released) = oneshot::channel();
+        drop(self.resign.send(done));
+        drop(released.await);
+    }
+}
+
+async fn lead_alone(mut wishes: watch::Receiver<Wish>, standing: watch::Sender<Standing>) {
+    while wishes.changed().await.is_ok() {
+        let stored = wishes.borrow().draft.number;
+        standing.send_modify(|standing| standing.tenure = Some(Tenure::alone(Books::default(), stored)));
+    }
+}
