@@ -18,10 +18,10 @@ pub struct Availability {
     returns: watch::Sender<()>,
 }
 
-#[derive(Default)]
+#[derive(Default, Clone, Copy)]
 struct State {
     is_away: bool,
-    unreachable_at: Option<Instant>,
+    away_at: Option<Instant>,
     unready_since: Option<Instant>,
     ready_at: Option<Instant>,
 }
@@ -33,7 +33,7 @@ impl Availability {
     }
 
     pub fn was_unreachable(&self) {
-        *self.state() = State { is_away: true, unreachable_at: Some(Instant::now()), ..State::default() };
+        *self.state() = State { is_away: true, away_at: Some(Instant::now()), ..State::default() };
     }
 
     pub fn served(&self) {
@@ -45,17 +45,23 @@ impl Availability {
     /// For a 403: a server that is starting gives that to everybody, until it has loaded the roles.
     pub async fn is_starting(&self, is_ready: impl Future<Output = bool>) -> bool {
         let within = |time: Option<Instant>, span| time.is_some_and(|time| time.elapsed() < span);
-        if within(self.state().ready_at, READINESS_LASTS) {
+        let State { away_at, ready_at, .. } = *self.state();
+        if within(ready_at, READINESS_LASTS) {
             return false;
         }
-        let was_just_away = within(self.state().unreachable_at, USUAL_START);
-        let is_ready = !was_just_away && is_ready.await;
+        // It may have become ready since it gave this answer, so asking would mislead.
+        if within(away_at, USUAL_START) {
+            self.state().is_away = true;
+            return true;
+        }
+        let (is_ready, now) = (is_ready.await, Some(Instant::now()));
         let mut state = self.state();
-        let since = (!is_ready).then(|| state.unready_since.unwrap_or_else(Instant::now));
-        let is_starting = within(since, LONGEST_START);
-        (state.unready_since, state.ready_at) = (since, (!is_starting).then(Instant::now));
-        state.is_away |= is_starting;
-        is_starting
+        let unready_since = state.unready_since.or(now).filter(|_| !is_ready);
+        *state = match within(unready_since, LONGEST_START) {
+            true => State { is_away: true, away_at: now, unready_since, ready_at: None },
+            false => State { unready_since, ready_at: now, ..*state },
+        };
+        state.ready_at.is_none()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -32,7 +32,7 @@ impl Clock {
         self.server().skew(Timestamp::now(), self.uptime())
     }
 
-    pub(super) fn needs_a_stamp(&self) -> bool {
+    pub fn needs_a_stamp(&self) -> bool {
         self.server().needs_a_stamp(Timestamp::now(), self.uptime())
     }
 

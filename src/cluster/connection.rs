@@ -129,8 +129,12 @@ impl Connection {
         match response.status() {
             // The token may have been rotated, or an exec plugin's certificate have expired.
             StatusCode::UNAUTHORIZED => self.reconnect(),
-            // From a load balancer that has no API server behind it.
-            StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE => availability.was_unreachable(),
+            // From a load balancer that has no API server behind it, since that would have named the request.
+            StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE
+                if !response.headers().contains_key("audit-id") =>
+            {
+                availability.was_unreachable();
+            }
             status if status.is_success() => {
                 availability.served();
                 date_of(response.headers()).into_iter().for_each(|date| clock.heard_date(date, sent));

@@ -1,27 +1,25 @@
 //! Finds out when one pod's certificate expires, and records that on the pod.
 
-use k8s_openapi::api::core::v1::Pod;
-
 use super::{ApiError, Collection, Connection, act, handshake};
 use crate::engine::{Answer, Lookup};
 use crate::lifetime::annotations::CERTIFICATE_EXPIRY;
 use crate::lifetime::certificate::{Sighting, Unreadable};
-use crate::objects::Resource;
+use crate::objects::{Resource, containers::PodWithContainers};
 
 pub async fn look_up(connection: &Connection, lookup: &Lookup, still_leads: impl Fn() -> bool) -> Answer {
     let target = &lookup.pod;
     let failed = |error: ApiError, expiry| Answer::Failed { why: Unreadable::Api(error.to_string()), expiry };
 
-    let pod = match Collection::new(connection, Resource::PODS, Some(&target.namespace)).get::<Pod>(&target.name).await
+    let pod = match Collection::new(connection, Resource::PODS, Some(&target.namespace))
+        .get::<PodWithContainers>(&target.name)
+        .await
     {
-        Ok(Some(pod)) if pod.metadata.uid.as_ref() == Some(&target.uid) => pod,
+        Ok(Some(pod)) if pod.head.uid() == target.uid => pod,
         Ok(_) => return Answer::Ended,
         Err(error) => return failed(error, None),
     };
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    let is_ready = conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True");
-    let created = pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
-    let recorded = pod.metadata.annotations.as_ref().and_then(|all| all.get(CERTIFICATE_EXPIRY)).cloned();
+    let (is_ready, created) = (pod.status.is_ready(), pod.head.created().unwrap_or_default());
+    let recorded = pod.head.annotations().get(CERTIFICATE_EXPIRY).cloned();
     let sighting = lookup.source.sight(&pod);
     drop(pod);
 

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use super::page::{self, Cursor};
 use super::read::{Collection, is_missing_namespace};
 use super::{ApiError, Connection, retry::backoff, watch::Watch};
-use crate::objects::{Labels, NO_LABELS, Object, Resource};
+use crate::objects::{Labels, NO_LABELS, Object, Resource, SoundMetadata};
 use crate::{engine::Source, lifetime::Rules, telemetry::Telemetry};
 
 pub enum Update {
@@ -34,8 +34,14 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn read(self, each: impl FnMut(Object)) {
-        drop(self.cursor.send(page::decode(&self.body, each)));
+    /// Pods before an odd one come twice.
+    pub fn read(self, mut each: impl FnMut(&Object)) {
+        let mut pod = Object::default();
+        let quickly = page::decode(&self.body, |sound: SoundMetadata| {
+            pod.metadata = sound.metadata;
+            each(&pod);
+        });
+        drop(self.cursor.send(quickly.or_else(|_| page::decode(&self.body, |pod| each(&pod)))));
     }
 }
 
@@ -238,5 +244,18 @@ fn log_errors<T>(resource: Resource<'static>, namespace: Option<String>) -> impl
             }
             _ => tracing::warn!(namespace, %error, "cannot watch {resource}; trying again"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_odd_pod_hides_neither_the_next_nor_the_end_of_its_page() {
+        let body = r#"{"metadata": {}, "items": [{"metadata": {"name": "odd", "labels": 1}}, {"metadata": {"name": "next"}}]}"#;
+        let ((cursor, mut read), mut names) = (oneshot::channel(), Vec::new());
+        Page { body: body.into(), cursor }.read(|pod| names.push(pod.name().to_owned()));
+        assert_eq!((names, read.try_recv().unwrap().unwrap().items), (vec!["odd".into(), "next".into()], 2));
     }
 }

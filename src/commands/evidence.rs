@@ -18,16 +18,16 @@ pub fn evidence(arguments: &ArgMatches) -> Result<Conclusion> {
     if period.is_empty() {
         bail!("--to is not after --from; write a later date");
     }
-    let mut gathered = Evidence::new(arguments.get_one("max-age").copied().unwrap_or_default(), period);
+    let mut evidence_so_far = Evidence::new(arguments.get_one("max-age").copied().unwrap_or_default(), period);
     for argument in arguments.get_many::<PathBuf>("paths").into_iter().flatten() {
         let found = files::of(argument, &["json", "jsonl", "ndjson", "log"]);
         for file in found.map_err(|problem| anyhow!("{} {problem}", files::name(argument)))? {
             let name = files::name(&file);
-            let read = files::open(&file).and_then(|bytes| evidence::read(&mut gathered, &name, bytes));
+            let read = files::open(&file).and_then(|bytes| evidence::read(&mut evidence_so_far, &name, bytes));
             read.with_context(|| format!("{name} cannot be read"))?;
         }
     }
-    let proof = gathered.conclude()?;
+    let proof = evidence_so_far.conclude()?;
     proof.problems().for_each(|problem| output::remark(&format!("warning: {problem}")));
     match output::format(arguments) {
         "html" => output::print(&proof.html()?)?,

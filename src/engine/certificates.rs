@@ -6,6 +6,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 
 use super::index::{PodId, pod_id};
+use super::interned::Interned;
 use crate::decision::Workload;
 use crate::lifetime::certificate::Unreadable;
 use crate::lifetime::{Certificate, CertificateSource};
@@ -26,7 +27,6 @@ pub struct Lookup {
     pub source: CertificateSource,
     /// Set if the pod is due, and its workload waits for the answer.
     pub waiting: Option<Arc<OwnerKey>>,
-    pub stated_lifetime: Option<Duration>,
 }
 
 pub enum Answer {
@@ -55,6 +55,7 @@ pub struct Certificates {
     holders: BTreeMap<PodId, Holder>,
     /// By whether they are due, and by namespace.
     lines: BTreeMap<(bool, Arc<str>), Line>,
+    sources: Interned<CertificateSource>,
     started: u64,
 }
 
@@ -65,8 +66,13 @@ struct Holder {
     job: Option<Box<Job>>,
 }
 
+/// A first leader has one for every pod, so it is kept smaller than a `Lookup`.
 struct Job {
-    lookup: Lookup,
+    /// With a slash between them.
+    name_and_uid: Box<str>,
+    source: Arc<CertificateSource>,
+    waiting: Option<Arc<OwnerKey>>,
+    stated_lifetime: Option<Duration>,
     stage: Stage,
     attempts: u32,
     failures: u32,
@@ -91,12 +97,12 @@ struct Line {
 }
 
 impl Certificates {
-    /// For each change to a pod. `pod` is only called for one that is to be looked up.
-    pub fn apply(&mut self, id: PodId, place: (Arc<str>, u32), known: &Certificate, pod: impl FnOnce() -> Reference) {
+    /// For each change to a pod. `pod` is its name and UID.
+    pub fn apply(&mut self, id: PodId, place: (Arc<str>, u32), known: &Certificate, pod: [&str; 2]) {
         let ((namespace, epoch), before) = (place, self.take(id));
         let is_same = before.as_ref().is_some_and(|holder| holder.recorded == known.expiry);
         let goes_on = |job: &Job| {
-            Some(&job.lookup.source) == known.source.as_ref() && (is_same || matches!(job.stage, Stage::Running { .. }))
+            Some(&*job.source) == known.source.as_ref() && (is_same || matches!(job.stage, Stage::Running { .. }))
         };
         let mut job = before.and_then(|holder| holder.job).filter(|job| goes_on(job));
         match (&mut job, &known.source) {
@@ -105,7 +111,9 @@ impl Certificates {
                 Stage::Waiting(_) if job.failures == 0 => job.stage = Stage::Waiting(Timestamp::MIN),
                 _ => {}
             },
-            (None, Some(source)) if known.expiry.is_none() => job = Some(Job::new(pod(), source, known, None)),
+            (None, Some(source)) if known.expiry.is_none() => {
+                job = Some(Job::new(pod, self.share(source), known.stated_lifetime))
+            }
             (None, _) => {}
         }
         self.put(id, Holder { namespace, epoch, recorded: known.expiry, job });
@@ -126,9 +134,9 @@ impl Certificates {
             let recorded = known.expiry.filter(|expiry| pod.expiry() == Some(*expiry));
             let (Some(source), Some(recorded)) = (&known.source, recorded) else { continue };
             let Some(mut holder) = self.take(id) else { continue };
-            let fresh = || Job::new(Reference::pod(&key.namespace, &pod.name, &pod.uid), source, known, Some(key));
+            let fresh = || Job::new([&pod.name, &pod.uid], self.share(source), None);
             let job = holder.job.get_or_insert_with(fresh);
-            job.lookup.waiting = Some(key.clone());
+            job.waiting = Some(key.clone());
             let awaits = !job.confirms(recorded, pod.timing().map_or(now, |timing| timing.due), now);
             self.put(id, holder);
             pod.awaits_lookup = awaits;
@@ -143,7 +151,9 @@ impl Certificates {
         let mut holder = self.take(id)?;
         let job = holder.job.as_mut()?;
         job.stage = Stage::Running { pod_changed: false };
-        let lookup = job.lookup.clone();
+        let (name, uid) = job.name_and_uid.split_once('/')?;
+        let pod = Reference::pod(&holder.namespace, name, uid);
+        let lookup = Lookup { pod, source: CertificateSource::clone(&job.source), waiting: job.waiting.clone() };
         self.put(id, holder);
         self.started += 1;
         let line = self.lines.entry(key).or_default();
@@ -168,7 +178,7 @@ impl Certificates {
         let job = holder.job.as_mut().filter(|job| matches!(job.stage, Stage::Running { .. }));
         let news = job.and_then(|job| job.answered(answer, now));
         // Its record has come back through the watch already, and nothing waits.
-        holder.job.take_if(|job| holder.recorded.is_some() && job.lookup.waiting.is_none());
+        holder.job.take_if(|job| holder.recorded.is_some() && job.waiting.is_none());
         self.put(id, holder);
         news
     }
@@ -185,6 +195,10 @@ impl Certificates {
         self.lines.iter().filter(move |((is_due, _), line)| {
             running[usize::from(*is_due)] < AT_ONCE && line.running < AT_ONCE_PER_NAMESPACE
         })
+    }
+
+    fn share(&mut self, source: &CertificateSource) -> Arc<CertificateSource> {
+        self.sources.get_or(source, || Arc::new(source.clone()))
     }
 
     fn take(&mut self, id: PodId) -> Option<Holder> {
@@ -212,8 +226,8 @@ impl Certificates {
 
 impl Holder {
     fn place(&self) -> Option<((bool, Arc<str>), Timestamp)> {
-        let Job { lookup, stage: Stage::Waiting(time), .. } = &**self.job.as_ref()? else { return None };
-        Some(((lookup.waiting.is_some(), self.namespace.clone()), *time))
+        let Job { waiting, stage: Stage::Waiting(time), .. } = &**self.job.as_ref()? else { return None };
+        Some(((waiting.is_some(), self.namespace.clone()), *time))
     }
 }
 
@@ -224,11 +238,10 @@ impl Line {
 }
 
 impl Job {
-    fn new(pod: Reference, source: &CertificateSource, known: &Certificate, key: Option<&Arc<OwnerKey>>) -> Box<Self> {
-        let stated_lifetime = known.stated_lifetime.filter(|_| key.is_none());
-        let lookup = Lookup { pod, source: source.clone(), waiting: key.cloned(), stated_lifetime };
-        let stage = Stage::Waiting(Timestamp::MIN);
-        Box::new(Self { lookup, stage, attempts: 0, failures: 0, warned: false, answer: None })
+    fn new(pod: [&str; 2], source: Arc<CertificateSource>, stated_lifetime: Option<Duration>) -> Box<Self> {
+        let (name_and_uid, stage) = (pod.join("/").into(), Stage::Waiting(Timestamp::MIN));
+        let (waiting, attempts, failures, warned, answer) = Default::default();
+        Box::new(Self { name_and_uid, source, waiting, stated_lifetime, stage, attempts, failures, warned, answer })
     }
 
     /// Whether a recent lookup, since the pod fell due, has found no later expiry. Asks for another in good time.
@@ -249,24 +262,24 @@ impl Job {
             Answer::NotYet => Stage::Waiting(backoff(self.attempts)),
             Answer::Ended => Stage::Ended,
             Answer::Recorded { created, expiry } => {
-                let (validity, stated) = (expiry.after(created), self.lookup.stated_lifetime.take());
+                let (validity, stated) = (expiry.after(created), self.stated_lifetime.take());
                 let longer = stated.filter(|lifetime| *lifetime > validity);
                 (found, news) =
                     (Some(expiry), longer.map(|lifetime| CertificateNews::ShorterThanLifetime { lifetime, validity }));
                 Stage::Answered
             }
             Answer::Failed { why, expiry } => {
-                let may_pass =
-                    matches!(why, Unreadable::Closed(_) | Unreadable::Api(_)) && self.lookup.waiting.is_none();
+                let may_pass = matches!(why, Unreadable::Closed(_) | Unreadable::Api(_)) && self.waiting.is_none();
                 if !(self.warned || (may_pass && self.failures < QUIET_FAILURES)) {
-                    (self.warned, news) = (true, Some(CertificateNews::Unreadable(self.lookup.source.clone(), why)));
+                    (self.warned, news) =
+                        (true, Some(CertificateNews::Unreadable(CertificateSource::clone(&self.source), why)));
                 }
                 (found, self.failures) = (expiry, self.failures + 1);
                 Stage::Waiting(backoff(self.failures - 1))
             }
         };
         // Whatever came of it, a pod that is due waits no longer: its recorded expiry stays in force.
-        if self.lookup.waiting.is_some() {
+        if self.waiting.is_some() {
             (self.stage, self.answer) = (Stage::Answered, Some((now, found)));
         }
         news

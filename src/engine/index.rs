@@ -9,7 +9,7 @@ use super::members::{Members, Whereabouts};
 use super::{certificates::Certificates, flaws::Flaws, interned::Interned};
 use crate::decision::{Reason, Workload, untouchable};
 use crate::lifetime::{PodLifetime, Rules, annotations::EXPIRES_AT};
-use crate::objects::{Labels, NO_LABELS, Object, Reference};
+use crate::objects::{Labels, NO_LABELS, Object};
 use crate::owners::{BARE_POD, OwnerKey, UNKNOWN};
 use crate::{text::fingerprint, time::Moment};
 
@@ -110,7 +110,7 @@ impl Index {
         let known = &lifetime.certificate;
         if rules.read_certificates && pod.gone_by().is_none() && (known.source.is_some() || known.expiry.is_some()) {
             let place = (self.texts.text(pod.namespace()), self.epoch);
-            self.certificates.apply(id, place, known, || Reference::pod(pod.namespace(), pod.name(), pod.uid()));
+            self.certificates.apply(id, place, known, [pod.name(), pod.uid()]);
         } else {
             self.certificates.remove(id);
         }

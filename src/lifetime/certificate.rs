@@ -4,16 +4,16 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Container, ContainerPort, Pod, PodSpec};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::expiry;
+use crate::objects::containers::{Container, Containers, PodWithContainers, Port};
 use crate::text::is_namespace_name;
 
 /// The most that a kubelet keeps of a termination message.
 const MESSAGE_BYTES: usize = 4_096;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum CertificateSource {
     /// By its name or its number.
     Port(Box<str>),
@@ -73,17 +73,16 @@ impl CertificateSource {
     }
 
     /// Whether a pod with this spec can ever show it. Returns the port's number, if it is a port.
-    pub fn locate(&self, spec: &PodSpec) -> Result<Option<u16>, Unreadable> {
+    pub fn locate(&self, spec: &Containers) -> Result<Option<u16>, Unreadable> {
         let mut initial = spec.init_containers.iter().flatten();
         match self {
             Self::Port(name) => {
-                let is_it = |port: &&ContainerPort| {
+                let is_it = |port: &&Port| {
                     (port.name.as_deref() == Some(name) || name.parse() == Ok(port.container_port))
                         && port.protocol.as_ref().is_none_or(|protocol| protocol == "TCP")
                 };
                 let mut ports = spec.containers.iter().chain(initial).flat_map(|it| it.ports.iter().flatten());
-                let number = ports.find(is_it).and_then(|port| port.container_port.try_into().ok());
-                number.map(Some).ok_or(Unreadable::Undeclared)
+                ports.find(is_it).map(|port| Some(port.container_port)).ok_or(Unreadable::Undeclared)
             }
             Self::Init(name) => match initial.find(|container| *container.name == **name) {
                 None => Err(Unreadable::NoInitContainer),
@@ -93,22 +92,17 @@ impl CertificateSource {
         }
     }
 
-    pub fn sight(&self, pod: &Pod) -> Result<Sighting, Unreadable> {
-        let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { return Ok(Sighting::NotStarted) };
-        let phase = status.phase.as_deref().unwrap_or_default();
-        if matches!(phase, "Succeeded" | "Failed") || pod.metadata.deletion_timestamp.is_some() {
+    pub fn sight(&self, PodWithContainers { head, spec, status }: &PodWithContainers) -> Result<Sighting, Unreadable> {
+        if matches!(&*status.phase, "Succeeded" | "Failed") || head.gone_by().is_some() {
             return Ok(Sighting::Ended);
         }
         let sighting = match (self.locate(spec)?, self) {
             (Some(port), _) => {
-                let address = status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()).filter(|_| phase == "Running");
+                let address = status.pod_ip.parse().ok().filter(|_| status.phase == "Running");
                 address.map(|ip| Sighting::ServedAt(SocketAddr::new(ip, port)))
             }
             (None, Self::Init(name) | Self::Port(name)) => {
-                let own = status.init_container_statuses.iter().flatten().find(|it| *it.name == **name);
-                let ended = own.and_then(|it| it.state.as_ref()?.terminated.as_ref()).filter(|it| it.exit_code == 0);
-                let message = ended.map(|ended| ended.message.as_deref().unwrap_or_default());
-                message.map(expiry_in_message).transpose()?.map(Sighting::Expires)
+                status.message_of(name).map(expiry_in_message).transpose()?.map(Sighting::Expires)
             }
         };
         Ok(sighting.unwrap_or(Sighting::NotStarted))

@@ -1,6 +1,7 @@
 //! The few fields of Kubernetes objects that the rules read, and the names that objects go by.
 
 mod budget;
+pub mod containers;
 mod lenient;
 mod object;
 mod pod;
@@ -9,7 +10,7 @@ mod resource;
 mod trouble;
 
 pub use budget::{Budget, scaled};
-pub use object::{Labels, NO_LABELS, Object, metadata_only};
+pub use object::{Labels, NO_LABELS, Object, SoundMetadata, metadata_only};
 pub use reference::Reference;
 pub use resource::Resource;
 pub use trouble::{Condition, Trouble};

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference,
 use kube::core::{ApiResource, DynamicResourceScope};
 use serde::{Deserialize, Deserializer};
 
-use super::lenient::lenient;
+use super::lenient::Lenient;
 use super::pod::{PodSpec, PodStatus};
 use super::trouble::Trouble;
 
@@ -19,12 +19,19 @@ pub static NO_LABELS: Labels = Labels::new();
 /// Any object's metadata, and a pod's spec and status if the reply had them.
 #[derive(Debug, Clone, Default, Deserialize)]
 pub struct Object {
-    #[serde(default, deserialize_with = "slim_metadata")]
+    #[serde(default, deserialize_with = "lenient_metadata")]
     pub metadata: ObjectMeta,
     #[serde(default)]
     pub spec: PodSpec,
     #[serde(default)]
     pub status: PodStatus,
+}
+
+/// Decodes faster than an `Object`, but fails on a field of the wrong type, which no API server sends.
+#[derive(Deserialize)]
+pub struct SoundMetadata {
+    #[serde(deserialize_with = "slim_metadata::<_, Option<Labels>, Option<Vec<OwnerReference>>>")]
+    pub metadata: ObjectMeta,
 }
 
 impl From<ObjectMeta> for Object {
@@ -94,13 +101,22 @@ impl Object {
 }
 
 pub fn metadata_only<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Object, D::Error> {
-    slim_metadata(deserializer).map(Object::from)
+    lenient_metadata(deserializer).map(Object::from)
 }
 
-fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+fn lenient_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    slim_metadata::<_, Lenient<Labels>, Lenient<Vec<OwnerReference>>>(deserializer)
+}
+
+fn slim_metadata<'de, D, L, O>(deserializer: D) -> Result<ObjectMeta, D::Error>
+where
+    D: Deserializer<'de>,
+    L: Deserialize<'de> + Default + Into<Option<Labels>>,
+    O: Deserialize<'de> + Default + Into<Option<Vec<OwnerReference>>>,
+{
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
-    struct Slim {
+    struct Slim<L: Default, O: Default> {
         name: Option<String>,
         namespace: Option<String>,
         uid: Option<String>,
@@ -108,14 +124,11 @@ fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
         generation: Option<i64>,
         creation_timestamp: Option<String>,
         deletion_timestamp: Option<String>,
-        #[serde(deserialize_with = "lenient")]
-        labels: Option<Labels>,
-        #[serde(deserialize_with = "lenient")]
-        annotations: Option<Labels>,
-        #[serde(deserialize_with = "lenient")]
-        owner_references: Option<Vec<OwnerReference>>,
+        labels: L,
+        annotations: L,
+        owner_references: O,
     }
-    let slim = Slim::deserialize(deserializer)?;
+    let slim = Slim::<L, O>::deserialize(deserializer)?;
     Ok(ObjectMeta {
         name: slim.name,
         namespace: slim.namespace,
@@ -124,9 +137,9 @@ fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
         generation: slim.generation,
         creation_timestamp: slim.creation_timestamp.and_then(|text| text.parse().ok()).map(Time),
         deletion_timestamp: slim.deletion_timestamp.map(|text| Time(text.parse().unwrap_or(Timestamp::MAX))),
-        labels: slim.labels,
-        annotations: slim.annotations,
-        owner_references: slim.owner_references,
+        labels: slim.labels.into(),
+        annotations: slim.annotations.into(),
+        owner_references: slim.owner_references.into(),
         ..ObjectMeta::default()
     })
 }

@@ -1,5 +1,6 @@
 //! The identity of a workload, in the index, the work queue and the ledger.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -9,7 +10,7 @@ use super::object::OwnerObject;
 use crate::objects::{Object, Reference};
 use crate::text::{fingerprint, is_object_name};
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OwnerKey {
     /// The fingerprint of the namespace and the UID.
     pub id: u64,
@@ -17,6 +18,13 @@ pub struct OwnerKey {
     pub kind: Kind,
     /// Empty if no object could have the name that a pod gives.
     pub name: Box<str>,
+}
+
+/// It is hashed for every pod of a list, and the id tells nearly all.
+impl Hash for OwnerKey {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.id.hash(hasher);
+    }
 }
 
 impl OwnerKey {

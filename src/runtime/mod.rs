@@ -148,7 +148,7 @@ pub async fn run(
 async fn keep_time(connection: Connection) {
     loop {
         settle_time(&connection).await;
-        tokio::time::sleep(2 * TICK).await;
+        tokio::time::sleep(if connection.clock().needs_a_stamp() { 30 * TICK } else { TICK }).await;
     }
 }
 
@@ -185,7 +185,7 @@ impl Runtime {
             Update::Namespace(name, labels) => self.engine.handle(now, Input::Namespace(name, labels)),
             Update::Page(page) => {
                 self.lists.last_page = Instant::now();
-                page.read(|pod| self.engine.handle(now, Input::Pod(&pod)));
+                page.read(|pod| self.engine.handle(now, Input::Pod(pod)));
             }
             Update::Pod(pod) => self.engine.handle(now, Input::Pod(&pod)),
             Update::PodGone(pod) => self.engine.handle(now, Input::PodGone(&pod)),

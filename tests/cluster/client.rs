@@ -57,7 +57,7 @@ fn only_lists_ask_for_gzip_and_the_kubeconfig_turns_that_off() {
     assert!(plain.crossings().iter().all(|it| !it.accepts_gzip));
 
     scene.reaper().through(&link).args("--once").finish().expect(0);
-    assert!(link.crossings().iter().all(|it| it.accepts_gzip == it.line.contains("limit=")));
+    link.crossings().iter().for_each(|it| assert_eq!(it.accepts_gzip, it.line.contains("limit="), "{it:?}"));
     assert_eq!((link.compressed_replies(), scene.actions()), (1, evictions_of(&old)));
 }
 

@@ -11,7 +11,6 @@ use std::{collections::BTreeMap, time::Duration};
 
 use finding::{Finding, Place, Report, Rule};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use manifest::{Manifest, PodPart, text_at};
 use outlook::{Outlook, Template};
@@ -20,7 +19,7 @@ use serde::Deserialize;
 use crate::decision::Pace;
 use crate::lifetime::Rules;
 use crate::lifetime::annotations::{CERTIFICATE, CERTIFICATE_EXPIRY, KEYS, LIFETIME, STRATEGY, Stated, glued_key};
-use crate::objects::{Budget, Labels, Object};
+use crate::objects::{Budget, Labels, Object, containers::Containers};
 use crate::owners::{BARE_POD, OwnerObject, UNKNOWN};
 use crate::text::quote;
 use crate::user_file::Node;
@@ -146,7 +145,7 @@ impl<'a> Linter<'a> {
         }
         // A webhook may add the container, so a manifest that lacks it is only doubtful.
         if let Some((source, line)) = stated.certificate.zip(line_of(CERTIFICATE))
-            && let Some(spec) = part.spec.and_then(|spec| PodSpec::deserialize(spec.to_json()).ok())
+            && let Some(spec) = part.spec.and_then(|spec| Containers::deserialize(spec.to_json()).ok())
             && let Some(why) = source.locate(&spec).err().filter(|_| !spec.containers.is_empty())
         {
             let message = format!("the certificate at {source} cannot be read: {why}");

@@ -186,7 +186,7 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
     let body = body.collect().await?.to_bytes();
     head.headers.remove(header::HOST);
     let (mendings, fault) = (state.mendings.load(Ordering::Relaxed), state.fault_for(&line));
-    let accepts_gzip = head.headers.contains_key(header::ACCEPT_ENCODING);
+    let accepts_gzip = head.headers.get(header::ACCEPT_ENCODING).is_some_and(|it| it == "gzip");
     state.crossings.lock().unwrap().push(Crossing { line: line.clone(), came: Instant::now(), fault, accepts_gzip });
     match fault {
         Some(Fault::ComeBackIn(seconds)) => {
