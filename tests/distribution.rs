@@ -2,6 +2,7 @@
 //! needs root, buildah, promtool, Chromium and pdftotext. Run it with `cargo test --test distribution`.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -251,4 +252,23 @@ fn the_evidence_page_leads_with_its_verdict_on_screen_and_in_print() {
         );
         assert!(printed.matches('\u{c}').count() <= 1, "it takes more than two pages");
     }
+}
+
+#[test]
+fn a_release_of_the_first_chart_upgrades_with_its_values_and_keeps_its_names() {
+    let scene = Scene::new(&ControlPlane::start(), "", "home");
+    let (cluster, archive) = (&scene.cluster, scene.cluster.path("first.tgz"));
+    let tree = format!("{FIRST_RELEASE}:deploy/chart");
+    run(Command::new("git").args(["archive", "--prefix=pod-reaper/", &tree, "--output"]).arg(&archive));
+    let helm = |words: &str| cluster.run("helm", &words.split(' ').collect::<Vec<_>>()).expect(0).stdout;
+    let objects = || {
+        let objects = from_yaml(&helm("get manifest old -n home"));
+        objects.iter().map(|it| format!("{} {}", it["kind"], it["metadata"]["name"])).collect::<BTreeSet<_>>()
+    };
+    helm(&format!("install old {} -n home --set settings.namespaces={{home}}", archive.display()));
+    let (before, settings) = (objects(), scene.get("ConfigMap", "old")["data"].take());
+    helm("upgrade old deploy/chart -n home --reuse-values");
+    let changed: Vec<_> = objects().symmetric_difference(&before).map(|name| name.replace('"', "")).collect();
+    assert_eq!(changed, ["ValidatingAdmissionPolicy old-home", "ValidatingAdmissionPolicyBinding old-home"]);
+    assert_eq!(scene.get("ConfigMap", "old")["data"], settings);
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::json;
-use testbed::{ControlPlane, Process, Reaper, Scene};
+use testbed::{ControlPlane, Fault, Link, Process, Reaper, Scene};
 
 use crate::{
     BINARY, baselines,
@@ -27,6 +27,7 @@ pub fn run(sizes: &[usize], shape: Shape) {
             "\n{size} pods of {bytes} bytes\n\n| | CPU to sync | Time to sync | Peak memory, through a relist |\n|---|---|---|---|"
         );
         compare(&home, size);
+        gzip(&home, if size == 20_000 { &[None, Some(1_000), Some(100)] } else { &[None] });
     }
 }
 
@@ -77,6 +78,23 @@ fn compare(home: &Scene, size: usize) {
     if let Some(reaper) = featured {
         wait_for_lists(&reaper.process, 2);
         println!("With all features on and no certificate read yet: {:.1} MiB", peak_mib(&reaper.process));
+    }
+}
+
+/// Without a rate, it goes straight to the API server.
+fn gzip(home: &Scene, megabits: &[Option<u32>]) {
+    println!("\n| Link | CPU and time to sync with gzip | | Without | |\n|---|---|---|---|---|");
+    for rate in megabits {
+        let link = Link::to(&home.cluster);
+        let [with, without] = [false, true].map(|off| {
+            let mut launch = home.replica_with_defaults("gzip").args("--log-level debug --dry-run");
+            if let Some(rate) = rate {
+                link.always("", Fault::Narrow(*rate));
+                launch = launch.through(&link);
+            }
+            medians(Vec::new(), &launch.endpoint(json!({"disable-compression": off})).spawn().process)
+        });
+        println!("| {} | {with} | {without} |", rate.map_or("Loopback".to_owned(), |rate| format!("{rate} Mbit/s")));
     }
 }
 

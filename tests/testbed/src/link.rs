@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use http::{Request, Response, header};
 use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::{Frame, Incoming};
@@ -27,6 +27,8 @@ pub enum Fault {
     ComeBackIn(u64),
     /// The reply's `Date` is this many hours off.
     Date(i64),
+    /// Replies pass at this many megabits a second.
+    Narrow(u32),
     Reset,
     /// The request never arrives, and nothing says so.
     LoseRequest,
@@ -217,6 +219,14 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
             .map(|chunk| chunk.map(|bytes| bytes.slice(..bytes.len() / 2)))
             .chain(stream::pending())
             .boxed(),
+        Some(Fault::Narrow(megabits)) => {
+            let mut passes_at = tokio::time::Instant::now();
+            let slowly = move |chunk: anyhow::Result<Bytes>| {
+                passes_at += Duration::from_micros(8 * chunk.as_ref().map_or(0, Bytes::len) as u64) / megabits;
+                tokio::time::sleep_until(passes_at).map(|()| chunk)
+            };
+            chunks.then(slowly).boxed()
+        }
         _ if line.contains("watch=true") => {
             interruptible(chunks.boxed(), state.watch_endings.subscribe(), line.contains("/pods"))
         }
