@@ -30,6 +30,7 @@ pub use connection::{Connection, SLOWEST_PAGE};
 pub use error::ApiError;
 pub use kubeconfig::{AccessError, find as find_config};
 pub use lookup::look_up;
+pub use proxy::is_loopback;
 pub use read::{Collection, cluster_id, is_missing_namespace, served_kinds, settle_time, version};
 pub use read_all::{ScopeError, read_all};
 pub use read_workload::WorkloadReader;

@@ -21,12 +21,19 @@ pub fn choose(
     let read = |name: &str| set(name).or_else(|| set(&name.to_lowercase()));
     let (name, usual_port) =
         if server.scheme_str() == Some("http") { ("HTTP_PROXY", 80) } else { ("HTTPS_PROXY", 443) };
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
-    let port = server.port_u16().unwrap_or(usual_port);
-    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback());
+    let (host, port) = (host_of(server), server.port_u16().unwrap_or(usual_port));
     let exemptions = read("NO_PROXY").unwrap_or_default().to_lowercase();
-    let is_exempt = is_local || exemptions.split(',').any(|entry| exempts(entry.trim(), &host, port));
+    let is_exempt = is_loopback(server) || exemptions.split(',').any(|entry| exempts(entry.trim(), &host, port));
     read(name).filter(|_| !is_exempt).map(|url| parse(url.trim(), name)).transpose()
+}
+
+pub fn is_loopback(server: &Uri) -> bool {
+    let host = host_of(server);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
+fn host_of(server: &Uri) -> String {
+    server.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase()
 }
 
 fn parse(url: &str, origin: &'static str) -> Result<Uri, AccessError> {

@@ -22,6 +22,9 @@ impl Reply {
     pub fn new(Parts { status, headers, .. }: Parts, mut body: Vec<u8>) -> Result<Self, ApiError> {
         if headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
             let compressed = std::mem::take(&mut body);
+            // gzip ends with the size. A buffer that grew by doubling would take up to twice that.
+            let size = compressed.last_chunk().map_or(0, |size| u32::from_le_bytes(*size));
+            body.reserve_exact(size.min(16 << 20) as usize);
             let mut stream = GzDecoder::new(&compressed[..]).take(MOST_INFLATED);
             stream.read_to_end(&mut body).map_err(|_| ApiError::Undecodable)?;
         }

@@ -5,8 +5,10 @@ use std::num::NonZeroU32;
 use anyhow::{Context, Result};
 use kube::Config;
 
-use crate::cluster::{Connection, find_config, is_missing_namespace, lease::LeaseApi, settle_time, version};
-use crate::{lifetime::Doubt, settings::Access, settings::Settings};
+use crate::cluster::{
+    Connection, find_config, is_loopback, is_missing_namespace, lease::LeaseApi, settle_time, version,
+};
+use crate::{lifetime::Doubt, settings::Settings};
 
 pub struct Cluster {
     pub config: Config,
@@ -14,8 +16,18 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn find(access: &Access, qps: NonZeroU32) -> Result<Self> {
-        let config = find_config(access)?;
+    pub async fn for_a_command(settings: &Settings) -> Result<Self> {
+        Self::connect(find_config(&settings.access)?, settings.command_qps).await
+    }
+
+    pub async fn for_the_controller(settings: &Settings) -> Result<Self> {
+        let mut config = find_config(&settings.access)?;
+        // For a command, loopback is more often a tunnel to a distant cluster, where gzip pays.
+        config.disable_compression |= is_loopback(&config.cluster_url);
+        Self::connect(config, settings.api_qps).await
+    }
+
+    async fn connect(config: Config, qps: NonZeroU32) -> Result<Self> {
         let connection = Connection::new(config.clone(), qps).await?;
         Ok(Self { config, connection })
     }

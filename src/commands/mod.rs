@@ -54,7 +54,7 @@ pub fn execute() -> Result<Conclusion> {
 }
 
 async fn about_an_installation(name: &str, own: Settings, arguments: &ArgMatches) -> Result<Conclusion> {
-    let cluster = &Cluster::find(&own.access, own.command_qps).await?;
+    let cluster = &Cluster::for_a_command(&own).await?;
     let version = &cluster.version().await?;
     let settings = installation::settings(own, cluster, name, arguments, variables()).await?;
     match name {

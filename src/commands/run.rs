@@ -48,7 +48,7 @@ pub async fn run(settings: Settings) -> Result<Conclusion> {
 }
 
 async fn connect(settings: &Settings) -> Result<(Cluster, Option<LeaseApi>)> {
-    let cluster = Cluster::find(&settings.access, settings.api_qps).await?;
+    let cluster = Cluster::for_the_controller(settings).await?;
     if settings.once {
         cluster.version().await?;
     }

@@ -1,7 +1,7 @@
-//! The pods that have a deadline or a bad annotation, in about a hundred bytes each. It only says when to read.
+//! The pods that have a deadline or a bad annotation, in under a hundred bytes each. It only says when to read.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
@@ -12,6 +12,9 @@ use crate::lifetime::{PodLifetime, Rules, annotations::EXPIRES_AT};
 use crate::objects::{Labels, NO_LABELS, Object};
 use crate::owners::{BARE_POD, OwnerKey, UNKNOWN};
 use crate::{text::fingerprint, time::Moment};
+
+/// How often all entries are gone through for those that come near.
+const FORESIGHT: Duration = Duration::from_secs(3_600);
 
 /// The fingerprint of a pod's UID.
 pub type PodId = u64;
@@ -37,7 +40,9 @@ impl Source {
 #[derive(Default)]
 pub struct Index {
     entries: BTreeMap<PodId, Entry>,
+    /// Only those that fall due up to `horizon`: most pods have weeks left, and all of them would take a third more.
     upcoming: BTreeSet<(i64, PodId)>,
+    horizon: Option<i64>,
     due: BTreeSet<(Arc<OwnerKey>, PodId)>,
     pub flaws: Flaws,
     members: Members,
@@ -133,8 +138,7 @@ impl Index {
             evicted_by_kubelet: evicted.is_some() || pod.was_evicted_by_kubelet(),
             unchecked_expiry: to_check || before.is_some_and(|entry| entry.unchecked_expiry),
         };
-        self.upcoming.insert((due, id));
-        self.entries.insert(id, entry);
+        self.put(id, entry);
         to_check || to_notice
     }
 
@@ -151,8 +155,7 @@ impl Index {
             if times != Some((entry.due, entry.deadline))
                 && let (Some(entry), Some((due, deadline))) = (self.take(id), times)
             {
-                self.upcoming.insert((due, id));
-                self.entries.insert(id, Entry { due, deadline, ..entry });
+                self.put(id, Entry { due, deadline, ..entry });
             }
             let names = [&*workload.key.namespace, &pod.name, &pod.uid];
             self.flaws.set(names, &pod.lifetime, workload.expiry_in_template, self.epoch);
@@ -188,7 +191,14 @@ impl Index {
     }
 
     /// Marks the pods that are due by `now`, and returns their owners.
-    pub fn advance(&mut self, now: Timestamp) -> BTreeSet<Arc<OwnerKey>> {
+    pub fn advance(&mut self, now: Timestamp, notice: Option<Duration>) -> BTreeSet<Arc<OwnerKey>> {
+        let needed = now.plus(notice.unwrap_or_default());
+        if self.horizon <= Some(needed.as_millisecond()) {
+            let (old, new) = (self.horizon, Some(needed.plus(FORESIGHT).as_millisecond()));
+            let nearer = self.entries.iter().filter(|(_, entry)| old < Some(entry.due) && Some(entry.due) <= new);
+            self.upcoming.extend(nearer.map(|(id, entry)| (entry.due, *id)));
+            self.horizon = new;
+        }
         let mut owners = BTreeSet::new();
         while self.upcoming.first().is_some_and(|(due, _)| *due <= now.as_millisecond()) {
             if let Some((id, entry)) = self.upcoming.pop_first().and_then(|(_, id)| self.entries.get_key_value(&id)) {
@@ -199,11 +209,14 @@ impl Index {
         owners
     }
 
-    pub fn next_due(&self) -> Option<Timestamp> {
-        Timestamp::from_millisecond(self.upcoming.first()?.0).ok()
+    /// When `advance` next has something to do.
+    pub fn next_wakeup(&self, notice: Option<Duration>) -> Option<Timestamp> {
+        let horizon = Timestamp::from_millisecond(self.horizon?).ok().map(|it| it.minus(notice.unwrap_or_default()));
+        let due = self.upcoming.first().and_then(|(due, _)| Timestamp::from_millisecond(*due).ok());
+        due.into_iter().chain(horizon).min()
     }
 
-    /// The pods that fall due after `time`, in order.
+    /// The pods that fall due after `time`, in order, at least as far as the notice reaches.
     pub fn due_after(&self, time: Timestamp) -> impl Iterator<Item = (Timestamp, &Arc<OwnerKey>)> {
         let later = self.upcoming.range((time.as_millisecond() + 1, PodId::MIN)..);
         later.filter_map(|(due, id)| Some((Timestamp::from_millisecond(*due).ok()?, &self.entries.get(id)?.owner)))
@@ -231,6 +244,13 @@ impl Index {
 
     pub fn tracked(&self) -> usize {
         self.entries.len()
+    }
+
+    fn put(&mut self, id: PodId, entry: Entry) {
+        if Some(entry.due) <= self.horizon {
+            self.upcoming.insert((entry.due, id));
+        }
+        self.entries.insert(id, entry);
     }
 
     fn take(&mut self, id: PodId) -> Option<Entry> {

@@ -165,7 +165,7 @@ impl Engine {
         let own = self.leader.iter().flat_map(|it| {
             [it.next_wakeup(&self.index, self.config.rules.notice, now), self.index.certificates.next_wakeup(now)]
         });
-        own.chain([self.index.next_due()]).flatten().min()
+        own.chain([self.index.next_wakeup(self.config.rules.notice)]).flatten().min()
     }
 
     pub fn leads(&self) -> bool {
@@ -228,7 +228,7 @@ fn start_lookups(cx: &mut Context) {
 }
 
 fn advance(cx: &mut Context, leader: &mut Option<Leader>) {
-    for owner in cx.index.advance(cx.now.time) {
+    for owner in cx.index.advance(cx.now.time, cx.config.rules.notice) {
         leader.iter_mut().for_each(|leader| leader.fell_due(cx, &owner));
     }
 }

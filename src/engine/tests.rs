@@ -14,7 +14,7 @@ fn apply(index: &mut Index, namespace: &str, name: &str, lifetime: Option<&str>)
 }
 
 fn fallen_due(index: &mut Index, now: u64) -> Vec<String> {
-    index.advance(at(now)).iter().map(|key| key.name.to_string()).collect()
+    index.advance(at(now), None).iter().map(|key| key.name.to_string()).collect()
 }
 
 #[test]
@@ -23,11 +23,24 @@ fn the_index_keeps_only_pods_with_a_deadline_and_follows_their_changes() {
     for (name, lifetime) in [("late", Some("20s")), ("soon", Some("10s")), ("plain", None), ("bad", Some("30"))] {
         apply(&mut index, "shop", name, lifetime);
     }
-    assert_eq!((index.tracked(), index.flaws.namespaces().count(), index.next_due()), (2, 1, Some(at(10))));
+    index.advance(at(0), None);
+    assert_eq!((index.tracked(), index.flaws.namespaces().count(), index.next_wakeup(None)), (2, 1, Some(at(10))));
     assert_eq!((fallen_due(&mut index, 9), fallen_due(&mut index, 10)), (vec![], vec!["soon".to_owned()]));
     apply(&mut index, "shop", "soon", Some("1h"));
     apply(&mut index, "shop", "late", None);
-    assert_eq!((index.all_due().count(), index.next_due()), (0, Some(at(3_600))));
+    assert_eq!((index.all_due().count(), index.next_wakeup(None)), (0, Some(at(3_600))));
+}
+
+#[test]
+fn a_distant_pod_is_in_sight_for_its_notice_and_falls_due_once_and_on_time() {
+    let (mut index, notice, mut now) = (Index::default(), Some(Duration::from_secs(86_400)), at(0));
+    apply(&mut index, "shop", "distant", Some("29d"));
+    let due = at(29 * 86_400);
+    while index.advance(now, notice).is_empty() {
+        assert!(now < due && (now < at(28 * 86_400) || index.due_after(now).count() == 1));
+        now = index.next_wakeup(notice).unwrap();
+    }
+    assert_eq!((now, fallen_due(&mut index, 99 * 86_400)), (due, vec![]));
 }
 
 #[test]

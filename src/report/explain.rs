@@ -80,7 +80,7 @@ impl<'a> Explanation<'a> {
         let (_, derivation) =
             rules.derive(originals.pods.get(&pod.uid)?, &originals.namespace_labels, workload.expiry_in_template);
         let source =
-            |&(source, time): &_| Source { source: origin_name(source), time, won: Some(time) == item.deadline };
+            |&(source, time): &_| Source { source: source_name(source), time, won: Some(time) == item.deadline };
         let reason = verdict.and_then(Verdict::reason).or(lifetime.out_of_reach.then_some(Reason::OutOfScope));
         let hold = lifetime.held_until.filter(|until| now < *until).zip(derivation.held_by).map(|(until, key)| {
             match until == Timestamp::MAX {
@@ -187,7 +187,7 @@ fn answer(pod: &Pod, verdict: Option<Verdict>, reason: Option<Reason>, now: Time
     format!("{subject} {when} ({due:.0}). {outcome}.")
 }
 
-fn origin_name(source: DeadlineSource) -> String {
+fn source_name(source: DeadlineSource) -> String {
     match source {
         DeadlineSource::Lifetime => LIFETIME.to_owned(),
         DeadlineSource::PolicyLifetime => "the policy's lifetime".to_owned(),

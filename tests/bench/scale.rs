@@ -86,13 +86,14 @@ fn gzip(home: &Scene, megabits: &[Option<u32>]) {
     println!("\n| Link | CPU and time to sync with gzip | | Without | |\n|---|---|---|---|---|");
     for rate in megabits {
         let link = Link::to(&home.cluster);
+        rate.iter().for_each(|rate| link.always("", Fault::Narrow(*rate)));
+        // This address leads to loopback, and the controller does not take it for that.
+        let server =
+            rate.map_or(format!("https://0.0.0.0:{}", home.cluster.port), |_| format!("http://0.0.0.0:{}", link.port));
         let [with, without] = [false, true].map(|off| {
-            let mut launch = home.replica_with_defaults("gzip").args("--log-level debug --dry-run");
-            if let Some(rate) = rate {
-                link.always("", Fault::Narrow(*rate));
-                launch = launch.through(&link);
-            }
-            medians(Vec::new(), &launch.endpoint(json!({"disable-compression": off})).spawn().process)
+            let launch = home.replica_with_defaults("gzip").args("--log-level debug --dry-run");
+            let endpoint = json!({"server": server, "tls-server-name": "kubernetes", "disable-compression": off});
+            medians(Vec::new(), &launch.endpoint(endpoint).spawn().process)
         });
         println!("| {} | {with} | {without} |", rate.map_or("Loopback".to_owned(), |rate| format!("{rate} Mbit/s")));
     }

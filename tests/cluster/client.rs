@@ -48,17 +48,24 @@ fn a_token_file_may_end_in_a_newline() {
 }
 
 #[test]
-fn only_lists_ask_for_gzip_and_the_kubeconfig_turns_that_off() {
+fn lists_ask_for_gzip_unless_the_kubeconfig_says_no_or_the_controller_is_on_the_servers_host() {
     let scene = scene("gzip");
     // The API server compresses from 128 KiB.
-    let old = scene.run(expired_pod("large").annotated("padding", &"x".repeat(200_000)));
-    let [plain, link] = [(); 2].map(|()| Link::to(&scene.cluster));
-    scene.reaper().through(&plain).endpoint(json!({"disable-compression": true})).args("plan").finish().expect(0);
-    assert!(plain.crossings().iter().all(|it| !it.accepts_gzip));
-
-    scene.reaper().through(&link).args("--once").finish().expect(0);
-    link.crossings().iter().for_each(|it| assert_eq!(it.accepts_gzip, it.line.contains("limit="), "{it:?}"));
-    assert_eq!((link.compressed_replies(), scene.actions()), (1, evictions_of(&old)));
+    scene.run(expired_pod("large").annotated("padding", &"x".repeat(200_000)));
+    for (command, host, is_disabled, asks) in [
+        ("plan", "127.0.0.1", false, true),
+        ("plan", "127.0.0.1", true, false),
+        ("--once --dry-run", "0.0.0.0", false, true),
+        ("--once --dry-run", "127.0.0.1", false, false),
+    ] {
+        let link = Link::to(&scene.cluster);
+        let endpoint = json!({"server": format!("http://{host}:{}", link.port), "disable-compression": is_disabled});
+        let output = scene.reaper().through(&link).endpoint(endpoint).args(command).finish().expect(0);
+        assert!((output.stdout + &output.stderr).contains("Pod/large") && (link.compressed_replies() > 0) == asks);
+        link.crossings()
+            .iter()
+            .for_each(|it| assert_eq!(it.accepts_gzip, asks && it.line.contains("limit="), "{it:?}"));
+    }
 }
 
 #[test]

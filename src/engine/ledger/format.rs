@@ -52,7 +52,7 @@ pub struct Entry {
     pub history: History,
 }
 
-/// Where a successor starts to read the workload: at the direct owner of its pods.
+/// An `OwnerKey` as it is stored, under the first release's name. It is the direct owner of the workload's pods.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Subject {
     /// The fingerprint of the UID, by which the first release recognizes it.

@@ -84,7 +84,7 @@ impl Proof<'_> {
         let mut text =
             Layout::default().table(["STATE", "FROM", "TO", "LENGTH"], 0, self.spans.iter().map(span).collect());
         let pod = |it: &Sighting| {
-            let note = it.waiver.map_or("too old".to_owned(), |waiver| format!("excepted: {}", waiver.reason));
+            let note = it.exception.map_or("too old".to_owned(), |exception| format!("excepted: {}", exception.reason));
             (PLAIN, [it.pod.namespace.clone(), it.pod.pod.clone(), time(Some(it.from)), time(Some(it.to)), note])
         };
         let pods: Vec<_> = self.violations.iter().chain(&self.excepted).map(pod).collect();
@@ -112,10 +112,10 @@ impl Proof<'_> {
         for Span { from, to, state } in &self.spans {
             row("span", state.name(), Some((*from, *to)), [""; 4])?;
         }
-        for Sighting { pod, from, to, waiver } in self.violations.iter().chain(&self.excepted) {
+        for Sighting { pod, from, to, exception } in self.violations.iter().chain(&self.excepted) {
             let (reason, approver) =
-                waiver.map(|it| (&*it.reason, it.approver.as_deref().unwrap_or_default())).unwrap_or_default();
-            let record = if waiver.is_some() { "exception" } else { "violation" };
+                exception.map(|it| (&*it.reason, it.approver.as_deref().unwrap_or_default())).unwrap_or_default();
+            let record = if exception.is_some() { "exception" } else { "violation" };
             row(record, "", Some((*from, *to)), [&pod.namespace, &pod.pod, reason, approver])?;
         }
         for source in &self.sources {

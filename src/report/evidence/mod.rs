@@ -28,7 +28,7 @@ pub struct Evidence {
     /// When each pod that was too old was last seen.
     too_old: BTreeMap<PodKey, Timestamp>,
     /// When each was first and last seen.
-    excepted: BTreeMap<(PodKey, Waiver), Range<Timestamp>>,
+    excepted: BTreeMap<(PodKey, SeenException), Range<Timestamp>>,
     sources: BTreeMap<String, Source>,
     /// Each with the first file that had it.
     scopes: BTreeMap<SavedScope, String>,
@@ -50,7 +50,7 @@ pub struct PodKey {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Waiver {
+pub struct SeenException {
     until: Timestamp,
     reason: String,
     approver: Option<String>,
@@ -94,7 +94,7 @@ struct Sighting<'a> {
     from: Timestamp,
     to: Timestamp,
     #[serde(flatten)]
-    waiver: Option<&'a Waiver>,
+    exception: Option<&'a SeenException>,
 }
 
 #[derive(Serialize)]
@@ -145,12 +145,12 @@ impl Evidence {
             // It counts again when its exception ends.
             proves_until = proves_until.min(pod.until.max(pod.pod.created.plus(self.max_age)));
             let tame = |text: &str| printable(text, 300);
-            let waiver = Waiver {
+            let exception = SeenException {
                 until: pod.until,
                 reason: tame(&pod.exception_reason),
                 approver: pod.approver.as_deref().map(tame),
             };
-            let seen = self.excepted.entry((pod.pod.key(), waiver)).or_insert(time..time);
+            let seen = self.excepted.entry((pod.pod.key(), exception)).or_insert(time..time);
             *seen = seen.start.min(time)..seen.end.max(time);
         }
         if errors.is_empty() {
@@ -167,15 +167,15 @@ impl Evidence {
             pod,
             from: pod.created.plus(self.max_age),
             to: *seen,
-            waiver: None,
+            exception: None,
         });
         let violations: Vec<_> = violations.filter(|it| it.from < to && from < it.to).collect();
-        let excepted = self.excepted.iter().filter(|((_, waiver), seen)| seen.start <= to && from < waiver.until);
-        let excepted = excepted.map(|((pod, waiver), seen)| Sighting {
+        let excepted = self.excepted.iter().filter(|((_, exception), seen)| seen.start <= to && from < exception.until);
+        let excepted = excepted.map(|((pod, exception), seen)| Sighting {
             pod,
             from: seen.start,
             to: seen.end,
-            waiver: Some(waiver),
+            exception: Some(exception),
         });
         let bearing = || self.points.range(..=to).filter(|(time, point)| from <= point.proves_until.max(**time));
         let proven = bearing().map(|(time, point)| *time..point.proves_until);

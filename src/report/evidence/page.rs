@@ -32,8 +32,8 @@ impl Proof<'_> {
             json!({"state": state, "from": minute(from), "to": minute(to), "length": brief(to.after(from)), "x": x(from).min(WIDTH - width), "width": width})
         };
         let pod = |it: &Sighting| {
-            let until = it.waiver.map(|waiver| minute(waiver.until));
-            json!({"pod": it.pod, "from": minute(it.from), "to": minute(it.to), "age": brief(it.to.after(it.pod.created)), "waiver": it.waiver, "until": until})
+            let until = it.exception.map(|exception| minute(exception.until));
+            json!({"pod": it.pod, "from": minute(it.from), "to": minute(it.to), "age": brief(it.to.after(it.pod.created)), "exception": it.exception, "until": until})
         };
         let ticks = (0..=4).map(|quarter| {
             let time = self.from.plus(length * quarter / 4);
