@@ -79,7 +79,7 @@ impl Installation {
             .home
             .actions()
             .into_iter()
-            .filter(|action| action.contains(&format!("-{suffix}")))
+            .filter(|action| action.split('-').nth(1) == Some(suffix))
             .map(|action| action.split('-').next().unwrap().to_owned());
         assert_eq!(
             sorted(verbs.collect()),
