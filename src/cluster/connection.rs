@@ -5,14 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{num::NonZeroU32, time::Duration};
 
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header};
-use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::{Config, client::Body};
 use tokio::sync::watch;
 
 use super::client::{Client, Request};
 use super::throttle::{Priority, Throttle};
-use super::{AccessError, ApiError, Clock, availability::Availability, reply::Reply, retry::retry};
+use super::{AccessError, ApiError, Clock, availability::Availability, incoming::Incoming, reply::Reply, retry::retry};
 
 /// A link that says nothing for this long is taken to be frozen.
 const SILENCE: Duration = Duration::from_secs(12);
@@ -98,20 +97,32 @@ impl Connection {
         self.within(timeout, async { self.finish(self.begin(request).await?).await }).await?
     }
 
-    pub async fn finish(&self, response: Response<Body>) -> Result<Reply, ApiError> {
-        let (head, mut stream) = response.into_parts();
-        let mut body = Vec::new();
-        while let Some(frame) = self.within(SILENCE, stream.frame()).await? {
-            body.extend_from_slice(&frame?.into_data().unwrap_or_default());
-        }
+    async fn finish(&self, response: Response<Body>) -> Result<Reply, ApiError> {
+        let (head, stream) = response.into_parts();
+        let (mut incoming, mut body) = (Incoming::new(&head.headers, stream), Vec::new());
+        while self.receive(&mut incoming, &mut body).await? {}
         if head.status == StatusCode::FORBIDDEN && self.shared.availability.is_starting(self.is_ready()).await {
             return Err(ApiError::Starting);
         }
-        Reply::new(head, body)
+        Ok(Reply { status: head.status, headers: head.headers, body })
+    }
+
+    /// Leaves the body of a success to the caller.
+    pub async fn stream(&self, request: Request) -> Result<Response<Body>, ApiError> {
+        let response = self.begin(request).await?;
+        if !response.status().is_success() {
+            return Err(self.within(LONGEST_READ, self.finish(response)).await??.into_error());
+        }
+        Ok(response)
+    }
+
+    /// Appends the next piece of a body, and returns whether more may follow.
+    pub async fn receive(&self, incoming: &mut Incoming, unread: &mut Vec<u8>) -> Result<bool, ApiError> {
+        self.within(SILENCE, incoming.append_to(unread)).await?
     }
 
     /// Waits only for the head of the reply.
-    pub async fn begin(&self, mut request: Request) -> Result<Response<Body>, ApiError> {
+    async fn begin(&self, mut request: Request) -> Result<Response<Body>, ApiError> {
         let Shared { config, client, clock, availability, .. } = &*self.shared;
         let (client, sent) = (client.lock().unwrap_or_else(PoisonError::into_inner).clone(), clock.uptime());
         let is_list = is_list(&request);

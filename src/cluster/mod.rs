@@ -9,6 +9,7 @@ mod error;
 pub mod events;
 mod handshake;
 pub mod holder_pod;
+mod incoming;
 mod kubeconfig;
 pub mod lease;
 mod lookup;

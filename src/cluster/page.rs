@@ -1,12 +1,13 @@
-//! One page of a list, decoded an item at a time. An item that is used and dropped while it is still in the CPU's
-//! cache costs far less than one of 250 that are kept together.
+//! One page of a list, decoded an item at a time while it arrives. Whole pages would take more memory than the index
+//! of 20,000 pods, and serde_json cannot wait for input, so the list's own braces and commas are read here.
 
-use std::{fmt, marker::PhantomData};
-
-use serde::de::{DeserializeOwned, DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::ApiError;
+
+/// Enough items that the one which is cut off, and so decoded twice, costs little.
+const PORTION_BYTES: usize = 128 << 10;
 
 /// Where the list goes on.
 #[derive(Debug, Deserialize)]
@@ -14,93 +15,150 @@ use super::ApiError;
 pub struct Cursor {
     pub r#continue: Option<String>,
     pub resource_version: Option<String>,
-    /// How many this page had.
-    #[serde(skip)]
+}
+
+#[derive(Default)]
+pub struct Page {
+    pub unread: Vec<u8>,
+    /// What the last `read` could not decode yet.
+    left_over: usize,
+    place: Place,
+    cursor: Option<Cursor>,
+    has_items: bool,
     pub items: usize,
+    pub bytes: usize,
+    /// The items that a reply which broke off has delivered already.
+    delivered: usize,
 }
 
-pub fn decode<T: DeserializeOwned>(body: &[u8], mut each: impl FnMut(T)) -> Result<Cursor, ApiError> {
-    let mut count = 0;
-    let counted = |item| {
-        count += 1;
-        each(item);
-    };
-    let text = str::from_utf8(body).map_err(|_| ApiError::Undecodable)?;
-    let cursor = serde_json::Deserializer::from_str(text).deserialize_map(List(Items(counted, PhantomData)));
-    Ok(Cursor { items: count, ..cursor.map_err(|_| ApiError::Undecodable)? })
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Place {
+    #[default]
+    Start,
+    AmongFields,
+    AmongItems,
+    End,
 }
 
-struct List<T, F>(Items<T, F>);
-
-struct Items<T, F>(F, PhantomData<T>);
-
-impl<'de, T: DeserializeOwned, F: FnMut(T)> Visitor<'de> for List<T, F> {
-    type Value = Cursor;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a list")
+impl Page {
+    /// For another reply to the same request. With a continue token, that has the same items in the same order.
+    pub fn begin_again(&mut self) {
+        *self = Self { delivered: self.delivered.max(self.items), ..Self::default() };
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Cursor, A::Error> {
-        let (mut cursor, mut has_items) = (None, false);
-        while let Some(name) = fields.next_key::<String>()? {
-            match name.as_str() {
-                "metadata" => cursor = Some(fields.next_value()?),
-                "items" => has_items = fields.next_value_seed(&mut self.0).map(|()| true)?,
-                _ => fields.next_value().map(|IgnoredAny| ())?,
+    /// Waiting for twice as much keeps a huge item from being tried at every chunk.
+    pub fn is_worth_reading(&self) -> bool {
+        self.unread.len() >= PORTION_BYTES.max(2 * self.left_over)
+    }
+
+    /// Stops before the first item that has not arrived whole, or is no `T`.
+    pub fn read<T: DeserializeOwned>(&mut self, mut each: impl FnMut(T)) {
+        let mut unread = std::mem::take(&mut self.unread);
+        let text = str::from_utf8(&unread).or_else(|error| str::from_utf8(&unread[..error.valid_up_to()]));
+        let text = text.unwrap_or_default();
+        let rest = std::iter::successors(Some(text), |rest| self.step(rest.trim_ascii_start(), &mut each)).last();
+        let used = text.len() - rest.unwrap_or(text).len();
+        unread.drain(..used);
+        (self.bytes, self.left_over, self.unread) = (self.bytes + used, unread.len(), unread);
+    }
+
+    /// Taking some other reply for an empty list would empty the index.
+    pub fn finish(&mut self) -> Result<Cursor, ApiError> {
+        self.cursor.take().filter(|_| self.has_items && self.place == Place::End).ok_or(ApiError::Undecodable)
+    }
+
+    fn step<'a, T: DeserializeOwned>(&mut self, text: &'a str, each: &mut impl FnMut(T)) -> Option<&'a str> {
+        let (place, rest) = match (self.place, text.split_at_checked(1)?) {
+            (Place::Start, ("{", rest)) | (Place::AmongFields, (",", rest)) => self.field(rest)?,
+            (Place::AmongFields, ("}", rest)) => (Place::End, rest),
+            (Place::AmongItems, ("]", rest)) => (Place::AmongFields, rest),
+            (Place::AmongItems, _) => {
+                let (item, rest) = value(if self.items == 0 { text } else { text.strip_prefix(',')? })?;
+                self.items += 1;
+                if self.items > self.delivered {
+                    each(item);
+                }
+                (Place::AmongItems, rest)
             }
-        }
-        // Taking some other reply for an empty list would empty the index.
-        cursor.filter(|_| has_items).ok_or(A::Error::custom("it is no list"))
+            _ => return None,
+        };
+        self.place = place;
+        Some(rest)
+    }
+
+    fn field<'a>(&mut self, text: &'a str) -> Option<(Place, &'a str)> {
+        let (name, rest) = value::<String>(text)?;
+        let text = rest.trim_ascii_start().strip_prefix(':')?.trim_ascii_start();
+        self.has_items |= name == "items";
+        let rest = match (name.as_str(), text.strip_prefix('[')) {
+            ("items", Some(rest)) => return Some((Place::AmongItems, rest)),
+            // An empty list of metadata has null.
+            ("items", None) => text.strip_prefix("null")?,
+            ("metadata", _) => {
+                let (cursor, rest) = value(text)?;
+                self.cursor = Some(cursor);
+                rest
+            }
+            _ => value::<IgnoredAny>(text)?.1,
+        };
+        Some((Place::AmongFields, rest))
     }
 }
 
-impl<'de, T: DeserializeOwned, F: FnMut(T)> DeserializeSeed<'de> for &mut Items<T, F> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de, T: DeserializeOwned, F: FnMut(T)> Visitor<'de> for &mut Items<T, F> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("the items of a list")
-    }
-
-    /// An empty list of metadata has null.
-    fn visit_unit<E>(self) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while let Some(item) = items.next_element()? {
-            (self.0)(item);
-        }
-        Ok(())
-    }
+/// With the text after it. If there is none, a number may be cut off.
+fn value<T: DeserializeOwned>(text: &str) -> Option<(T, &str)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    let value = values.next()?.ok()?;
+    Some((value, text.get(values.byte_offset()..).filter(|rest| !rest.is_empty())?))
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
+
+    fn feed(page: &mut Page, chunks: &[&[u8]], items: &mut Vec<Value>) -> Option<Option<String>> {
+        for chunk in chunks {
+            page.unread.extend_from_slice(chunk);
+            page.read(|item| items.push(item));
+        }
+        page.finish().ok().map(|cursor| cursor.r#continue)
+    }
 
     #[test]
     fn only_a_list_is_a_page() {
-        let items = |body: &str| {
-            let mut items = Vec::new();
-            decode(body.as_bytes(), |item: u8| items.push(item)).ok().map(|cursor| (items, cursor.r#continue))
-        };
-        assert_eq!(
-            items(r#"{"items": [1, 2], "metadata": {"continue": "c"}}"#),
-            Some((vec![1, 2], Some("c".to_owned())))
-        );
-        assert_eq!(items(r#"{"kind": "List", "metadata": {}, "items": null}"#), Some((vec![], None)));
-        assert_eq!(
-            [r#"{"kind": "Status", "metadata": {}}"#, r#"{"metadata": {}, "items": [1"#, "<html>"].map(items),
-            [None, None, None]
-        );
+        let cursor = |body: &str| feed(&mut Page::default(), &[body.as_bytes()], &mut Vec::new());
+        assert_eq!(cursor(r#"{"kind": "List", "metadata": {}, "items": null}"#), Some(None));
+        assert_eq!(cursor(r#"{"metadata": {}, "items": []}"#), Some(None));
+        for other in [
+            r#"{"kind": "Status", "metadata": {}}"#,
+            r#"{"metadata": {}, "items": [1"#,
+            r#"{"metadata": {}, "items": [1]"#,
+            r#"{"metadata": {}, "items": [{} {}]}"#,
+            r#"{"metadata": {}, "items": {}}"#,
+            r#"{"items": []}"#,
+            "<html>",
+            "é",
+            "",
+        ] {
+            assert_eq!(cursor(other), None, "{other}");
+        }
+    }
+
+    #[test]
+    fn each_item_comes_once_wherever_a_reply_is_divided_or_breaks_off() {
+        let all = json!([{"name": "naïve ]}, \"items\": [", "size": -12.5e3}, 1234, {"items": [{}]}]);
+        let list = json!({"count": 125, "items": all, "metadata": {"continue": "c"}});
+        for body in [format!("{list}"), format!("{list:#}\n")] {
+            for (first, second) in (0..body.len()).map(|at| body.as_bytes().split_at(at)) {
+                let (mut divided, mut repeated, mut page) = (Vec::new(), Vec::new(), Page::default());
+                assert_eq!(feed(&mut Page::default(), &[first, second], &mut divided), Some(Some("c".to_owned())));
+                feed(&mut page, &[first], &mut repeated);
+                page.begin_again();
+                assert!(feed(&mut page, &[body.as_bytes()], &mut repeated).is_some());
+                assert_eq!((json!(divided), json!(repeated)), (all.clone(), all.clone()));
+            }
+        }
     }
 }

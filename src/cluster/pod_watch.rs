@@ -9,7 +9,7 @@ use kube_runtime::watcher::Event;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
-use super::page::{self, Cursor};
+use super::page::Page;
 use super::read::{Collection, is_missing_namespace};
 use super::{ApiError, Connection, retry::backoff, watch::Watch};
 use crate::objects::{Labels, NO_LABELS, Object, Resource, SoundMetadata};
@@ -20,7 +20,7 @@ pub enum Update {
     Listed(Source),
     /// The source cannot be read until somebody acts.
     Refused(Source),
-    Page(Page),
+    Page(LentPage),
     Pod(Box<Object>),
     PodGone(Box<Object>),
     /// Other policies now apply to the namespace.
@@ -28,20 +28,20 @@ pub enum Update {
 }
 
 /// The list waits until it has been read.
-pub struct Page {
-    body: Vec<u8>,
-    cursor: oneshot::Sender<Result<Cursor, ApiError>>,
+pub struct LentPage {
+    page: Page,
+    back: oneshot::Sender<Page>,
 }
 
-impl Page {
-    /// Pods before an odd one come twice.
-    pub fn read(self, mut each: impl FnMut(&Object)) {
+impl LentPage {
+    pub fn read(mut self, mut each: impl FnMut(&Object)) {
         let mut pod = Object::default();
-        let quickly = page::decode(&self.body, |sound: SoundMetadata| {
+        self.page.read(|sound: SoundMetadata| {
             pod.metadata = sound.metadata;
             each(&pod);
         });
-        drop(self.cursor.send(quickly.or_else(|_| page::decode(&self.body, |pod| each(&pod)))));
+        self.page.read(|odd: Object| each(&odd));
+        drop(self.back.send(self.page));
     }
 }
 
@@ -139,15 +139,12 @@ impl PodWatch {
         let (labels, fields) = self.filters(source.failed_only);
         let connection = if is_first { &self.urgent } else { &self.connection };
         let pods = Collection::new(connection, Resource::PODS, source.namespace.as_deref()).filtered(labels, fields);
-        let (pods, is_empty) = (if source.failed_only { pods } else { pods.metadata_only() }, AtomicBool::new(true));
-        let read = |body: Vec<u8>| async {
-            let cursor = if source.failed_only { self.read_failed(body).await } else { self.read(body).await }?;
-            is_empty.fetch_and(cursor.items == 0, Ordering::Relaxed);
-            Ok(cursor)
+        let (version, items) = match source.failed_only {
+            true => pods.pages(|page| self.read_failed(page)).await?,
+            false => pods.metadata_only().pages(|page| self.read(page)).await?,
         };
-        let version = pods.pages(read).await?;
         if let Some(namespace) = source.namespace.as_ref().filter(|_| is_first && !source.failed_only)
-            && is_empty.into_inner()
+            && items == 0
             && let Ok(true) = is_missing_namespace(connection, namespace).await
         {
             tracing::warn!(namespace, "the namespace does not exist; check --namespaces. It is watched all the same");
@@ -155,19 +152,19 @@ impl PodWatch {
         Ok(version)
     }
 
-    async fn read(&self, body: Vec<u8>) -> Result<Cursor, ApiError> {
-        let (cursor, read) = oneshot::channel();
-        self.send(Update::Page(Page { body, cursor })).await;
-        read.await.unwrap_or(Err(ApiError::Timeout))
+    async fn read(&self, page: Page) -> Page {
+        let (back, read) = oneshot::channel();
+        self.send(Update::Page(LentPage { page, back })).await;
+        read.await.unwrap_or_default()
     }
 
-    async fn read_failed(&self, body: Vec<u8>) -> Result<Cursor, ApiError> {
+    async fn read_failed(&self, mut page: Page) -> Page {
         let mut evicted = Vec::new();
-        let cursor = page::decode(&body, |pod: Object| evicted.extend(pod.was_evicted_by_kubelet().then_some(pod)))?;
+        page.read(|pod: Object| evicted.extend(pod.was_evicted_by_kubelet().then_some(pod)));
         for pod in evicted {
             self.send(Update::Pod(Box::new(pod))).await;
         }
-        Ok(cursor)
+        page
     }
 
     /// The watch waits meanwhile, so its events, which are applied afterwards, have the last word.
@@ -254,8 +251,9 @@ mod tests {
     #[test]
     fn an_odd_pod_hides_neither_the_next_nor_the_end_of_its_page() {
         let body = r#"{"metadata": {}, "items": [{"metadata": {"name": "odd", "labels": 1}}, {"metadata": {"name": "next"}}]}"#;
-        let ((cursor, mut read), mut names) = (oneshot::channel(), Vec::new());
-        Page { body: body.into(), cursor }.read(|pod| names.push(pod.name().to_owned()));
-        assert_eq!((names, read.try_recv().unwrap().unwrap().items), (vec!["odd".into(), "next".into()], 2));
+        let (mut page, (back, mut read), mut names) = (Page::default(), oneshot::channel(), Vec::new());
+        page.unread = body.into();
+        LentPage { page, back }.read(|pod| names.push(pod.name().to_owned()));
+        assert_eq!((names, read.try_recv().unwrap().finish().is_ok()), (vec!["odd".into(), "next".into()], true));
     }
 }

@@ -5,14 +5,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceLis
 use kube::core::params::{GetParams, ListParams, PostParams};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
+use tokio::{sync::Mutex, time::Instant};
 
 use super::connection::{LONGEST_READ, mark_as_list};
-use super::page::{self, Cursor};
-use super::{ApiError, Connection, FIELD_MANAGER, error::if_found, reply::Reply, retry::retry};
+use super::page::{Cursor, Page};
+use super::{ApiError, Connection, FIELD_MANAGER, error::if_found, incoming::Incoming, reply::Reply, retry::retry};
 use crate::objects::{Object, Resource};
 use crate::text::printable;
 
-/// Pages of this size keep memory flat at no cost in CPU.
+/// The API server builds each page in its memory.
 pub const PAGE_SIZE: u32 = 250;
 /// Small objects come more to a page, up to this, so that `--api-qps` does not pace a long list.
 const PAGE_BYTES: usize = 1_500_000;
@@ -61,31 +62,60 @@ impl<'a> Collection<'a> {
     }
 
     pub async fn for_each<T: DeserializeOwned>(self, mut each: impl FnMut(T)) -> Result<(), ApiError> {
-        self.pages(|body| std::future::ready(page::decode(&body, &mut each))).await.map(drop)
+        let read = |mut page: Page| {
+            page.read(&mut each);
+            std::future::ready(page)
+        };
+        self.pages(read).await.map(drop)
     }
 
-    /// Has each page read, and returns the list's resource version.
-    pub async fn pages<F>(mut self, mut read: impl FnMut(Vec<u8>) -> F) -> Result<Option<String>, ApiError>
+    /// Lends each page to `read` whenever more of it has arrived. Returns the list's resource version and its length.
+    pub async fn pages<F>(mut self, mut read: impl FnMut(Page) -> F) -> Result<(Option<String>, usize), ApiError>
     where
-        F: Future<Output = Result<Cursor, ApiError>>,
+        F: Future<Output = Page>,
     {
+        let mut items = 0;
         loop {
             let attempts = if self.params.continue_token.is_some() { PAGE_ATTEMPTS } else { 1 };
-            let mut request = self.resource.request(self.namespace).list(&self.params)?;
-            mark_as_list(&mut request);
-            if self.metadata_only {
-                let accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
-                request.headers_mut().insert(ACCEPT, HeaderValue::from_static(accept));
-            }
-            let body = self.connection.fetch(request, attempts, LONGEST_READ).await?.body;
-            let (bytes, cursor) = (body.len().max(1), read(body).await?);
+            let shared = Mutex::new((Page::default(), &mut read));
+            let attempt = || async {
+                let (page, read) = &mut *shared.lock().await;
+                self.next_page(page, read).await
+            };
+            let (cursor, (page, _)) = (retry(attempts, attempt).await?, shared.into_inner());
+            items += page.items;
             match cursor.r#continue.filter(|next| !next.is_empty()) {
-                None => return Ok(cursor.resource_version),
+                None => return Ok((cursor.resource_version, items)),
                 next if next == self.params.continue_token => return Err(ApiError::Undecodable),
                 next => self.params.continue_token = next,
             }
-            self.params.limit = Some(PAGE_SIZE.max((PAGE_BYTES * cursor.items / bytes).min(LARGEST_PAGE) as u32));
+            self.params.limit = Some(PAGE_SIZE.max((PAGE_BYTES * page.items / page.bytes).min(LARGEST_PAGE) as u32));
         }
+    }
+
+    async fn next_page<F>(&self, page: &mut Page, read: &mut impl FnMut(Page) -> F) -> Result<Cursor, ApiError>
+    where
+        F: Future<Output = Page>,
+    {
+        let mut request = self.resource.request(self.namespace).list(&self.params)?;
+        mark_as_list(&mut request);
+        if self.metadata_only {
+            let accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+            request.headers_mut().insert(ACCEPT, HeaderValue::from_static(accept));
+        }
+        page.begin_again();
+        self.connection.throttle().await;
+        let (began, (head, body)) = (Instant::now(), self.connection.stream(request).await?.into_parts());
+        let mut incoming = Incoming::new(&head.headers, body);
+        while self.connection.receive(&mut incoming, &mut page.unread).await? {
+            if began.elapsed() > LONGEST_READ {
+                return Err(ApiError::Timeout);
+            } else if page.is_worth_reading() {
+                *page = read(std::mem::take(page)).await;
+            }
+        }
+        *page = read(std::mem::take(page)).await;
+        page.finish()
     }
 
     pub async fn list<T: DeserializeOwned>(self) -> Result<Vec<T>, ApiError> {

@@ -1,16 +1,10 @@
 //! A whole reply of the API server, or of a proxy before it.
 
-use std::io::Read;
-
-use flate2::bufread::GzDecoder;
-use http::{HeaderMap, StatusCode, header, response::Parts};
+use http::{HeaderMap, StatusCode, header};
 use kube::core::Status;
 use serde::de::DeserializeOwned;
 
 use super::ApiError;
-
-/// More than a page of the largest objects that etcd takes. A stream that goes on is cut, and then does not decode.
-const MOST_INFLATED: u64 = 512 << 20;
 
 pub struct Reply {
     pub status: StatusCode,
@@ -19,18 +13,6 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub fn new(Parts { status, headers, .. }: Parts, mut body: Vec<u8>) -> Result<Self, ApiError> {
-        if headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
-            let compressed = std::mem::take(&mut body);
-            // gzip ends with the size. A buffer that grew by doubling would take up to twice that.
-            let size = compressed.last_chunk().map_or(0, |size| u32::from_le_bytes(*size));
-            body.reserve_exact(size.min(16 << 20) as usize);
-            let mut stream = GzDecoder::new(&compressed[..]).take(MOST_INFLATED);
-            stream.read_to_end(&mut body).map_err(|_| ApiError::Undecodable)?;
-        }
-        Ok(Self { status, headers, body })
-    }
-
     pub fn success(self) -> Result<Self, ApiError> {
         if self.status.is_success() { Ok(self) } else { Err(self.into_error()) }
     }

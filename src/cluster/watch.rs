@@ -91,11 +91,8 @@ impl Watch {
             return Ok(Response::new(body.into()));
         }
         self.connection.throttle().await;
-        let response = self.connection.begin(request).await?;
-        if !response.status().is_success() {
-            // The watcher would wait without limit for the body of a refusal.
-            return Err(self.connection.finish(response).await?.into_error());
-        }
+        // The watcher would wait without limit for the body of a refusal.
+        let response = self.connection.stream(request).await?;
         (self.on_alive)();
         Ok(response)
     }

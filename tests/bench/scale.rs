@@ -27,7 +27,9 @@ pub fn run(sizes: &[usize], shape: Shape) {
             "\n{size} pods of {bytes} bytes\n\n| | CPU to sync | Time to sync | Peak memory, through a relist |\n|---|---|---|---|"
         );
         compare(&home, size);
-        gzip(&home, if size == 20_000 { &[None, Some(1_000), Some(100)] } else { &[None] });
+        if size == 20_000 {
+            gzip(&home);
+        }
     }
 }
 
@@ -40,13 +42,12 @@ fn compare(home: &Scene, size: usize) {
         )
     };
     // The two that the target compares take turns, so that a busy moment of the machine hits both.
-    let repeats = if size <= 20_000 { 4 } else { 2 };
     let dry_run = || home.replica_with_defaults("repeat").args("--log-level debug --dry-run").spawn();
     let (own, stock): (Vec<_>, Vec<_>) =
-        (0..repeats).map(|_| (sync(&dry_run().process), sync(&start_baseline(baselines::METADATA_WATCHER)))).unzip();
+        (0..4).map(|_| (sync(&dry_run().process), sync(&start_baseline(baselines::METADATA_WATCHER)))).unzip();
 
     let reaper = start_reaper();
-    let mut rows = vec![("pod-reaper", medians(own, &reaper.process), &reaper.process)];
+    let mut rows = vec![("pod-reaper", medians([own, vec![sync(&reaper.process)]].concat()), &reaper.process)];
     reaper.wait_for_metric("tracked_pods", size);
 
     reaper.wait_for_log("became leader");
@@ -61,7 +62,7 @@ fn compare(home: &Scene, size: usize) {
     let featured = (size == 20_000).then(|| with_all_features(home));
     let others = [(baselines::METADATA_WATCHER, stock), (baselines::REFLECTOR, Vec::new())].map(|(name, earlier)| {
         let process = start_baseline(name);
-        (name, medians(earlier, &process), process)
+        (name, medians([earlier, vec![sync(&process)]].concat()), process)
     });
     rows.extend(others.iter().map(|(name, figures, process)| (*name, figures.clone(), process)));
 
@@ -81,20 +82,22 @@ fn compare(home: &Scene, size: usize) {
     }
 }
 
-/// Without a rate, it goes straight to the API server.
-fn gzip(home: &Scene, megabits: &[Option<u32>]) {
+fn gzip(home: &Scene) {
     println!("\n| Link | CPU and time to sync with gzip | | Without | |\n|---|---|---|---|---|");
-    for rate in megabits {
+    // Without a rate in megabits, it goes straight to the API server.
+    for rate in [None, Some(1_000), Some(100)] {
         let link = Link::to(&home.cluster);
         rate.iter().for_each(|rate| link.always("", Fault::Narrow(*rate)));
         // This address leads to loopback, and the controller does not take it for that.
         let server =
             rate.map_or(format!("https://0.0.0.0:{}", home.cluster.port), |_| format!("http://0.0.0.0:{}", link.port));
-        let [with, without] = [false, true].map(|off| {
+        let trial = |off: bool| {
             let launch = home.replica_with_defaults("gzip").args("--log-level debug --dry-run");
             let endpoint = json!({"server": server, "tls-server-name": "kubernetes", "disable-compression": off});
-            medians(Vec::new(), &launch.endpoint(endpoint).spawn().process)
-        });
+            sync(&launch.endpoint(endpoint).spawn().process)
+        };
+        let (with, without): (Vec<_>, Vec<_>) = (0..3).map(|_| (trial(false), trial(true))).unzip();
+        let [with, without] = [with, without].map(medians);
         println!("| {} | {with} | {without} |", rate.map_or("Loopback".to_owned(), |rate| format!("{rate} Mbit/s")));
     }
 }
@@ -122,8 +125,8 @@ fn sync(process: &Process) -> (f64, f64) {
     (cpu(process).as_secs_f64(), start.elapsed().as_secs_f64())
 }
 
-fn medians(earlier: Vec<(f64, f64)>, last: &Process) -> String {
-    let (cpu, time): (Vec<_>, Vec<_>) = earlier.into_iter().chain([sync(last)]).unzip();
+fn medians(syncs: Vec<(f64, f64)>) -> String {
+    let (cpu, time): (Vec<_>, Vec<_>) = syncs.into_iter().unzip();
     format!("{:.3} s | {:.1} s", percentile(&cpu, 50), percentile(&time, 50))
 }
 

@@ -114,6 +114,20 @@ fn a_list_whose_first_page_takes_a_minute_is_waited_for() {
 }
 
 #[test]
+fn a_page_that_breaks_off_is_asked_for_again_and_no_pod_counts_twice() {
+    let scene = scene("cut-page");
+    let padded =
+        |number: usize| pod(&format!("app-{number:03}")).annotated("padding", &"x".repeat(number / 250 * 100_000));
+    (0..260).for_each(|number| drop(scene.create(padded(number))));
+    let link = Link::to(&scene.cluster);
+    link.once("GET /pods continue=", Fault::CutReply(600_000));
+    let audit = scene.reaper().through(&link).endpoint(json!({"disable-compression": true})).args("audit").finish();
+    assert!(audit.expect(0).stdout.contains("260 pods seen"));
+    let continued = link.crossings().into_iter().filter(|it| it.line.contains("continue="));
+    assert_eq!(continued.map(|it| it.fault.is_some()).collect::<Vec<_>>(), [true, false]);
+}
+
+#[test]
 fn the_403s_of_a_server_that_is_starting_are_not_taken_for_missing_permissions() {
     let scene = scene("starting");
     let old = scene.run(expired_pod("app"));

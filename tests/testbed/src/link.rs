@@ -36,6 +36,8 @@ pub enum Fault {
     LoseReply,
     /// The reply stops half way.
     FreezeReply,
+    /// The connection ends after this many bytes of the reply.
+    CutReply(usize),
 }
 
 pub struct Link {
@@ -219,6 +221,16 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
             .map(|chunk| chunk.map(|bytes| bytes.slice(..bytes.len() / 2)))
             .chain(stream::pending())
             .boxed(),
+        Some(Fault::CutReply(mut left)) => {
+            let cut = move |chunk: anyhow::Result<Bytes>| {
+                anyhow::ensure!(left > 0, "the link cuts the reply");
+                let mut bytes = chunk?;
+                bytes.truncate(left);
+                left -= bytes.len();
+                Ok(bytes)
+            };
+            chunks.map(cut).boxed()
+        }
         Some(Fault::Narrow(megabits)) => {
             let mut passes_at = tokio::time::Instant::now();
             let slowly = move |chunk: anyhow::Result<Bytes>| {

@@ -1,25 +1,25 @@
 //! The pods that have a certificate: its recorded expiry, or when to look it up.
 
+mod holders;
+mod job;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::{sync::Arc, time::Duration};
 
+use holders::{Holder, Holders};
 use jiff::Timestamp;
+use job::{Job, Stage};
 
 use super::index::{PodId, pod_id};
 use super::interned::Interned;
 use crate::decision::Workload;
 use crate::lifetime::certificate::Unreadable;
 use crate::lifetime::{Certificate, CertificateSource};
-use crate::{objects::Reference, owners::OwnerKey, time::Moment};
+use crate::{objects::Reference, owners::OwnerKey};
 
 /// For first lookups, and as many again for pods that are due.
 const AT_ONCE: usize = 32;
 const AT_ONCE_PER_NAMESPACE: usize = 8;
-/// A server may begin to listen a moment after its pod is ready.
-const QUIET_FAILURES: u32 = 2;
-const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
-/// A pod that stays due is looked up again after the first span, and waits for that after the second.
-const REFRESH: [Duration; 2] = [Duration::from_secs(20), Duration::from_secs(300)];
 
 #[derive(Debug, Clone)]
 pub struct Lookup {
@@ -52,41 +52,11 @@ pub enum CertificateNews {
 
 #[derive(Default)]
 pub struct Certificates {
-    holders: BTreeMap<PodId, Holder>,
+    holders: Holders,
     /// By whether they are due, and by namespace.
     lines: BTreeMap<(bool, Arc<str>), Line>,
     sources: Interned<CertificateSource>,
     started: u64,
-}
-
-struct Holder {
-    namespace: Arc<str>,
-    epoch: u32,
-    recorded: Option<Timestamp>,
-    job: Option<Box<Job>>,
-}
-
-/// A first leader has one for every pod, so it is kept smaller than a `Lookup`.
-struct Job {
-    /// With a slash between them.
-    name_and_uid: Box<str>,
-    source: Arc<CertificateSource>,
-    waiting: Option<Arc<OwnerKey>>,
-    stated_lifetime: Option<Duration>,
-    stage: Stage,
-    attempts: u32,
-    failures: u32,
-    warned: bool,
-    /// For a pod that is due: when it was last looked up, and the expiry that was found.
-    answer: Option<(Timestamp, Option<Timestamp>)>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    Waiting(Timestamp),
-    Running { pod_changed: bool },
-    Answered,
-    Ended,
 }
 
 #[derive(Default)]
@@ -112,7 +82,7 @@ impl Certificates {
                 _ => {}
             },
             (None, Some(source)) if known.expiry.is_none() => {
-                job = Some(Job::new(pod, self.share(source), known.stated_lifetime))
+                job = Some(Job::new(pod.join("/").into(), self.share(source), known.stated_lifetime))
             }
             (None, _) => {}
         }
@@ -124,7 +94,7 @@ impl Certificates {
     }
 
     pub fn missed(&self, test: impl Fn(&str, u32) -> bool) -> impl Iterator<Item = PodId> {
-        self.holders.iter().filter(move |(_, holder)| test(&holder.namespace, holder.epoch)).map(|(id, _)| *id)
+        self.holders.places().filter(move |(_, namespace, epoch)| test(namespace, *epoch)).map(|(id, ..)| id)
     }
 
     /// Has each pod that its certificate makes due looked up again, and marks those that must wait for the answer.
@@ -134,7 +104,7 @@ impl Certificates {
             let recorded = known.expiry.filter(|expiry| pod.expiry() == Some(*expiry));
             let (Some(source), Some(recorded)) = (&known.source, recorded) else { continue };
             let Some(mut holder) = self.take(id) else { continue };
-            let fresh = || Job::new([&pod.name, &pod.uid], self.share(source), None);
+            let fresh = || Job::new(format!("{}/{}", pod.name, pod.uid).into(), self.share(source), None);
             let job = holder.job.get_or_insert_with(fresh);
             job.waiting = Some(key.clone());
             let awaits = !job.confirms(recorded, pod.timing().map_or(now, |timing| timing.due), now);
@@ -185,8 +155,7 @@ impl Certificates {
 
     /// The namespace of each running pod that has a certificate, and its expiry unless that is unread.
     pub fn all(&self) -> impl Iterator<Item = (&str, Option<Timestamp>)> {
-        let running = self.holders.values().filter(|it| it.job.as_ref().is_none_or(|job| job.stage != Stage::Ended));
-        running.map(|holder| (&*holder.namespace, holder.recorded))
+        self.holders.running()
     }
 
     fn open_lines(&self) -> impl Iterator<Item = (&(bool, Arc<str>), &Line)> {
@@ -202,7 +171,7 @@ impl Certificates {
     }
 
     fn take(&mut self, id: PodId) -> Option<Holder> {
-        let holder = self.holders.remove(&id)?;
+        let holder = self.holders.remove(id)?;
         if let Some((key, time)) = holder.place() {
             self.lines.entry(key.clone()).and_modify(|line| _ = line.waiting.remove(&(time, id)));
             self.tidy(&key);
@@ -224,64 +193,8 @@ impl Certificates {
     }
 }
 
-impl Holder {
-    fn place(&self) -> Option<((bool, Arc<str>), Timestamp)> {
-        let Job { waiting, stage: Stage::Waiting(time), .. } = &**self.job.as_ref()? else { return None };
-        Some(((waiting.is_some(), self.namespace.clone()), *time))
-    }
-}
-
 impl Line {
     fn first(&self) -> Timestamp {
         self.waiting.first().map_or(Timestamp::MAX, |(time, _)| *time)
-    }
-}
-
-impl Job {
-    fn new(pod: [&str; 2], source: Arc<CertificateSource>, stated_lifetime: Option<Duration>) -> Box<Self> {
-        let (name_and_uid, stage) = (pod.join("/").into(), Stage::Waiting(Timestamp::MIN));
-        let (waiting, attempts, failures, warned, answer) = Default::default();
-        Box::new(Self { name_and_uid, source, waiting, stated_lifetime, stage, attempts, failures, warned, answer })
-    }
-
-    /// Whether a recent lookup, since the pod fell due, has found no later expiry. Asks for another in good time.
-    fn confirms(&mut self, recorded: Timestamp, due: Timestamp, now: Timestamp) -> bool {
-        let answer = self.answer.filter(|(at, _)| *at >= due);
-        if self.stage == Stage::Answered && answer.is_none_or(|(at, _)| at.plus(REFRESH[0]) <= now) {
-            self.stage = Stage::Waiting(Timestamp::MIN);
-        }
-        answer.is_some_and(|(at, found)| now < at.plus(REFRESH[1]) && found.is_none_or(|it| it <= recorded.max(now)))
-    }
-
-    fn answered(&mut self, answer: Answer, now: Timestamp) -> Option<CertificateNews> {
-        let backoff = |count: u32| now.plus(Duration::from_secs(1 << count.min(9)).min(LONGEST_BACKOFF));
-        let (mut found, mut news) = (None, None);
-        self.attempts += 1;
-        self.stage = match answer {
-            Answer::NotYet if self.stage == (Stage::Running { pod_changed: true }) => Stage::Waiting(now),
-            Answer::NotYet => Stage::Waiting(backoff(self.attempts)),
-            Answer::Ended => Stage::Ended,
-            Answer::Recorded { created, expiry } => {
-                let (validity, stated) = (expiry.after(created), self.stated_lifetime.take());
-                let longer = stated.filter(|lifetime| *lifetime > validity);
-                (found, news) =
-                    (Some(expiry), longer.map(|lifetime| CertificateNews::ShorterThanLifetime { lifetime, validity }));
-                Stage::Answered
-            }
-            Answer::Failed { why, expiry } => {
-                let may_pass = matches!(why, Unreadable::Closed(_) | Unreadable::Api(_)) && self.waiting.is_none();
-                if !(self.warned || (may_pass && self.failures < QUIET_FAILURES)) {
-                    (self.warned, news) =
-                        (true, Some(CertificateNews::Unreadable(CertificateSource::clone(&self.source), why)));
-                }
-                (found, self.failures) = (expiry, self.failures + 1);
-                Stage::Waiting(backoff(self.failures - 1))
-            }
-        };
-        // Whatever came of it, a pod that is due waits no longer: its recorded expiry stays in force.
-        if self.waiting.is_some() {
-            (self.stage, self.answer) = (Stage::Answered, Some((now, found)));
-        }
-        news
     }
 }
