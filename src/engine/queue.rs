@@ -22,7 +22,8 @@ type Key = Arc<OwnerKey>;
 
 #[derive(Default)]
 pub struct WorkQueue {
-    items: BTreeMap<Key, (WorkloadState, Tracked)>,
+    /// Boxed, since a third of the tree's room is empty.
+    items: BTreeMap<Key, (WorkloadState, Box<Tracked>)>,
     /// From each of `Tracked::children` to its workload.
     parents: HashMap<Key, Key>,
     // These three list the items by their state.
@@ -39,11 +40,11 @@ impl WorkQueue {
     }
 
     pub fn tracked(&mut self, key: &OwnerKey) -> Option<&mut Tracked> {
-        self.items.get_mut(key).map(|(_, tracked)| tracked)
+        self.items.get_mut(key).map(|(_, tracked)| &mut **tracked)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Key, WorkloadState, &Tracked)> {
-        self.items.iter().map(|(key, (state, tracked))| (key, *state, tracked))
+        self.items.iter().map(|(key, (state, tracked))| (key, *state, &**tracked))
     }
 
     pub fn due_pods<'a>(&'a self, key: &'a Key, index: &'a Index) -> impl Iterator<Item = (PodId, &'a Entry)> {
@@ -64,7 +65,7 @@ impl WorkQueue {
 
     pub fn remove(&mut self, key: &Key) -> Option<Tracked> {
         self.adopt(key, Vec::new());
-        self.unlist(key)
+        self.unlist(key).map(|tracked| *tracked)
     }
 
     /// Makes these owners part of the workload, and returns those that were before.
@@ -144,7 +145,7 @@ impl WorkQueue {
         (running().count() < most).then(|| self.sleeping[lane as usize].iter().find(|(_, key)| is_free(key)))?
     }
 
-    fn unlist(&mut self, key: &Key) -> Option<Tracked> {
+    fn unlist(&mut self, key: &Key) -> Option<Box<Tracked>> {
         let (state, tracked) = self.items.remove(key)?;
         match state {
             WorkloadState::Queued(place) => self.turns.leave(key, place),

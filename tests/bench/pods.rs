@@ -47,8 +47,10 @@ pub fn name(number: usize) -> String {
     format!("service-{:05}-6d4cf56db6-{number:05x}", number / 10)
 }
 
+pub fn home(scenes: &[Scene], number: usize) -> &Scene {
+    &scenes[number / 10 % scenes.len()]
+}
+
 pub fn fill(scenes: &[Scene], numbers: std::ops::Range<usize>, shape: Shape) {
-    crate::measure::in_parallel(numbers, |number| {
-        drop(scenes[number / 10 % scenes.len()].create(ballast(number, shape)))
-    });
+    crate::measure::in_parallel(numbers, |number| drop(home(scenes, number).create(ballast(number, shape))));
 }

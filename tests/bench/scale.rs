@@ -10,7 +10,7 @@ use testbed::{ControlPlane, Fault, Link, Process, Reaper, Scene};
 
 use crate::{
     BINARY, baselines,
-    measure::{cpu, peak_mib, percentile},
+    measure::{cpu, in_parallel, peak_mib, percentile},
     pods::{self, Shape},
 };
 
@@ -29,6 +29,7 @@ pub fn run(sizes: &[usize], shape: Shape) {
         compare(&home, size);
         if size == 20_000 {
             gzip(&home);
+            with_recorded_expiries(&home, &namespaces, size);
         }
     }
 }
@@ -59,17 +60,14 @@ fn compare(home: &Scene, size: usize) {
     let lists = calls.iter().filter(|call| call.verb == "list").count();
     let writes = calls.iter().filter(|call| call.is_write() && call.resource != "leases").count();
 
-    let featured = (size == 20_000).then(|| with_all_features(home));
+    let featured = (size == 20_000).then(|| with_all_features(home, size));
     let others = [(baselines::METADATA_WATCHER, stock), (baselines::REFLECTOR, Vec::new())].map(|(name, earlier)| {
         let process = start_baseline(name);
         (name, medians([earlier, vec![sync(&process)]].concat()), process)
     });
     rows.extend(others.iter().map(|(name, figures, process)| (*name, figures.clone(), process)));
 
-    // A restarted API server has no history from before its last write, so every watch gets 410.
-    home.create(json!({"kind": "ConfigMap", "metadata": {"generateName": "write-"}}));
-    cluster.kill_api_server();
-    cluster.restart_api_server();
+    cause_a_relist(home);
     for (name, figures, process) in rows {
         wait_for_lists(process, 2);
         println!("| {name} | {figures} | {:.1} MiB |", peak_mib(process));
@@ -79,7 +77,26 @@ fn compare(home: &Scene, size: usize) {
     if let Some(reaper) = featured {
         wait_for_lists(&reaper.process, 2);
         println!("With all features on and no certificate read yet: {:.1} MiB", peak_mib(&reaper.process));
+        reaper.stop();
     }
+}
+
+/// A restarted API server has no history from before its last write, so every watch gets 410.
+fn cause_a_relist(home: &Scene) {
+    home.create(json!({"kind": "ConfigMap", "metadata": {"generateName": "write-"}}));
+    home.cluster.kill_api_server();
+    home.cluster.restart_api_server();
+}
+
+fn with_recorded_expiries(home: &Scene, namespaces: &[Scene], size: usize) {
+    let expiry = jiff::Timestamp::now() + Duration::from_secs(30 * 86_400);
+    let patch = json!({"metadata": {"annotations": {"pod-reaper/certificate-expiry": format!("{expiry:.0}")}}});
+    in_parallel(0..size, |number| pods::home(namespaces, number).patch("Pod", &pods::name(number), patch.clone()));
+    let reaper = with_all_features(home, 0);
+    std::thread::sleep(IDLE / 2);
+    cause_a_relist(home);
+    wait_for_lists(&reaper.process, 2);
+    println!("\nWith all features on and every expiry recorded: {:.1} MiB", peak_mib(&reaper.process));
 }
 
 fn gzip(home: &Scene) {
@@ -103,7 +120,7 @@ fn gzip(home: &Scene) {
 }
 
 /// It leads a Lease of its own. Every pod names a certificate and is within the notice, and none is due.
-fn with_all_features(home: &Scene) -> Reaper {
+fn with_all_features(home: &Scene, unread: usize) -> Reaper {
     let time = |days: u64| jiff::Timestamp::now() + Duration::from_secs(days * 86_400);
     let window = json!({"start": "02:00", "end": "05:00", "timeZone": "Europe/Berlin"});
     let settings = json!({
@@ -114,7 +131,8 @@ fn with_all_features(home: &Scene) -> Reaper {
         "leaderElectResourceName": "features", "logLevel": "debug",
     });
     let reaper = home.replica_with_defaults("features").config(&settings.to_string()).start();
-    reaper.wait_for_metric("certificates_unread", 20_000);
+    reaper.wait_for_log("became leader");
+    reaper.wait_for_metric("certificates_unread", unread);
     reaper
 }
 

@@ -61,6 +61,8 @@ pub struct Certificates {
 
 #[derive(Default)]
 struct Line {
+    /// Those that wait for no time, at a third of the size.
+    ready: BTreeSet<PodId>,
     waiting: BTreeSet<(Timestamp, PodId)>,
     running: usize,
     last_served: u64,
@@ -117,7 +119,7 @@ impl Certificates {
     pub fn next(&mut self, may_begin: bool, now: Timestamp) -> Option<Lookup> {
         let open = self.open_lines().filter(|((is_due, _), line)| line.first() <= now && (*is_due || may_begin));
         let (key, line) = open.min_by_key(|((is_due, _), line)| (!is_due, line.running, line.last_served))?;
-        let (key, id) = (key.clone(), line.waiting.first()?.1);
+        let (key, id) = (key.clone(), line.first_pod()?);
         let mut holder = self.take(id)?;
         let job = holder.job.as_mut()?;
         job.stage = Stage::Running { pod_changed: false };
@@ -173,7 +175,9 @@ impl Certificates {
     fn take(&mut self, id: PodId) -> Option<Holder> {
         let holder = self.holders.remove(id)?;
         if let Some((key, time)) = holder.place() {
-            self.lines.entry(key.clone()).and_modify(|line| _ = line.waiting.remove(&(time, id)));
+            self.lines
+                .entry(key.clone())
+                .and_modify(|line| _ = line.ready.remove(&id) || line.waiting.remove(&(time, id)));
             self.tidy(&key);
         }
         Some(holder)
@@ -181,13 +185,14 @@ impl Certificates {
 
     fn put(&mut self, id: PodId, holder: Holder) {
         if let Some((key, time)) = holder.place() {
-            self.lines.entry(key).or_default().waiting.insert((time, id));
+            let line = self.lines.entry(key).or_default();
+            _ = if time == Timestamp::MIN { line.ready.insert(id) } else { line.waiting.insert((time, id)) };
         }
         self.holders.insert(id, holder);
     }
 
     fn tidy(&mut self, key: &(bool, Arc<str>)) {
-        if self.lines.get(key).is_some_and(|line| line.running == 0 && line.waiting.is_empty()) {
+        if self.lines.get(key).is_some_and(|line| line.running == 0 && line.first_pod().is_none()) {
             self.lines.remove(key);
         }
     }
@@ -195,6 +200,11 @@ impl Certificates {
 
 impl Line {
     fn first(&self) -> Timestamp {
-        self.waiting.first().map_or(Timestamp::MAX, |(time, _)| *time)
+        let waiting = || self.waiting.first().map_or(Timestamp::MAX, |(time, _)| *time);
+        if self.ready.is_empty() { waiting() } else { Timestamp::MIN }
+    }
+
+    fn first_pod(&self) -> Option<PodId> {
+        self.ready.first().or(self.waiting.first().map(|(_, id)| id)).copied()
     }
 }
