@@ -11,6 +11,10 @@ fn items(report: &Value) -> &Vec<Value> {
     report["items"].as_array().unwrap()
 }
 
+fn server_version(scene: &Scene) -> String {
+    text(&scene.cluster.api.get("/version"), "gitVersion").to_owned()
+}
+
 fn text<'a>(item: &'a Value, field: &str) -> &'a str {
     item[field].as_str().unwrap_or("-")
 }
@@ -121,7 +125,7 @@ fn audit_finds_what_is_overdue_invalid_or_too_old_and_stands_as_evidence() {
     let evidence =
         ["/passed", "/summary/pods", "/summary/covered", "/scope/namespaces", "/settings/jitter", "/cluster/version"]
             .map(|path| report.pointer(path));
-    assert_eq!(json!(evidence), json!([false, 4, 2, ["audit"], "1h", "v1.34.3"]));
+    assert_eq!(json!(evidence), json!([false, 4, 2, ["audit"], "1h", server_version(&scene)]));
     assert!(text(&report, "time").parse::<jiff::Timestamp>().is_ok());
 }
 
@@ -217,7 +221,7 @@ fn doctor_tells_what_is_wrong_with_the_lease() {
     let leader = scene.replica("pod-reaper-7d9f8-x2k").args("--leader-elect-resource-name checked").start();
     wait_until("a leader", || leader.leads());
     let report = doctor("--expect-holder pod-reaper-7d9f8", 0);
-    says(&report, "ok    api", "v1.34.3");
+    says(&report, "ok    api", &server_version(&scene));
     says(&report, "ok    clock", "within 5s");
     says(&report, "warn  priority", "workload-low");
     says(&doctor("--expect-holder pod-reaper-7d9", 1), "FAIL  holder", "found \"pod-reaper-7d9f8-x2k\"");
