@@ -24,13 +24,13 @@ pub struct Holder {
 
 struct Untried {
     name_and_uid: Box<str>,
-    epoch: u32,
     common: Arc<Common>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Common {
     namespace: Arc<str>,
+    epoch: u32,
     source: Arc<CertificateSource>,
     stated_lifetime: Option<Duration>,
 }
@@ -40,22 +40,23 @@ impl Holders {
         let Some(job) = holder.job.take_if(|job| job.is_untried() && holder.recorded.is_none()) else {
             return drop(self.unpacked.insert(id, holder));
         };
-        let own = Common { namespace: holder.namespace, source: job.source, stated_lifetime: job.stated_lifetime };
+        let Holder { namespace, epoch, .. } = holder;
+        let own = Common { namespace, epoch, source: job.source, stated_lifetime: job.stated_lifetime };
         let common = self.common.get_or(&own, || Arc::new(own.clone()));
-        self.untried.insert(id, Untried { name_and_uid: job.name_and_uid, epoch: holder.epoch, common });
+        self.untried.insert(id, Untried { name_and_uid: job.name_and_uid, common });
     }
 
     pub fn remove(&mut self, id: PodId) -> Option<Holder> {
-        let Some(Untried { name_and_uid, epoch, common }) = self.untried.remove(&id) else {
+        let Some(Untried { name_and_uid, common }) = self.untried.remove(&id) else {
             return self.unpacked.remove(&id);
         };
         let job = Some(Job::new(name_and_uid, common.source.clone(), common.stated_lifetime));
-        Some(Holder { namespace: common.namespace.clone(), epoch, recorded: None, job })
+        Some(Holder { namespace: common.namespace.clone(), epoch: common.epoch, recorded: None, job })
     }
 
     /// Each with its namespace and its epoch.
     pub fn places(&self) -> impl Iterator<Item = (PodId, &str, u32)> {
-        let untried = self.untried.iter().map(|(id, it)| (*id, &*it.common.namespace, it.epoch));
+        let untried = self.untried.iter().map(|(id, it)| (*id, &*it.common.namespace, it.common.epoch));
         self.unpacked.iter().map(|(id, it)| (*id, &*it.namespace, it.epoch)).chain(untried)
     }
 
