@@ -134,7 +134,8 @@ fn stay(scene: &Scene, leader: &Reaper) -> ! {
         .map(|program| program.parent().unwrap().display().to_string());
     println!("export KUBECONFIG={}", scene.cluster.admin_kubeconfig.display());
     println!("export PATH={}:$PATH", folders.join(":"));
-    println!("kubectl -n shop get pods,events\npod-reaper plan\ncurl http://{}/metrics", leader.address());
+    println!("export POD_REAPER_LEADER_ELECT_RESOURCE_NAMESPACE={}", scene.namespace);
+    println!("kubectl -n shop get pods,events\npod-reaper status\ncurl http://{}/metrics", leader.address());
     loop {
         std::thread::park();
     }
