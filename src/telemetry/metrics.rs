@@ -99,7 +99,7 @@ impl Metrics {
         for (gauges, counts) in [(&self.overdue, &backlog.overdue), (&self.blocked, &backlog.blocked)] {
             gauges.reset();
             for ((namespace, reason), count) in counts {
-                gauges.with_label_values(&[namespace, reason.to_string().as_str()]).set(*count);
+                gauges.with_label_values(&[*namespace, reason.to_string().as_str()]).set(*count);
             }
         }
         for (gauges, counts) in [
@@ -115,7 +115,7 @@ impl Metrics {
         self.at_risk.reset();
         for ((namespace, risk), count) in &backlog.at_risk {
             let reason = if let Risk::Blocked(reason) = risk { reason.to_string() } else { "GapInService".to_owned() };
-            self.at_risk.with_label_values(&[namespace, reason.as_str()]).add(*count);
+            self.at_risk.with_label_values(&[*namespace, reason.as_str()]).add(*count);
         }
         self.overdue_max.set(backlog.overdue_max.as_secs_f64());
         self.in_flight.set(backlog.in_flight as i64);
