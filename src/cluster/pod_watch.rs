@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use super::page::Page;
 use super::read::{Collection, is_missing_namespace};
 use super::{ApiError, Connection, retry::backoff, watch::Watch};
-use crate::objects::{Labels, NO_LABELS, Object, Resource, SoundMetadata};
+use crate::objects::{Labels, NO_LABELS, Object, Resource};
 use crate::{engine::Source, lifetime::Rules, telemetry::Telemetry};
 
 pub enum Update {
@@ -34,13 +34,8 @@ pub struct LentPage {
 }
 
 impl LentPage {
-    pub fn read(mut self, mut each: impl FnMut(&Object)) {
-        let mut pod = Object::default();
-        self.page.read(|sound: SoundMetadata| {
-            pod.metadata = sound.metadata;
-            each(&pod);
-        });
-        self.page.read(|odd: Object| each(&odd));
+    pub fn read(mut self, each: impl FnMut(&Object)) {
+        self.page.read_metadata(each);
         drop(self.back.send(self.page));
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::connection::{LONGEST_READ, mark_as_list};
-use super::page::{Cursor, Page};
+use super::page::{ACCEPT_METADATA, Cursor, Page};
 use super::{ApiError, Connection, FIELD_MANAGER, error::if_found, incoming::Incoming, reply::Reply, retry::retry};
 use crate::objects::{Object, Resource};
 use crate::text::printable;
@@ -41,7 +41,7 @@ impl<'a> Collection<'a> {
         self
     }
 
-    /// For its lists.
+    /// For `pages`, which `Page::read_metadata` then reads.
     pub fn metadata_only(self) -> Self {
         Self { metadata_only: true, ..self }
     }
@@ -100,12 +100,11 @@ impl<'a> Collection<'a> {
         let mut request = self.resource.request(self.namespace).list(&self.params)?;
         mark_as_list(&mut request);
         if self.metadata_only {
-            let accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
-            request.headers_mut().insert(ACCEPT, HeaderValue::from_static(accept));
+            request.headers_mut().insert(ACCEPT, HeaderValue::from_static(ACCEPT_METADATA));
         }
-        page.begin_again();
         self.connection.throttle().await;
         let (began, (head, body)) = (Instant::now(), self.connection.stream(request).await?.into_parts());
+        page.begin(&head.headers);
         let mut incoming = Incoming::new(&head.headers, body);
         while self.connection.receive(&mut incoming, &mut page.unread).await? {
             if began.elapsed() > LONGEST_READ {

@@ -10,7 +10,7 @@ mod resource;
 mod trouble;
 
 pub use budget::{Budget, scaled};
-pub use object::{Labels, NO_LABELS, Object, SoundMetadata, metadata_only};
+pub use object::{Labels, NO_LABELS, Object, metadata_only};
 pub use reference::Reference;
 pub use resource::Resource;
 pub use trouble::{Condition, Trouble};

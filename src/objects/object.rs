@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference,
 use kube::core::{ApiResource, DynamicResourceScope};
 use serde::{Deserialize, Deserializer};
 
-use super::lenient::Lenient;
+use super::lenient::lenient;
 use super::pod::{PodSpec, PodStatus};
 use super::trouble::Trouble;
 
@@ -25,13 +25,6 @@ pub struct Object {
     pub spec: PodSpec,
     #[serde(default)]
     pub status: PodStatus,
-}
-
-/// Decodes faster than an `Object`, but fails on a field of the wrong type, which no API server sends.
-#[derive(Deserialize)]
-pub struct SoundMetadata {
-    #[serde(deserialize_with = "slim_metadata::<_, Option<Labels>, Option<Vec<OwnerReference>>>")]
-    pub metadata: ObjectMeta,
 }
 
 impl From<ObjectMeta> for Object {
@@ -105,18 +98,9 @@ pub fn metadata_only<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Objec
 }
 
 fn lenient_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
-    slim_metadata::<_, Lenient<Labels>, Lenient<Vec<OwnerReference>>>(deserializer)
-}
-
-fn slim_metadata<'de, D, L, O>(deserializer: D) -> Result<ObjectMeta, D::Error>
-where
-    D: Deserializer<'de>,
-    L: Deserialize<'de> + Default + Into<Option<Labels>>,
-    O: Deserialize<'de> + Default + Into<Option<Vec<OwnerReference>>>,
-{
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
-    struct Slim<L: Default, O: Default> {
+    struct Slim {
         name: Option<String>,
         namespace: Option<String>,
         uid: Option<String>,
@@ -124,11 +108,14 @@ where
         generation: Option<i64>,
         creation_timestamp: Option<String>,
         deletion_timestamp: Option<String>,
-        labels: L,
-        annotations: L,
-        owner_references: O,
+        #[serde(deserialize_with = "lenient")]
+        labels: Option<Labels>,
+        #[serde(deserialize_with = "lenient")]
+        annotations: Option<Labels>,
+        #[serde(deserialize_with = "lenient")]
+        owner_references: Option<Vec<OwnerReference>>,
     }
-    let slim = Slim::<L, O>::deserialize(deserializer)?;
+    let slim = Slim::deserialize(deserializer)?;
     Ok(ObjectMeta {
         name: slim.name,
         namespace: slim.namespace,
@@ -137,9 +124,9 @@ where
         generation: slim.generation,
         creation_timestamp: slim.creation_timestamp.and_then(|text| text.parse().ok()).map(Time),
         deletion_timestamp: slim.deletion_timestamp.map(|text| Time(text.parse().unwrap_or(Timestamp::MAX))),
-        labels: slim.labels.into(),
-        annotations: slim.annotations.into(),
-        owner_references: slim.owner_references.into(),
+        labels: slim.labels,
+        annotations: slim.annotations,
+        owner_references: slim.owner_references,
         ..ObjectMeta::default()
     })
 }

@@ -114,6 +114,16 @@ fn a_list_whose_first_page_takes_a_minute_is_waited_for() {
 }
 
 #[test]
+fn pods_are_listed_through_a_proxy_that_knows_no_protobuf() {
+    let scene = scene("json-only");
+    let (link, old) = (Link::to(&scene.cluster), scene.run(expired_pod("app")));
+    link.always("GET /pods limit", Fault::JsonOnly);
+    scene.reaper().through(&link).args("--once").finish().expect(0);
+    link.wait_for_hits(1);
+    assert_eq!(scene.actions(), evictions_of(&old));
+}
+
+#[test]
 fn a_page_that_breaks_off_is_asked_for_again_and_no_pod_counts_twice() {
     let scene = scene("cut-page");
     let padded =

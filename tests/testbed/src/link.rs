@@ -29,6 +29,8 @@ pub enum Fault {
     Date(i64),
     /// Replies pass at this many megabits a second.
     Narrow(u32),
+    /// Protobuf is struck from the forms that the request accepts.
+    JsonOnly,
     Reset,
     /// The request never arrives, and nothing says so.
     LoseRequest,
@@ -203,6 +205,11 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
             }
         }
         Some(Fault::Answer(status)) => return Ok(Response::builder().status(status).body(Body::default())?),
+        Some(Fault::JsonOnly) => {
+            let json = head.headers[header::ACCEPT].to_str()?.split(',').filter(|form| !form.contains("protobuf"));
+            let json = json.collect::<Vec<_>>().join(",").parse()?;
+            head.headers.insert(header::ACCEPT, json);
+        }
         Some(Fault::Reset) => anyhow::bail!("reset"),
         Some(Fault::LoseRequest) => std::future::pending().await,
         _ => {}

@@ -1,70 +1,18 @@
-//! One page of a list, decoded an item at a time while it arrives. Whole pages would take more memory than the index
-//! of 20,000 pods, and serde_json cannot wait for input, so the list's own braces and commas are read here.
+//! A page in JSON. serde_json cannot wait for input, so the list's own braces and commas are read here.
 
-use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::ApiError;
-
-/// Enough items that the one which is cut off, and so decoded twice, costs little.
-const PORTION_BYTES: usize = 128 << 10;
-
-/// Where the list goes on.
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Cursor {
-    pub r#continue: Option<String>,
-    pub resource_version: Option<String>,
-}
-
-#[derive(Default)]
-pub struct Page {
-    pub unread: Vec<u8>,
-    /// What the last `read` could not decode yet.
-    left_over: usize,
-    place: Place,
-    cursor: Option<Cursor>,
-    has_items: bool,
-    pub items: usize,
-    pub bytes: usize,
-    /// The items that a reply which broke off has delivered already.
-    delivered: usize,
-}
-
-#[derive(Default, Clone, Copy, PartialEq)]
-enum Place {
-    #[default]
-    Start,
-    AmongFields,
-    AmongItems,
-    End,
-}
+use super::{Page, Place};
 
 impl Page {
-    /// For another reply to the same request. With a continue token, that has the same items in the same order.
-    pub fn begin_again(&mut self) {
-        *self = Self { delivered: self.delivered.max(self.items), ..Self::default() };
-    }
-
-    /// Waiting for twice as much keeps a huge item from being tried at every chunk.
-    pub fn is_worth_reading(&self) -> bool {
-        self.unread.len() >= PORTION_BYTES.max(2 * self.left_over)
-    }
-
     /// Stops before the first item that has not arrived whole, or is no `T`.
     pub fn read<T: DeserializeOwned>(&mut self, mut each: impl FnMut(T)) {
-        let mut unread = std::mem::take(&mut self.unread);
+        let unread = std::mem::take(&mut self.unread);
         let text = str::from_utf8(&unread).or_else(|error| str::from_utf8(&unread[..error.valid_up_to()]));
         let text = text.unwrap_or_default();
         let rest = std::iter::successors(Some(text), |rest| self.step(rest.trim_ascii_start(), &mut each)).last();
         let used = text.len() - rest.unwrap_or(text).len();
-        unread.drain(..used);
-        (self.bytes, self.left_over, self.unread) = (self.bytes + used, unread.len(), unread);
-    }
-
-    /// Taking some other reply for an empty list would empty the index.
-    pub fn finish(&mut self) -> Result<Cursor, ApiError> {
-        self.cursor.take().filter(|_| self.has_items && self.place == Place::End).ok_or(ApiError::Undecodable)
+        self.keep(unread, used);
     }
 
     fn step<'a, T: DeserializeOwned>(&mut self, text: &'a str, each: &mut impl FnMut(T)) -> Option<&'a str> {
@@ -74,8 +22,7 @@ impl Page {
             (Place::AmongItems, ("]", rest)) => (Place::AmongFields, rest),
             (Place::AmongItems, _) => {
                 let (item, rest) = value(if self.items == 0 { text } else { text.strip_prefix(',')? })?;
-                self.items += 1;
-                if self.items > self.delivered {
+                if self.count_item() {
                     each(item);
                 }
                 (Place::AmongItems, rest)
@@ -89,7 +36,7 @@ impl Page {
     fn field<'a>(&mut self, text: &'a str) -> Option<(Place, &'a str)> {
         let (name, rest) = value::<String>(text)?;
         let text = rest.trim_ascii_start().strip_prefix(':')?.trim_ascii_start();
-        self.has_items |= name == "items";
+        self.is_list |= name == "items";
         let rest = match (name.as_str(), text.strip_prefix('[')) {
             ("items", Some(rest)) => return Some((Place::AmongItems, rest)),
             // An empty list of metadata has null.
@@ -155,7 +102,7 @@ mod tests {
                 let (mut divided, mut repeated, mut page) = (Vec::new(), Vec::new(), Page::default());
                 assert_eq!(feed(&mut Page::default(), &[first, second], &mut divided), Some(Some("c".to_owned())));
                 feed(&mut page, &[first], &mut repeated);
-                page.begin_again();
+                page.begin(&http::HeaderMap::new());
                 assert!(feed(&mut page, &[body.as_bytes()], &mut repeated).is_some());
                 assert_eq!((json!(divided), json!(repeated)), (all.clone(), all.clone()));
             }
