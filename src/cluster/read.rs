@@ -74,10 +74,10 @@ impl<'a> Collection<'a> {
     where
         F: Future<Output = Page>,
     {
-        let mut items = 0;
+        let (mut items, mut blank) = (0, Page::default());
         loop {
             let attempts = if self.params.continue_token.is_some() { PAGE_ATTEMPTS } else { 1 };
-            let shared = Mutex::new((Page::default(), &mut read));
+            let shared = Mutex::new((blank, &mut read));
             let attempt = || async {
                 let (page, read) = &mut *shared.lock().await;
                 self.next_page(page, read).await
@@ -90,6 +90,7 @@ impl<'a> Collection<'a> {
                 next => self.params.continue_token = next,
             }
             self.params.limit = Some(PAGE_SIZE.max((PAGE_BYTES * page.items / page.bytes).min(LARGEST_PAGE) as u32));
+            blank = page.next();
         }
     }
 

@@ -14,8 +14,10 @@ use crate::objects::Object;
 pub const ACCEPT_METADATA: &str = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,\
     application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-/// Enough items that the one which is cut off, and so tried twice, costs little.
-const PORTION_BYTES: usize = 128 << 10;
+/// Enough items that the one which is cut off, and so decoded twice, costs little.
+const JSON_PORTION: usize = 128 << 10;
+/// An item's length tells whether it has arrived, so little needs to gather.
+const PROTOBUF_PORTION: usize = 32 << 10;
 
 /// Where the list goes on.
 #[derive(Deserialize, prost::Message)]
@@ -58,12 +60,20 @@ impl Page {
     pub fn begin(&mut self, headers: &HeaderMap) {
         let content_type = headers.get(CONTENT_TYPE).map(|value| value.as_bytes()).unwrap_or_default();
         let is_protobuf = content_type.starts_with(b"application/vnd.kubernetes.protobuf");
-        *self = Self { is_protobuf, delivered: self.delivered.max(self.items), ..Self::default() };
+        let delivered = self.delivered.max(self.items);
+        *self = Self { is_protobuf, delivered, ..std::mem::take(self).next() };
+    }
+
+    /// One buffer serves a whole list. New ones would leave holes among the entries of the index.
+    pub fn next(mut self) -> Self {
+        self.unread.clear();
+        Self { unread: self.unread, ..Self::default() }
     }
 
     /// Waiting for twice as much keeps a huge item from being tried at every chunk.
     pub fn is_worth_reading(&self) -> bool {
-        self.unread.len() >= PORTION_BYTES.max(2 * self.left_over)
+        let portion = if self.is_protobuf { PROTOBUF_PORTION } else { JSON_PORTION };
+        self.unread.len() >= portion.max(2 * self.left_over)
     }
 
     pub fn read_metadata(&mut self, mut each: impl FnMut(&Object)) {
