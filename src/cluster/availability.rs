@@ -56,6 +56,11 @@ impl Availability {
         }
         let (is_ready, now) = (is_ready.await, Some(Instant::now()));
         let mut state = self.state();
+        // Another request has found it starting meanwhile, so this answer too is from before it was ready.
+        if is_ready && within(state.away_at, USUAL_START) {
+            state.is_away = true;
+            return true;
+        }
         let unready_since = state.unready_since.or(now).filter(|_| !is_ready);
         *state = match within(unready_since, LONGEST_START) {
             true => State { is_away: true, away_at: now, unready_since, ready_at: None },
@@ -66,5 +71,20 @@ impl Availability {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_403_is_not_believed_when_the_server_became_ready_between_two_probes() {
+        let server = Availability::default();
+        let slow_probe = async { server.is_starting(async { false }).await };
+        assert_eq!(server.is_starting(slow_probe).now_or_never(), Some(true));
+        assert_eq!(Availability::default().is_starting(async { true }).now_or_never(), Some(false));
     }
 }
