@@ -39,5 +39,10 @@ fn main() -> ExitCode {
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
-    Config { cases: 1_000, rng_seed: RngSeed::Fixed(29), failure_persistence: None, ..Config::default() }
+    Config {
+        cases: 1_000,
+        rng_seed: RngSeed::Fixed(29),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

@@ -10,7 +10,10 @@ pub struct RoundRobin<T> {
 
 impl<T> Default for RoundRobin<T> {
     fn default() -> Self {
-        Self { waiting: BTreeMap::new(), last_served: Arc::default() }
+        Self {
+            waiting: BTreeMap::new(),
+            last_served: Arc::default(),
+        }
     }
 }
 
@@ -24,7 +27,10 @@ impl<T> RoundRobin<T> {
     }
 
     pub fn pop(&mut self) -> Option<(u64, T)> {
-        let later = self.waiting.range((Bound::Excluded((self.last_served.clone(), u64::MAX)), Bound::Unbounded));
+        let later = self.waiting.range((
+            Bound::Excluded((self.last_served.clone(), u64::MAX)),
+            Bound::Unbounded,
+        ));
         let key = later.chain(&self.waiting).next()?.0.clone();
         let value = self.waiting.remove(&key)?;
         self.last_served = key.0;

@@ -33,14 +33,25 @@ impl ServerTime {
     }
 
     pub fn heard_stamp(&mut self, stamp: Timestamp, sent: Duration, received: Duration) {
-        (self.stamps, self.stamped_at) = (Some(Bounds::narrow(self.stamps, stamp, sent, received)), received);
+        (self.stamps, self.stamped_at) = (
+            Some(Bounds::narrow(self.stamps, stamp, sent, received)),
+            received,
+        );
     }
 
     /// Without a stamp the earlier clock counts, so that nothing happens early.
     pub fn now(self, local: Timestamp, uptime: Duration) -> Now {
         let (time, latest) = self.remote(local, uptime);
-        let (time, latest) = if self.is_stamped(uptime) || time < local { (time, latest) } else { (local, local) };
-        Now { time, latest, uptime }
+        let (time, latest) = if self.is_stamped(uptime) || time < local {
+            (time, latest)
+        } else {
+            (local, local)
+        };
+        Now {
+            time,
+            latest,
+            uptime,
+        }
     }
 
     /// How far the local clock is ahead.
@@ -50,7 +61,11 @@ impl ServerTime {
 
     /// Whether the clocks disagree, with no stamp that would go on deciding for a good while.
     pub fn needs_a_stamp(self, local: Timestamp, uptime: Duration) -> bool {
-        let by_dates = Self { stamps: None, ..self }.skew(local, uptime);
+        let by_dates = Self {
+            stamps: None,
+            ..self
+        }
+        .skew(local, uptime);
         by_dates.unsigned_abs() > TOLERATED_SKEW && !self.is_stamped(uptime + STAMP_LASTS / 2)
     }
 
@@ -60,18 +75,31 @@ impl ServerTime {
 
     /// The local time where that fits, since it is finer.
     fn remote(self, local: Timestamp, uptime: Duration) -> (Timestamp, Timestamp) {
-        let known = if self.is_stamped(uptime) { self.stamps } else { self.dates };
+        let known = if self.is_stamped(uptime) {
+            self.stamps
+        } else {
+            self.dates
+        };
         let bounds = known.map(|it| (it.earliest.plus(uptime), it.latest.plus(uptime)));
-        bounds.filter(|bounds| local < bounds.0 || bounds.1 < local).unwrap_or((local, local))
+        bounds
+            .filter(|bounds| local < bounds.0 || bounds.1 < local)
+            .unwrap_or((local, local))
     }
 }
 
 impl Bounds {
     fn narrow(known: Option<Self>, told: Timestamp, sent: Duration, received: Duration) -> Self {
-        let new = Self { earliest: told.minus(received), latest: told.plus(Duration::from_secs(1)).minus(sent) };
-        let both = known.map(|it| Self { earliest: it.earliest.max(new.earliest), latest: it.latest.min(new.latest) });
+        let new = Self {
+            earliest: told.minus(received),
+            latest: told.plus(Duration::from_secs(1)).minus(sent),
+        };
+        let both = known.map(|it| Self {
+            earliest: it.earliest.max(new.earliest),
+            latest: it.latest.min(new.latest),
+        });
         // They disagree after drift, or when the remote clock was set.
-        both.filter(|both| both.earliest <= both.latest).unwrap_or(new)
+        both.filter(|both| both.earliest <= both.latest)
+            .unwrap_or(new)
     }
 }
 
@@ -100,11 +128,19 @@ mod tests {
 
     #[test]
     fn between_a_date_and_the_local_clock_the_earlier_counts_until_a_stamp_decides() {
-        for (date, local, stamp) in [(9_000, 100, 100), (9_000, 100, 9_000), (100, 9_000, 100), (100, 9_000, 9_000)] {
+        for (date, local, stamp) in [
+            (9_000, 100, 100),
+            (9_000, 100, 9_000),
+            (100, 9_000, 100),
+            (100, 9_000, 9_000),
+        ] {
             let (mut server, zero) = (ServerTime::default(), Duration::ZERO);
             let state = |server: ServerTime, uptime| {
                 let local = at(local + uptime);
-                (server.now(local, after(uptime)).time, server.needs_a_stamp(local, after(uptime)))
+                (
+                    server.now(local, after(uptime)).time,
+                    server.needs_a_stamp(local, after(uptime)),
+                )
             };
             server.heard_date(at(date), zero, zero);
             assert_eq!(state(server, 0), (at(100), true));

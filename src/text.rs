@@ -23,7 +23,10 @@ fn clip(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();
     }
-    format!("{}...", &text[..text.floor_char_boundary(max_bytes.saturating_sub(3))])
+    format!(
+        "{}...",
+        &text[..text.floor_char_boundary(max_bytes.saturating_sub(3))]
+    )
 }
 
 /// A hash that is the same in every process and release: jitter, Event names and the ledger depend on that.
@@ -56,7 +59,9 @@ pub fn is_object_name(name: &str) -> bool {
     name.len() <= 253
         && name.starts_with(alphanumeric)
         && name.ends_with(alphanumeric)
-        && name.chars().all(|c| alphanumeric(c) || c == '-' || c == '.')
+        && name
+            .chars()
+            .all(|c| alphanumeric(c) || c == '-' || c == '.')
 }
 
 pub fn is_namespace_name(name: &str) -> bool {
@@ -65,11 +70,15 @@ pub fn is_namespace_name(name: &str) -> bool {
 
 /// Whether any of these names or globs, such as `team-*`, stands for `name`.
 pub fn is_named(patterns: &[String], name: &str) -> bool {
-    patterns.iter().any(|pattern| fast_glob::glob_match(pattern, name))
+    patterns
+        .iter()
+        .any(|pattern| fast_glob::glob_match(pattern, name))
 }
 
 pub fn list(text: &str) -> impl Iterator<Item = &str> {
-    text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty())
+    text.split([',', '\n'])
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
 }
 
 /// `1 pod`, `2 pods`.
@@ -83,8 +92,14 @@ mod tests {
 
     #[test]
     fn outside_text_cannot_forge_a_line_or_steer_a_terminal() {
-        assert_eq!(quote("a\n\u{1b}[2J\u{202e}\""), r#""a\n\u{1b}[2J\u{202e}\"""#);
-        assert_eq!(printable("pod \"a\"\r\nlevel=INFO", 100), r#"pod "a"\r\nlevel=INFO"#);
+        assert_eq!(
+            quote("a\n\u{1b}[2J\u{202e}\""),
+            r#""a\n\u{1b}[2J\u{202e}\"""#
+        );
+        assert_eq!(
+            printable("pod \"a\"\r\nlevel=INFO", 100),
+            r#"pod "a"\r\nlevel=INFO"#
+        );
         assert!(printable(&"é\u{1}".repeat(2000), 1000).len() <= 1000);
     }
 

@@ -50,13 +50,21 @@ pub fn brief(duration: Duration) -> String {
         return format!("{}ms", duration.as_millis());
     }
     let mut text = String::new();
-    for (length, unit) in UNITS.into_iter().skip_while(|(length, _)| duration.as_secs() < *length).take(2) {
+    for (length, unit) in UNITS
+        .into_iter()
+        .skip_while(|(length, _)| duration.as_secs() < *length)
+        .take(2)
+    {
         if rest >= length {
             text += &format!("{}{unit}", rest / length);
         }
         rest %= length;
     }
-    if text.is_empty() { "0s".to_owned() } else { text }
+    if text.is_empty() {
+        "0s".to_owned()
+    } else {
+        text
+    }
 }
 
 /// A moment on the virtual clock of the tests.
@@ -71,7 +79,8 @@ mod tests {
 
     #[test]
     fn brief_keeps_the_two_largest_units() {
-        let shown = [0, 59, 61, 3_601, 2_548_860].map(|seconds| brief(Duration::from_secs(seconds)));
+        let shown =
+            [0, 59, 61, 3_601, 2_548_860].map(|seconds| brief(Duration::from_secs(seconds)));
         assert_eq!(shown, ["0s", "59s", "1m1s", "1h", "29d12h"]);
     }
 }

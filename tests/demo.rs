@@ -25,19 +25,32 @@ fn main() {
     };
     end_with_cargo();
     println!("Starting etcd, kube-apiserver and kube-controller-manager on loopback...");
-    let scene = Scene::new(&ControlPlane::start(), env!("CARGO_BIN_EXE_pod-reaper"), "shop");
-    let replicas = ["reaper-a", "reaper-b"].map(|name| scene.replica(name).args("--read-certificates").start());
-    let leader = wait_for("a leader", || replicas.iter().find(|replica| replica.leads()));
+    let scene = Scene::new(
+        &ControlPlane::start(),
+        env!("CARGO_BIN_EXE_pod-reaper"),
+        "shop",
+    );
+    let replicas = ["reaper-a", "reaper-b"]
+        .map(|name| scene.replica(name).args("--read-certificates").start());
+    let leader = wait_for("a leader", || {
+        replicas.iter().find(|replica| replica.leads())
+    });
     println!("Two replicas run, and {} holds the Lease.", leader.name);
 
     heading("The workloads of config/workloads, with lifetimes of seconds");
     let start = Instant::now();
     for (file, lifetime) in WORKLOADS {
         for manifest in from_yaml(file) {
-            let title =
-                format!("{}/{}", manifest["kind"].as_str().unwrap(), manifest["metadata"]["name"].as_str().unwrap());
+            let title = format!(
+                "{}/{}",
+                manifest["kind"].as_str().unwrap(),
+                manifest["metadata"]["name"].as_str().unwrap()
+            );
             if manifest["kind"] == "PodDisruptionBudget" {
-                println!("{title:30} minAvailable: {}", manifest["spec"]["minAvailable"]);
+                println!(
+                    "{title:30} minAvailable: {}",
+                    manifest["spec"]["minAvailable"]
+                );
                 scene.guard(manifest);
             } else {
                 println!(
@@ -59,16 +72,34 @@ fn main() {
     let signalled = jiff::Timestamp::now();
     leader.stop();
     let claim = |call: &testbed::Call| {
-        call.resource == "leases" && call.is_write() && call.code == 200 && call.account != leader.name
+        call.resource == "leases"
+            && call.is_write()
+            && call.code == 200
+            && call.account != leader.name
     };
     let taken = wait_for("a successor", || {
-        scene.calls().into_iter().rev().take_while(|call| call.received > signalled).filter(claim).last()
+        scene
+            .calls()
+            .into_iter()
+            .rev()
+            .take_while(|call| call.received > signalled)
+            .filter(claim)
+            .last()
     });
     let took = taken.completed.duration_since(signalled).as_millis();
-    println!("{} got SIGTERM and exited 0; {} held the Lease {took} ms after the signal.", leader.name, taken.account);
+    println!(
+        "{} got SIGTERM and exited 0; {} held the Lease {took} ms after the signal.",
+        leader.name, taken.account
+    );
 
     if keep {
-        stay(&scene, replicas.iter().find(|replica| replica.name == taken.account).unwrap());
+        stay(
+            &scene,
+            replicas
+                .iter()
+                .find(|replica| replica.name == taken.account)
+                .unwrap(),
+        );
     }
 }
 
@@ -76,8 +107,9 @@ fn watch_the_pods_expire(scene: &Scene, start: Instant) {
     let [web, debug, database] = ["web", "debug", "database"].map(|app| scene.pods(app));
     let mut shown = HashSet::new();
     wait_until("the three outcomes", || {
-        for event in
-            ["LifetimeEviction", "LifetimeBlocked", "LifetimeRestart"].iter().flat_map(|reason| scene.events(reason))
+        for event in ["LifetimeEviction", "LifetimeBlocked", "LifetimeRestart"]
+            .iter()
+            .flat_map(|reason| scene.events(reason))
         {
             let text = |pointer| event.pointer(pointer).unwrap().as_str().unwrap().to_owned();
             if shown.insert(text("/reason")) {
@@ -107,7 +139,10 @@ fn watch_the_pods_expire(scene: &Scene, start: Instant) {
         scene.fewest_ready("database")
     );
     println!("audit log: {}", scene.actions().join(", "));
-    assert_eq!((scene.fewest_ready("web"), scene.survivors(&database)), (web.len(), 1));
+    assert_eq!(
+        (scene.fewest_ready("web"), scene.survivors(&database)),
+        (web.len(), 1)
+    );
 }
 
 fn show_a_real_certificate(scene: &Scene) {
@@ -115,9 +150,15 @@ fn show_a_real_certificate(scene: &Scene) {
     let server = TlsServer::start(in_seconds(10));
     let old = scene.run(serving_at(deployment("api", 1), server.port).annotated(LIFETIME, "29d"));
     scene.put_on_loopback(&old);
-    for (reason, words) in [("LifetimeExceedsCertificate", "29d"), ("LifetimeRestart", &old[0].name)] {
+    for (reason, words) in [
+        ("LifetimeExceedsCertificate", "29d"),
+        ("LifetimeRestart", &old[0].name),
+    ] {
         let event = scene.wait_for_event(reason, words);
-        println!("      {reason} on {}", event["involvedObject"]["name"].as_str().unwrap());
+        println!(
+            "      {reason} on {}",
+            event["involvedObject"]["name"].as_str().unwrap()
+        );
         wrapped(event["message"].as_str().unwrap());
     }
 }
@@ -125,17 +166,34 @@ fn show_a_real_certificate(scene: &Scene) {
 fn command(scene: &Scene, words: &str) {
     heading(&format!("pod-reaper {words}"));
     let output = scene.replica("you").args(words).finish();
-    println!("{}{}(exit {})", output.stdout, output.stderr, output.code.unwrap());
+    println!(
+        "{}{}(exit {})",
+        output.stdout,
+        output.stderr,
+        output.code.unwrap()
+    );
 }
 
 fn stay(scene: &Scene, leader: &Reaper) -> ! {
     heading("The cluster stays up until Ctrl-C. In another terminal:");
-    let folders = [programs::find("kubectl"), env!("CARGO_BIN_EXE_pod-reaper").into()]
-        .map(|program| program.parent().unwrap().display().to_string());
-    println!("export KUBECONFIG={}", scene.cluster.admin_kubeconfig.display());
+    let folders = [
+        programs::find("kubectl"),
+        env!("CARGO_BIN_EXE_pod-reaper").into(),
+    ]
+    .map(|program| program.parent().unwrap().display().to_string());
+    println!(
+        "export KUBECONFIG={}",
+        scene.cluster.admin_kubeconfig.display()
+    );
     println!("export PATH={}:$PATH", folders.join(":"));
-    println!("export POD_REAPER_LEADER_ELECT_RESOURCE_NAMESPACE={}", scene.namespace);
-    println!("kubectl -n shop get pods,events\npod-reaper status\ncurl http://{}/metrics", leader.address());
+    println!(
+        "export POD_REAPER_LEADER_ELECT_RESOURCE_NAMESPACE={}",
+        scene.namespace
+    );
+    println!(
+        "kubectl -n shop get pods,events\npod-reaper status\ncurl http://{}/metrics",
+        leader.address()
+    );
     loop {
         std::thread::park();
     }

@@ -15,7 +15,9 @@ const FIRST_RELEASE: &str = "0f0f56c83247d6561a6a2fe0403a10b0fcc0841e";
 
 #[track_caller]
 fn run(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}; install it"));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}; install it"));
     Output::from(output).expect(0).stdout.trim().to_owned()
 }
 
@@ -27,7 +29,11 @@ fn the_image_replaces_a_pod_with_what_the_chart_gives_it_and_follows_a_rotated_t
         ["stage", "storage", "credentials", "settings"].map(|name| cluster.path(name));
     let buildah = || {
         let mut command = Command::new("buildah");
-        command.args(["--storage-driver", "vfs", "--root"]).arg(&storage).arg("--runroot").arg(storage.join("run"));
+        command
+            .args(["--storage-driver", "vfs", "--root"])
+            .arg(&storage)
+            .arg("--runroot")
+            .arg(storage.join("run"));
         command
     };
     // The builder stage needs a registry, so its script runs here and the folder stands in for it.
@@ -46,56 +52,112 @@ fn the_image_replaces_a_pod_with_what_the_chart_gives_it_and_follows_a_rotated_t
         "pod-reaper",
         ".",
     ]));
-    let image: serde_json::Value = serde_json::from_str(&run(buildah().args(["inspect", "pod-reaper"]))).unwrap();
+    let image: serde_json::Value =
+        serde_json::from_str(&run(buildah().args(["inspect", "pod-reaper"]))).unwrap();
     let container = run(buildah().args(["from", "--pull-never", "pod-reaper"]));
     let root = PathBuf::from(run(buildah().args(["mount", &container])));
-    let files: Vec<_> = fs::read_dir(&root).unwrap().map(|entry| entry.unwrap().metadata().unwrap().len()).collect();
-    assert!(matches!(files[..], [size] if size <= 20_000_000), "{files:?}");
+    let files: Vec<_> = fs::read_dir(&root)
+        .unwrap()
+        .map(|entry| entry.unwrap().metadata().unwrap().len())
+        .collect();
+    assert!(
+        matches!(files[..], [size] if size <= 20_000_000),
+        "{files:?}"
+    );
     assert_eq!(image["OCIv1"]["config"]["User"], "65532:65532");
 
     // The policy names a time zone, which the image has to know.
-    let values = cluster
-        .file("values.json", json!({"settings": from_yaml(include_str!("../config/compliance.yaml"))[0]}).to_string());
+    let values = cluster.file(
+        "values.json",
+        json!({"settings": from_yaml(include_str!("../config/compliance.yaml"))[0]}).to_string(),
+    );
     cluster
-        .run("helm", &["install", "pod-reaper", "deploy/chart", "-n", "pod-reaper", "-f", values.to_str().unwrap()])
+        .run(
+            "helm",
+            &[
+                "install",
+                "pod-reaper",
+                "deploy/chart",
+                "-n",
+                "pod-reaper",
+                "-f",
+                values.to_str().unwrap(),
+            ],
+        )
         .expect(0);
     home.wait_allowed(&home, "pod-reaper", "list", "pods");
     let write = |folder: &Path, name: &str, content: &[u8]| {
-        fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(name), content)).unwrap()
+        fs::create_dir_all(folder)
+            .and_then(|()| fs::write(folder.join(name), content))
+            .unwrap()
     };
-    let rotate_token = || write(&credentials, "token", cluster.token("pod-reaper", "pod-reaper").as_bytes());
+    let rotate_token = || {
+        write(
+            &credentials,
+            "token",
+            cluster.token("pod-reaper", "pod-reaper").as_bytes(),
+        )
+    };
     rotate_token();
     write(&credentials, "namespace", b"pod-reaper");
-    write(&credentials, "ca.crt", &fs::read(cluster.certificate()).unwrap());
+    write(
+        &credentials,
+        "ca.crt",
+        &fs::read(cluster.certificate()).unwrap(),
+    );
     write(
         &settings,
         "pod-reaper.yaml",
-        home.get("ConfigMap", "pod-reaper")["data"]["pod-reaper.yaml"].as_str().unwrap().as_bytes(),
+        home.get("ConfigMap", "pod-reaper")["data"]["pod-reaper.yaml"]
+            .as_str()
+            .unwrap()
+            .as_bytes(),
     );
 
     let spec = &home.get("Deployment", "pod-reaper")["spec"]["template"]["spec"]["containers"][0];
     let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
     let mut command = buildah();
     command.args(["run", "--isolation", "chroot"]);
-    command.arg(format!("--volume={}:/var/run/secrets/kubernetes.io/serviceaccount:ro", credentials.display()));
-    command.arg(format!("--volume={}:{}:ro", settings.display(), text(&spec["volumeMounts"][0]["mountPath"])));
+    command.arg(format!(
+        "--volume={}:/var/run/secrets/kubernetes.io/serviceaccount:ro",
+        credentials.display()
+    ));
+    command.arg(format!(
+        "--volume={}:{}:ro",
+        settings.display(),
+        text(&spec["volumeMounts"][0]["mountPath"])
+    ));
     command.args(
         spec["env"]
             .as_array()
             .unwrap()
             .iter()
             .filter(|variable| variable["value"].is_string())
-            .map(|variable| format!("--env={}={}", text(&variable["name"]), text(&variable["value"]))),
+            .map(|variable| {
+                format!(
+                    "--env={}={}",
+                    text(&variable["name"]),
+                    text(&variable["value"])
+                )
+            }),
     );
-    command.args(["--env=KUBERNETES_SERVICE_HOST=127.0.0.1", "--env=POD_REAPER_HTTP_ADDR=127.0.0.1:0"]);
-    command.arg(format!("--env=KUBERNETES_SERVICE_PORT={}", cluster.port)).args([&container, "--"]);
+    command.args([
+        "--env=KUBERNETES_SERVICE_HOST=127.0.0.1",
+        "--env=POD_REAPER_HTTP_ADDR=127.0.0.1:0",
+    ]);
+    command
+        .arg(format!("--env=KUBERNETES_SERVICE_PORT={}", cluster.port))
+        .args([&container, "--"]);
     command.args(
         [&image["OCIv1"]["config"]["Entrypoint"], &spec["args"]]
             .iter()
             .flat_map(|words| words.as_array().unwrap())
             .map(text),
     );
-    let reaper = testbed::Reaper { name: "the image".to_owned(), process: cluster.spawn(&mut command) };
+    let reaper = testbed::Reaper {
+        name: "the image".to_owned(),
+        process: cluster.spawn(&mut command),
+    };
 
     let apps = home.neighbour("apps");
     let old = apps.run(deployment("web", 2));
@@ -105,7 +167,9 @@ fn the_image_replaces_a_pod_with_what_the_chart_gives_it_and_follows_a_rotated_t
     // A new ServiceAccount of the same name makes the old token worthless.
     home.delete("ServiceAccount", "pod-reaper");
     home.create(json!({"kind": "ServiceAccount", "metadata": {"name": "pod-reaper"}}));
-    wait_until("the old token to be refused", || reaper.process.stderr().contains("answered 401"));
+    wait_until("the old token to be refused", || {
+        reaper.process.stderr().contains("answered 401")
+    });
     rotate_token();
     apps.wait_gone(&[apps.create(expired_pod("later"))].map(|pod| testbed::Pod::from(&pod)));
     assert_eq!(
@@ -127,20 +191,42 @@ fn cargo_install_from_the_package_or_from_git_gives_a_binary_that_does_the_job()
         command.env("CARGO_TARGET_DIR", &builds);
         command
     };
-    run(cargo().args(["package", "--locked", "--allow-dirty", "--no-verify", "--package", "pod-reaper"]));
-    let (name, outside) = (concat!("pod-reaper-", env!("CARGO_PKG_VERSION")), cluster.path("outside"));
+    run(cargo().args([
+        "package",
+        "--locked",
+        "--allow-dirty",
+        "--no-verify",
+        "--package",
+        "pod-reaper",
+    ]));
+    let (name, outside) = (
+        concat!("pod-reaper-", env!("CARGO_PKG_VERSION")),
+        cluster.path("outside"),
+    );
     fs::create_dir(&outside).unwrap();
-    run(Command::new("tar").arg("xzf").arg(builds.join(format!("package/{name}.crate"))).current_dir(&outside));
+    run(Command::new("tar")
+        .arg("xzf")
+        .arg(builds.join(format!("package/{name}.crate")))
+        .current_dir(&outside));
 
-    for (origin, source) in
-        [("package", format!("--path={name}")), ("git", format!("--git=file://{}", env!("CARGO_MANIFEST_DIR")))]
-    {
-        run(cargo().args(["install", "--locked", "--debug", "--root", origin, &source]).current_dir(&outside));
+    for (origin, source) in [
+        ("package", format!("--path={name}")),
+        (
+            "git",
+            format!("--git=file://{}", env!("CARGO_MANIFEST_DIR")),
+        ),
+    ] {
+        run(cargo()
+            .args(["install", "--locked", "--debug", "--root", origin, &source])
+            .current_dir(&outside));
         let scene = Scene::new(&cluster, "", origin);
         let old = scene.run(expired_pod("app"));
         drop(scene.replica_with_defaults("reaper"));
         let binary = outside.join(origin).join("bin/pod-reaper");
-        Launch::new(&cluster, binary.to_str().unwrap(), origin, "reaper").args("--once").finish().expect(0);
+        Launch::new(&cluster, binary.to_str().unwrap(), origin, "reaper")
+            .args("--once")
+            .finish()
+            .expect(0);
         scene.wait_gone(&old);
     }
 }
@@ -148,39 +234,81 @@ fn cargo_install_from_the_package_or_from_git_gives_a_binary_that_does_the_job()
 /// A rolling upgrade runs two releases, and a rollback follows a bad one.
 #[test]
 fn the_first_release_and_this_one_take_over_each_others_work() {
-    let scene = Scene::new(&ControlPlane::start(), env!("CARGO_BIN_EXE_pod-reaper"), "releases");
-    let (builds, root) = (Path::new(env!("CARGO_TARGET_TMPDIR")).join("first-release"), scene.cluster.path("first"));
+    let scene = Scene::new(
+        &ControlPlane::start(),
+        env!("CARGO_BIN_EXE_pod-reaper"),
+        "releases",
+    );
+    let (builds, root) = (
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("first-release"),
+        scene.cluster.path("first"),
+    );
     let source = format!("--git=file://{}", env!("CARGO_MANIFEST_DIR"));
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["install", "--locked", "--debug", "--rev", FIRST_RELEASE, &source, "--root"]).arg(&root);
+    cargo
+        .args([
+            "install",
+            "--locked",
+            "--debug",
+            "--rev",
+            FIRST_RELEASE,
+            &source,
+            "--root",
+        ])
+        .arg(&root);
     run(cargo.env("CARGO_TARGET_DIR", builds));
 
-    let old = [scene.run(deployment("web", 2)), scene.run(replica_set("set", 3))];
+    let old = [
+        scene.run(deployment("web", 2)),
+        scene.run(replica_set("set", 3)),
+    ];
     scene.new_pods_become_ready(false);
     drop(scene.replica_with_defaults("reaper"));
-    let (first, this) = (root.join("bin/pod-reaper"), PathBuf::from(env!("CARGO_BIN_EXE_pod-reaper")));
-    for (binary, expired, in_flight) in
-        [(&this, &old[0][..], 1), (&first, &old[1], 2), (&this, &[], 2), (&first, &[], 2)]
-    {
+    let (first, this) = (
+        root.join("bin/pod-reaper"),
+        PathBuf::from(env!("CARGO_BIN_EXE_pod-reaper")),
+    );
+    for (binary, expired, in_flight) in [
+        (&this, &old[0][..], 1),
+        (&first, &old[1], 2),
+        (&this, &[], 2),
+        (&first, &[], 2),
+    ] {
         scene.expire(expired);
-        let reaper = Launch::new(&scene.cluster, binary.to_str().unwrap(), "releases", "reaper").start();
+        let reaper = Launch::new(
+            &scene.cluster,
+            binary.to_str().unwrap(),
+            "releases",
+            "reaper",
+        )
+        .start();
         reaper.wait_held("RolloutInProgress", 2);
         reaper.wait_held("WaitingForReplacement", 2 * (in_flight - 1));
         reaper.wait_for_metric("in_flight", in_flight);
         reaper.stop();
-        assert_eq!((scene.actions().len(), reaper.logs("the ledger")), (in_flight, vec![]));
+        assert_eq!(
+            (scene.actions().len(), reaper.logs("the ledger")),
+            (in_flight, vec![])
+        );
     }
 }
 
 #[test]
 fn each_alert_passes_its_unit_test_and_has_a_runbook_entry() {
     run(Command::new("promtool").args(["test", "rules", "tests/data/alerts.test.yaml"]));
-    let rules = &from_yaml(include_str!("../deploy/chart/files/alerts.yaml"))[0]["groups"][0]["rules"];
-    let [cases, runbook] =
-        ["tests/data/alerts.test.yaml", "docs/monitoring.md"].map(|path| fs::read_to_string(path).unwrap());
-    for alert in rules.as_array().unwrap().iter().map(|rule| rule["alert"].as_str().unwrap()) {
+    let rules =
+        &from_yaml(include_str!("../deploy/chart/files/alerts.yaml"))[0]["groups"][0]["rules"];
+    let [cases, runbook] = ["tests/data/alerts.test.yaml", "docs/monitoring.md"]
+        .map(|path| fs::read_to_string(path).unwrap());
+    for alert in rules
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|rule| rule["alert"].as_str().unwrap())
+    {
         assert!(
-            cases.contains(&format!("- alertname: {alert}\n")) && runbook.contains(&format!("### {alert}\n")),
+            cases.contains(&format!("- alertname: {alert}\n"))
+                && runbook.contains(&format!("### {alert}\n")),
             "{alert}"
         );
     }
@@ -188,13 +316,20 @@ fn each_alert_passes_its_unit_test_and_has_a_runbook_entry() {
 
 #[test]
 fn promtool_accepts_every_metric() {
-    let scene = Scene::new(&ControlPlane::start(), env!("CARGO_BIN_EXE_pod-reaper"), "metrics");
+    let scene = Scene::new(
+        &ControlPlane::start(),
+        env!("CARGO_BIN_EXE_pod-reaper"),
+        "metrics",
+    );
     scene.run(expired_pod("evicted"));
     scene.run(expired_pod("held").annotated(STRATEGY, "typo"));
     scene.run(pod("unread").annotated(CERTIFICATE, "port:https"));
     scene.run(pod("read").annotated(CERTIFICATE_EXPIRY, "2099-01-01T00:00:00Z"));
     scene.run(pod("soon").annotated(LIFETIME, "1h"));
-    let reaper = scene.reaper().args("--read-certificates --notice 2h").start();
+    let reaper = scene
+        .reaper()
+        .args("--read-certificates --notice 2h")
+        .start();
     reaper.wait_for_metric("at_risk_pods", 1);
     reaper.wait_held("ReportOnly", 1);
     reaper.wait_for_metric("actions_total", 1);
@@ -210,14 +345,28 @@ fn quarter(overstays: bool, gap: std::ops::Range<i64>) -> String {
     let hour = |number: i64| jiff::Timestamp::from_second(1_893_456_000 + number * 3_600).unwrap();
     let snapshot = |now: i64| {
         let usual = now - 29 * 24 + 50 - now * 7 % 350 / 7;
-        let created = if overstays && (1_196..1_330).contains(&now) { 500 } else { usual };
+        let created = if overstays && (1_196..1_330).contains(&now) {
+            500
+        } else {
+            usual
+        };
         let oldest = json!({"namespace": "shop", "pod": "checkout-0", "created": hour(created)});
-        let mut saved: serde_json::Value = serde_json::from_str(include_str!("data/audit-v1.json")).unwrap();
-        (saved["time"], saved["summary"], saved["items"]) =
-            (json!(hour(now)), json!({"pods": 412, "oldest": oldest}), json!([]));
-        saved.with(json!({"cluster": {"server": "https://cluster.example.com"}})).to_string() + "\n"
+        let mut saved: serde_json::Value =
+            serde_json::from_str(include_str!("data/audit-v1.json")).unwrap();
+        (saved["time"], saved["summary"], saved["items"]) = (
+            json!(hour(now)),
+            json!({"pods": 412, "oldest": oldest}),
+            json!([]),
+        );
+        saved
+            .with(json!({"cluster": {"server": "https://cluster.example.com"}}))
+            .to_string()
+            + "\n"
     };
-    (0..90 * 24).filter(|now| !gap.contains(now)).map(snapshot).collect()
+    (0..90 * 24)
+        .filter(|now| !gap.contains(now))
+        .map(snapshot)
+        .collect()
 }
 
 #[test]
@@ -232,25 +381,44 @@ fn the_evidence_page_leads_with_its_verdict_on_screen_and_in_print() {
     for (name, overstays, gap, verdict) in cases {
         let within = |program: &str, words: &str| {
             let mut command = Command::new(program);
-            command.args(words.replace("NAME", name).split(' ')).current_dir(&folder);
+            command
+                .args(words.replace("NAME", name).split(' '))
+                .current_dir(&folder);
             command
         };
-        fs::write(folder.join(format!("{name}.jsonl")), quarter(overstays, gap)).unwrap();
+        fs::write(
+            folder.join(format!("{name}.jsonl")),
+            quarter(overstays, gap),
+        )
+        .unwrap();
         let words = "evidence NAME.jsonl --max-age 30d --from 2030-01-01 --to 2030-03-31 -o html";
-        let page = Output::from(within(env!("CARGO_BIN_EXE_pod-reaper"), words).output().unwrap())
-            .expect((name != "pass").into());
+        let page = Output::from(
+            within(env!("CARGO_BIN_EXE_pod-reaper"), words)
+                .output()
+                .unwrap(),
+        )
+        .expect((name != "pass").into());
         fs::write(folder.join(format!("{name}.html")), page.stdout).unwrap();
         let browser = "--headless --no-sandbox --disable-gpu --disable-background-networking --user-data-dir=profile";
-        let outputs =
-            "--window-size=900,1010 --screenshot=NAME.png --print-to-pdf=NAME.pdf --no-pdf-header-footer --dump-dom";
-        let shown = run(&mut within("chromium", &format!("{browser} {outputs} NAME.html")));
-        assert!(shown.contains(&format!("{verdict}</strong>")) && !shown.contains("<script"), "{shown}");
+        let outputs = "--window-size=900,1010 --screenshot=NAME.png --print-to-pdf=NAME.pdf --no-pdf-header-footer --dump-dom";
+        let shown = run(&mut within(
+            "chromium",
+            &format!("{browser} {outputs} NAME.html"),
+        ));
+        assert!(
+            shown.contains(&format!("{verdict}</strong>")) && !shown.contains("<script"),
+            "{shown}"
+        );
         let printed = run(&mut within("pdftotext", "NAME.pdf -"));
         assert!(
-            printed.lines().take(6).any(|line| line.ends_with(verdict)) && printed.contains("SHA-256"),
+            printed.lines().take(6).any(|line| line.ends_with(verdict))
+                && printed.contains("SHA-256"),
             "{printed}"
         );
-        assert!(printed.matches('\u{c}').count() <= 1, "it takes more than two pages");
+        assert!(
+            printed.matches('\u{c}').count() <= 1,
+            "it takes more than two pages"
+        );
     }
 }
 
@@ -259,16 +427,38 @@ fn a_release_of_the_first_chart_upgrades_with_its_values_and_keeps_its_names() {
     let scene = Scene::new(&ControlPlane::start(), "", "home");
     let (cluster, archive) = (&scene.cluster, scene.cluster.path("first.tgz"));
     let tree = format!("{FIRST_RELEASE}:deploy/chart");
-    run(Command::new("git").args(["archive", "--prefix=pod-reaper/", &tree, "--output"]).arg(&archive));
-    let helm = |words: &str| cluster.run("helm", &words.split(' ').collect::<Vec<_>>()).expect(0).stdout;
+    run(Command::new("git")
+        .args(["archive", "--prefix=pod-reaper/", &tree, "--output"])
+        .arg(&archive));
+    let helm = |words: &str| {
+        cluster
+            .run("helm", &words.split(' ').collect::<Vec<_>>())
+            .expect(0)
+            .stdout
+    };
     let objects = || {
         let objects = from_yaml(&helm("get manifest old -n home"));
-        objects.iter().map(|it| format!("{} {}", it["kind"], it["metadata"]["name"])).collect::<BTreeSet<_>>()
+        objects
+            .iter()
+            .map(|it| format!("{} {}", it["kind"], it["metadata"]["name"]))
+            .collect::<BTreeSet<_>>()
     };
-    helm(&format!("install old {} -n home --set settings.namespaces={{home}}", archive.display()));
+    helm(&format!(
+        "install old {} -n home --set settings.namespaces={{home}}",
+        archive.display()
+    ));
     let (before, settings) = (objects(), scene.get("ConfigMap", "old")["data"].take());
     helm("upgrade old deploy/chart -n home --reuse-values");
-    let changed: Vec<_> = objects().symmetric_difference(&before).map(|name| name.replace('"', "")).collect();
-    assert_eq!(changed, ["ValidatingAdmissionPolicy old-home", "ValidatingAdmissionPolicyBinding old-home"]);
+    let changed: Vec<_> = objects()
+        .symmetric_difference(&before)
+        .map(|name| name.replace('"', ""))
+        .collect();
+    assert_eq!(
+        changed,
+        [
+            "ValidatingAdmissionPolicy old-home",
+            "ValidatingAdmissionPolicyBinding old-home"
+        ]
+    );
     assert_eq!(scene.get("ConfigMap", "old")["data"], settings);
 }

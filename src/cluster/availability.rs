@@ -33,7 +33,11 @@ impl Availability {
     }
 
     pub fn was_unreachable(&self) {
-        *self.state() = State { is_away: true, away_at: Some(Instant::now()), ..State::default() };
+        *self.state() = State {
+            is_away: true,
+            away_at: Some(Instant::now()),
+            ..State::default()
+        };
     }
 
     pub fn served(&self) {
@@ -45,7 +49,9 @@ impl Availability {
     /// For a 403: a server that is starting gives that to everybody, until it has loaded the roles.
     pub async fn is_starting(&self, is_ready: impl Future<Output = bool>) -> bool {
         let within = |time: Option<Instant>, span| time.is_some_and(|time| time.elapsed() < span);
-        let State { away_at, ready_at, .. } = *self.state();
+        let State {
+            away_at, ready_at, ..
+        } = *self.state();
         if within(ready_at, READINESS_LASTS) {
             return false;
         }
@@ -63,8 +69,17 @@ impl Availability {
         }
         let unready_since = state.unready_since.or(now).filter(|_| !is_ready);
         *state = match within(unready_since, LONGEST_START) {
-            true => State { is_away: true, away_at: now, unready_since, ready_at: None },
-            false => State { unready_since, ready_at: now, ..*state },
+            true => State {
+                is_away: true,
+                away_at: now,
+                unready_since,
+                ready_at: None,
+            },
+            false => State {
+                unready_since,
+                ready_at: now,
+                ..*state
+            },
         };
         state.ready_at.is_none()
     }
@@ -85,6 +100,11 @@ mod tests {
         let server = Availability::default();
         let slow_probe = async { server.is_starting(async { false }).await };
         assert_eq!(server.is_starting(slow_probe).now_or_never(), Some(true));
-        assert_eq!(Availability::default().is_starting(async { true }).now_or_never(), Some(false));
+        assert_eq!(
+            Availability::default()
+                .is_starting(async { true })
+                .now_or_never(),
+            Some(false)
+        );
     }
 }

@@ -26,18 +26,36 @@ impl Client {
         config.default_retry = false;
         let agent = HeaderValue::from_static(concat!("pod-reaper/", env!("CARGO_PKG_VERSION")));
         config.headers.push((header::USER_AGENT, agent));
-        let path = config.auth_info.token_file.take().filter(|_| config.auth_info.token.is_none());
+        let path = config
+            .auth_info
+            .token_file
+            .take()
+            .filter(|_| config.auth_info.token.is_none());
         let token_file = path.map(TokenFile::open).transpose()?.map(Arc::new);
         config.auth_info.exec.take_if(|_| token_file.is_some());
-        let built =
-            tokio::task::spawn_blocking(|| if config.proxy_url.is_some() { config.try_into() } else { direct(config) });
-        let unusable = |error: &dyn std::fmt::Display| AccessError::Kubeconfig(printable(&error.to_string(), 500));
-        let kube = built.await.map_err(|error| unusable(&error))?.map_err(|error| unusable(&error))?;
+        let built = tokio::task::spawn_blocking(|| {
+            if config.proxy_url.is_some() {
+                config.try_into()
+            } else {
+                direct(config)
+            }
+        });
+        let unusable = |error: &dyn std::fmt::Display| {
+            AccessError::Kubeconfig(printable(&error.to_string(), 500))
+        };
+        let kube = built
+            .await
+            .map_err(|error| unusable(&error))?
+            .map_err(|error| unusable(&error))?;
         Ok(Self { kube, token_file })
     }
 
     pub async fn send(&self, mut request: Request) -> kube::Result<Response<Body>> {
-        request.headers_mut().extend(self.token_file.iter().map(|file| (header::AUTHORIZATION, file.header())));
+        request.headers_mut().extend(
+            self.token_file
+                .iter()
+                .map(|file| (header::AUTHORIZATION, file.header())),
+        );
         self.kube.send(request.map(Body::from)).await
     }
 }
@@ -49,7 +67,8 @@ fn direct(config: Config) -> kube::Result<kube::Client> {
     tcp.set_nodelay(true);
     let mut http = legacy::Client::builder(TokioExecutor::new());
     // Each pooled connection keeps its buffer, which would otherwise grow to 400 KB.
-    http.pool_timer(TokioTimer::new()).http1_max_buf_size(64 << 10);
+    http.pool_timer(TokioTimer::new())
+        .http1_max_buf_size(64 << 10);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)

@@ -16,7 +16,10 @@ pub struct Clock {
 
 impl Clock {
     pub fn new() -> Self {
-        Self { start: Instant::now(), server: Arc::default() }
+        Self {
+            start: Instant::now(),
+            server: Arc::default(),
+        }
     }
 
     pub fn uptime(&self) -> Duration {
@@ -42,9 +45,17 @@ impl Clock {
 
     /// For the reply to a write of ours that changed something, which the server has then stamped.
     pub(super) fn heard_stamp(&self, written: &Value, sent: Duration) {
-        let managers = written["metadata"]["managedFields"].as_array().into_iter().flatten();
-        let own = managers.filter(|entry| entry["manager"] == super::FIELD_MANAGER && entry["operation"] == "Update");
-        if let Some(stamp) = own.filter_map(|entry| entry["time"].as_str()?.parse().ok()).max() {
+        let managers = written["metadata"]["managedFields"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let own = managers.filter(|entry| {
+            entry["manager"] == super::FIELD_MANAGER && entry["operation"] == "Update"
+        });
+        if let Some(stamp) = own
+            .filter_map(|entry| entry["time"].as_str()?.parse().ok())
+            .max()
+        {
             self.server().heard_stamp(stamp, sent, self.uptime());
         }
     }

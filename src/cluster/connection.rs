@@ -11,7 +11,10 @@ use tokio::sync::watch;
 
 use super::client::{Client, Request};
 use super::throttle::{Priority, Throttle};
-use super::{AccessError, ApiError, Clock, availability::Availability, incoming::Incoming, reply::Reply, retry::retry};
+use super::{
+    AccessError, ApiError, Clock, availability::Availability, incoming::Incoming, reply::Reply,
+    retry::retry,
+};
 
 /// A link that says nothing for this long is taken to be frozen.
 const SILENCE: Duration = Duration::from_secs(12);
@@ -42,8 +45,18 @@ impl Connection {
     }
 
     /// To the same server, with sockets and a throttle of its own.
-    pub async fn another(&self, config: Config, qps: Option<NonZeroU32>) -> Result<Self, AccessError> {
-        Self::open(config, qps, self.clock().clone(), self.shared.availability.clone()).await
+    pub async fn another(
+        &self,
+        config: Config,
+        qps: Option<NonZeroU32>,
+    ) -> Result<Self, AccessError> {
+        Self::open(
+            config,
+            qps,
+            self.clock().clone(),
+            self.shared.availability.clone(),
+        )
+        .await
     }
 
     async fn open(
@@ -52,19 +65,38 @@ impl Connection {
         clock: Clock,
         availability: Arc<Availability>,
     ) -> Result<Self, AccessError> {
-        let (client, throttle) = (Mutex::new(Client::new(config.clone()).await?), qps.map(Throttle::new));
-        let shared = Shared { config, client, reconnecting: AtomicBool::new(false), throttle, clock, availability };
-        Ok(Self { shared: Arc::new(shared), priority: Priority::Urgent })
+        let (client, throttle) = (
+            Mutex::new(Client::new(config.clone()).await?),
+            qps.map(Throttle::new),
+        );
+        let shared = Shared {
+            config,
+            client,
+            reconnecting: AtomicBool::new(false),
+            throttle,
+            clock,
+            availability,
+        };
+        Ok(Self {
+            shared: Arc::new(shared),
+            priority: Priority::Urgent,
+        })
     }
 
     /// The same connection, for requests that can wait.
     pub fn in_background(&self) -> Self {
-        Self { shared: self.shared.clone(), priority: Priority::Background }
+        Self {
+            shared: self.shared.clone(),
+            priority: Priority::Background,
+        }
     }
 
     /// The same, for background requests that come by the hundred. Its clones share one place in the throttle's queue.
     pub fn for_a_crowd(&self) -> Self {
-        Self { shared: self.shared.clone(), priority: Priority::Crowd(Arc::default()) }
+        Self {
+            shared: self.shared.clone(),
+            priority: Priority::Crowd(Arc::default()),
+        }
     }
 
     pub fn clock(&self) -> &Clock {
@@ -84,7 +116,12 @@ impl Connection {
     }
 
     /// Passes the throttle, and tries again while the failure may pass.
-    pub async fn fetch(&self, request: Request, attempts: usize, timeout: Duration) -> Result<Reply, ApiError> {
+    pub async fn fetch(
+        &self,
+        request: Request,
+        attempts: usize,
+        timeout: Duration,
+    ) -> Result<Reply, ApiError> {
         let attempt = || async {
             self.throttle().await;
             self.exchange(request.clone(), timeout).await?.success()
@@ -94,40 +131,70 @@ impl Connection {
 
     /// Reads the whole reply, whatever its status.
     pub async fn exchange(&self, request: Request, timeout: Duration) -> Result<Reply, ApiError> {
-        self.within(timeout, async { self.finish(self.begin(request).await?).await }).await?
+        self.within(timeout, async {
+            self.finish(self.begin(request).await?).await
+        })
+        .await?
     }
 
     async fn finish(&self, response: Response<Body>) -> Result<Reply, ApiError> {
         let (head, stream) = response.into_parts();
         let (mut incoming, mut body) = (Incoming::new(&head.headers, stream), Vec::new());
         while self.receive(&mut incoming, &mut body).await? {}
-        if head.status == StatusCode::FORBIDDEN && self.shared.availability.is_starting(self.is_ready()).await {
+        if head.status == StatusCode::FORBIDDEN
+            && self.shared.availability.is_starting(self.is_ready()).await
+        {
             return Err(ApiError::Starting);
         }
-        Ok(Reply { status: head.status, headers: head.headers, body })
+        Ok(Reply {
+            status: head.status,
+            headers: head.headers,
+            body,
+        })
     }
 
     /// Leaves the body of a success to the caller.
     pub async fn stream(&self, request: Request) -> Result<Response<Body>, ApiError> {
         let response = self.begin(request).await?;
         if !response.status().is_success() {
-            return Err(self.within(LONGEST_READ, self.finish(response)).await??.into_error());
+            return Err(self
+                .within(LONGEST_READ, self.finish(response))
+                .await??
+                .into_error());
         }
         Ok(response)
     }
 
     /// Appends the next piece of a body, and returns whether more may follow.
-    pub async fn receive(&self, incoming: &mut Incoming, unread: &mut Vec<u8>) -> Result<bool, ApiError> {
+    pub async fn receive(
+        &self,
+        incoming: &mut Incoming,
+        unread: &mut Vec<u8>,
+    ) -> Result<bool, ApiError> {
         self.within(SILENCE, incoming.append_to(unread)).await?
     }
 
     /// Waits only for the head of the reply.
     async fn begin(&self, mut request: Request) -> Result<Response<Body>, ApiError> {
-        let Shared { config, client, clock, availability, .. } = &*self.shared;
-        let (client, sent) = (client.lock().unwrap_or_else(PoisonError::into_inner).clone(), clock.uptime());
+        let Shared {
+            config,
+            client,
+            clock,
+            availability,
+            ..
+        } = &*self.shared;
+        let (client, sent) = (
+            client
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone(),
+            clock.uptime(),
+        );
         let is_list = is_list(&request);
         if is_list && !config.disable_compression {
-            request.headers_mut().insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+            request
+                .headers_mut()
+                .insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
         let timeout = match *request.method() {
             Method::GET if is_list => SLOWEST_PAGE,
@@ -135,8 +202,10 @@ impl Connection {
             // A write may take as long as its caller allows.
             _ => Duration::from_secs(3_600),
         };
-        let response =
-            self.within(timeout, client.send(request)).await?.inspect_err(|_| availability.was_unreachable())?;
+        let response = self
+            .within(timeout, client.send(request))
+            .await?
+            .inspect_err(|_| availability.was_unreachable())?;
         match response.status() {
             // The token may have been rotated, or an exec plugin's certificate have expired.
             StatusCode::UNAUTHORIZED => self.reconnect(),
@@ -148,7 +217,9 @@ impl Connection {
             }
             status if status.is_success() => {
                 availability.served();
-                date_of(response.headers()).into_iter().for_each(|date| clock.heard_date(date, sent));
+                date_of(response.headers())
+                    .into_iter()
+                    .for_each(|date| clock.heard_date(date, sent));
             }
             _ => {}
         }
@@ -157,28 +228,52 @@ impl Connection {
 
     /// Anybody may read both. A proxy may keep `/readyz` to itself, so only its 5xx counts.
     async fn is_ready(&self) -> bool {
-        let client = self.shared.client.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let client = self
+            .shared
+            .client
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         let status = async |path| {
             let mut request = Request::default();
             *request.uri_mut() = http::Uri::from_static(path);
-            Some(tokio::time::timeout(Duration::from_secs(2), client.send(request)).await.ok()?.ok()?.status())
+            Some(
+                tokio::time::timeout(Duration::from_secs(2), client.send(request))
+                    .await
+                    .ok()?
+                    .ok()?
+                    .status(),
+            )
         };
-        status("/version").await.is_some_and(|status| status.is_success())
-            && status("/readyz").await.is_some_and(|status| !status.is_server_error())
+        status("/version")
+            .await
+            .is_some_and(|status| status.is_success())
+            && status("/readyz")
+                .await
+                .is_some_and(|status| !status.is_server_error())
     }
 
     /// The deadline is checked first, so that a process that wakes from a pause does not go on with the request.
-    async fn within<T>(&self, timeout: Duration, work: impl Future<Output = T>) -> Result<T, ApiError> {
+    async fn within<T>(
+        &self,
+        timeout: Duration,
+        work: impl Future<Output = T>,
+    ) -> Result<T, ApiError> {
         let deadline = tokio::time::Instant::now() + timeout;
         let mut work = std::pin::pin!(work);
-        let in_time = std::future::poll_fn(|context| match tokio::time::Instant::now() < deadline {
-            true => work.as_mut().poll(context).map(Some),
-            false => std::task::Poll::Ready(None),
-        });
-        tokio::time::timeout_at(deadline, in_time).await.ok().flatten().ok_or_else(|| {
-            self.reconnect();
-            ApiError::Timeout
-        })
+        let in_time =
+            std::future::poll_fn(|context| match tokio::time::Instant::now() < deadline {
+                true => work.as_mut().poll(context).map(Some),
+                false => std::task::Poll::Ready(None),
+            });
+        tokio::time::timeout_at(deadline, in_time)
+            .await
+            .ok()
+            .flatten()
+            .ok_or_else(|| {
+                self.reconnect();
+                ApiError::Timeout
+            })
     }
 
     /// A new client drops pooled connections, which may all be frozen, and reads the credentials again.
@@ -187,7 +282,9 @@ impl Connection {
         if !shared.reconnecting.swap(true, Ordering::Relaxed) {
             tokio::spawn(async move {
                 match Client::new(shared.config.clone()).await {
-                    Ok(client) => *shared.client.lock().unwrap_or_else(PoisonError::into_inner) = client,
+                    Ok(client) => {
+                        *shared.client.lock().unwrap_or_else(PoisonError::into_inner) = client
+                    }
                     Err(error) => tracing::warn!(%error, "keeping the old credentials"),
                 }
                 shared.reconnecting.store(false, Ordering::Relaxed);
@@ -206,5 +303,8 @@ pub fn is_list(request: &Request) -> bool {
 }
 
 fn date_of(headers: &HeaderMap) -> Option<Timestamp> {
-    httpdate::parse_http_date(headers.get(header::DATE)?.to_str().ok()?).ok()?.try_into().ok()
+    httpdate::parse_http_date(headers.get(header::DATE)?.to_str().ok()?)
+        .ok()?
+        .try_into()
+        .ok()
 }

@@ -65,7 +65,11 @@ impl Events {
         let mut queue = || {
             let queue = Arc::<Queue>::default();
             let own = queue.clone();
-            let (connection, identity, unsent) = (connection.in_background(), identity.to_owned(), unsent.clone());
+            let (connection, identity, unsent) = (
+                connection.in_background(),
+                identity.to_owned(),
+                unsent.clone(),
+            );
             tasks.spawn(async move {
                 loop {
                     publish(&connection, &identity, &own.next().await).await;
@@ -74,7 +78,10 @@ impl Events {
             });
             queue
         };
-        Self { queues: Some([queue(), queue()]), unsent }
+        Self {
+            queues: Some([queue(), queue()]),
+            unsent,
+        }
     }
 
     pub fn send(&self, event: Event) {
@@ -82,18 +89,30 @@ impl Events {
         use EventReason::*;
         let is_finding = matches!(
             event.reason,
-            InvalidLifetime | LifetimeBlocked | LifetimeDueSoon | CertificateUnreadable | LifetimeExceedsCertificate
+            InvalidLifetime
+                | LifetimeBlocked
+                | LifetimeDueSoon
+                | CertificateUnreadable
+                | LifetimeExceedsCertificate
         );
         let queued = queues[usize::from(is_finding)].add(event);
-        self.unsent.send_modify(|unsent| *unsent += usize::from(queued));
+        self.unsent
+            .send_modify(|unsent| *unsent += usize::from(queued));
     }
 
     pub fn room_for_findings(&self) -> usize {
-        self.queues.as_ref().map_or(usize::MAX, |[_, findings]| QUEUE_LENGTH - findings.waiting().0.len())
+        self.queues.as_ref().map_or(usize::MAX, |[_, findings]| {
+            QUEUE_LENGTH - findings.waiting().0.len()
+        })
     }
 
     pub async fn flush(&self) {
-        drop(self.unsent.subscribe().wait_for(|unsent| *unsent == 0).await);
+        drop(
+            self.unsent
+                .subscribe()
+                .wait_for(|unsent| *unsent == 0)
+                .await,
+        );
     }
 }
 
@@ -125,9 +144,18 @@ impl Queue {
 }
 
 async fn publish(connection: &Connection, identity: &str, event: &Event) {
-    let Event { regarding, reason, .. } = event;
-    let stem: String = regarding.name.chars().filter(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')).take(63).collect();
-    let stem = Some(stem.trim_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("pod-reaper");
+    let Event {
+        regarding, reason, ..
+    } = event;
+    let stem: String = regarding
+        .name
+        .chars()
+        .filter(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+        .take(63)
+        .collect();
+    let stem = Some(stem.trim_matches('-'))
+        .filter(|stem| !stem.is_empty())
+        .unwrap_or("pod-reaper");
     let reason = format!("{reason:?}");
     let body = json!({
         "metadata": {"name": format!("{stem}.{:016x}", fingerprint(&[&regarding.name, &regarding.uid, &reason, &event.occasion]))},
@@ -145,7 +173,9 @@ async fn publish(connection: &Connection, identity: &str, event: &Event) {
     });
     let events = Resource::EVENTS.request(Some(&regarding.namespace));
     let create = async {
-        let request = events.create(&PostParams::default(), body.to_string().into()).map_err(ApiError::from)?;
+        let request = events
+            .create(&PostParams::default(), body.to_string().into())
+            .map_err(ApiError::from)?;
         connection.fetch(request, 10, Duration::from_secs(10)).await
     };
     if let Err(error) = create.await

@@ -18,10 +18,14 @@ pub async fn may_watch(connection: &Connection, pod: &HolderPod) -> Result<bool,
 pub fn has_ended(connection: &Connection, pod: HolderPod) -> BoxStream<'static, bool> {
     let (connection, mut is_listed) = (connection.clone(), false);
     let events = stream::once(async move {
-        while !retry(usize::MAX, || may_watch(&connection, &pod)).await.unwrap_or(false) {
+        while !retry(usize::MAX, || may_watch(&connection, &pod))
+            .await
+            .unwrap_or(false)
+        {
             tokio::time::sleep(Duration::from_secs(60)).await;
         }
-        let events = Watch::of_one(&connection, Resource::PODS, &pod.namespace, &pod.name).events::<Object>();
+        let events = Watch::of_one(&connection, Resource::PODS, &pod.namespace, &pod.name)
+            .events::<Object>();
         events.filter_map(move |event| {
             std::future::ready(match event {
                 Ok(Event::InitApply(seen) | Event::Apply(seen)) => {

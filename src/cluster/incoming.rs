@@ -21,8 +21,14 @@ pub struct Incoming {
 
 impl Incoming {
     pub fn new(headers: &HeaderMap, stream: Body) -> Self {
-        let is_gzip = headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
-        Self { stream, arrived: Bytes::new(), inflater: is_gzip.then(|| Box::new(GzDecoder::new(Vec::new()))) }
+        let is_gzip = headers
+            .get(header::CONTENT_ENCODING)
+            .is_some_and(|encoding| encoding == "gzip");
+        Self {
+            stream,
+            arrived: Bytes::new(),
+            inflater: is_gzip.then(|| Box::new(GzDecoder::new(Vec::new()))),
+        }
     }
 
     /// Appends the next piece, and returns whether more may follow.
@@ -44,7 +50,11 @@ impl Incoming {
                 unread.append(inflater.get_mut());
             }
         }
-        if unread.len() > MOST_UNREAD { Err(ApiError::Undecodable) } else { Ok(goes_on) }
+        if unread.len() > MOST_UNREAD {
+            Err(ApiError::Undecodable)
+        } else {
+            Ok(goes_on)
+        }
     }
 }
 
@@ -57,18 +67,33 @@ mod tests {
 
     #[test]
     fn gzip_is_inflated_whole_or_fails() {
-        let text: Vec<u8> = (0..100_000u32).flat_map(|number| (number / 7).to_string().into_bytes()).collect();
+        let text: Vec<u8> = (0..100_000u32)
+            .flat_map(|number| (number / 7).to_string().into_bytes())
+            .collect();
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         encoder.write_all(&text).unwrap();
         let whole = encoder.finish().unwrap();
         let inflate = |body: &[u8]| {
-            let headers = HeaderMap::from_iter([(header::CONTENT_ENCODING, "gzip".parse().unwrap())]);
-            let (mut incoming, mut bytes) = (Incoming::new(&headers, body.to_vec().into()), Vec::new());
-            while incoming.append_to(&mut bytes).now_or_never().unwrap().ok()? {}
+            let headers =
+                HeaderMap::from_iter([(header::CONTENT_ENCODING, "gzip".parse().unwrap())]);
+            let (mut incoming, mut bytes) =
+                (Incoming::new(&headers, body.to_vec().into()), Vec::new());
+            while incoming
+                .append_to(&mut bytes)
+                .now_or_never()
+                .unwrap()
+                .ok()?
+            {}
             Some(bytes)
         };
         assert!(inflate(&whole) == Some(text));
-        for broken in [&whole[..whole.len() - 1], &whole[..100], &[&whole[..], b"more"].concat(), b"plain", b""] {
+        for broken in [
+            &whole[..whole.len() - 1],
+            &whole[..100],
+            &[&whole[..], b"more"].concat(),
+            b"plain",
+            b"",
+        ] {
             assert!(inflate(broken).is_none(), "{} bytes", broken.len());
         }
     }

@@ -21,7 +21,9 @@ pub struct LeaseApi {
 
 impl LeaseApi {
     pub async fn read(&self, timeout: Duration) -> Result<Option<Record>, ApiError> {
-        let request = Resource::LEASES.request(Some(&self.namespace)).get(&self.name, &GetParams::default())?;
+        let request = Resource::LEASES
+            .request(Some(&self.namespace))
+            .get(&self.name, &GetParams::default())?;
         if_found(self.connection.exchange(request, timeout).await?.decode())
     }
 
@@ -35,10 +37,17 @@ impl LeaseApi {
     pub async fn write(&self, record: &Record, timeout: Duration) -> Result<Record, ApiError> {
         let mut body = json!(record);
         (body["apiVersion"], body["kind"]) = (json!(Resource::LEASES.api_version), json!("Lease"));
-        (body["metadata"]["name"], body["metadata"]["namespace"]) = (json!(self.name), json!(self.namespace));
-        let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false };
+        (body["metadata"]["name"], body["metadata"]["namespace"]) =
+            (json!(self.name), json!(self.namespace));
+        let params = PostParams {
+            field_manager: Some(FIELD_MANAGER.to_owned()),
+            dry_run: false,
+        };
         let leases = Resource::LEASES.request(Some(&self.namespace));
-        let (request, clock) = (leases.replace(&self.name, &params, body.to_string().into())?, self.connection.clock());
+        let (request, clock) = (
+            leases.replace(&self.name, &params, body.to_string().into())?,
+            self.connection.clock(),
+        );
         let sent = clock.uptime();
         let written: Value = self.connection.exchange(request, timeout).await?.decode()?;
         clock.heard_stamp(&written, sent);
@@ -47,12 +56,21 @@ impl LeaseApi {
 
     /// Each new state of the Lease, None being its deletion. Errors are left out: polling covers for the watch.
     pub fn changes(&self) -> impl Stream<Item = Option<Record>> + Send + use<> {
-        let watch = Watch::of_one(&self.connection, Resource::LEASES, &self.namespace, &self.name);
-        watch.events::<DynamicObject>().filter_map(async |event| match event {
-            Ok(Event::Apply(lease) | Event::InitApply(lease)) => serde_json::from_value(json!(lease)).ok().map(Some),
-            Ok(Event::Delete(_)) => Some(None),
-            _ => None,
-        })
+        let watch = Watch::of_one(
+            &self.connection,
+            Resource::LEASES,
+            &self.namespace,
+            &self.name,
+        );
+        watch
+            .events::<DynamicObject>()
+            .filter_map(async |event| match event {
+                Ok(Event::Apply(lease) | Event::InitApply(lease)) => {
+                    serde_json::from_value(json!(lease)).ok().map(Some)
+                }
+                Ok(Event::Delete(_)) => Some(None),
+                _ => None,
+            })
     }
 
     pub fn reference(&self, record: &Record) -> Reference {

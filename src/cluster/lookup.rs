@@ -6,9 +6,16 @@ use crate::lifetime::annotations::CERTIFICATE_EXPIRY;
 use crate::lifetime::certificate::{Sighting, Unreadable};
 use crate::objects::{Resource, containers::PodWithContainers};
 
-pub async fn look_up(connection: &Connection, lookup: &Lookup, still_leads: impl Fn() -> bool) -> Answer {
+pub async fn look_up(
+    connection: &Connection,
+    lookup: &Lookup,
+    still_leads: impl Fn() -> bool,
+) -> Answer {
     let target = &lookup.pod;
-    let failed = |error: ApiError, expiry| Answer::Failed { why: Unreadable::Api(error.to_string()), expiry };
+    let failed = |error: ApiError, expiry| Answer::Failed {
+        why: Unreadable::Api(error.to_string()),
+        expiry,
+    };
 
     let pod = match Collection::new(connection, Resource::PODS, Some(&target.namespace))
         .get::<PodWithContainers>(&target.name)
@@ -18,7 +25,10 @@ pub async fn look_up(connection: &Connection, lookup: &Lookup, still_leads: impl
         Ok(_) => return Answer::Ended,
         Err(error) => return failed(error, None),
     };
-    let (is_ready, created) = (pod.status.is_ready(), pod.head.created().unwrap_or_default());
+    let (is_ready, created) = (
+        pod.status.is_ready(),
+        pod.head.created().unwrap_or_default(),
+    );
     let recorded = pod.head.annotations().get(CERTIFICATE_EXPIRY).cloned();
     let sighting = lookup.source.sight(&pod);
     drop(pod);

@@ -55,9 +55,18 @@ struct PodWatch {
 
 pub fn sources(rules: &Rules) -> Vec<Source> {
     let of_part = |namespace: Option<String>| {
-        [false, true].map(|failed_only| Source { namespace: namespace.clone(), failed_only })
+        [false, true].map(|failed_only| Source {
+            namespace: namespace.clone(),
+            failed_only,
+        })
     };
-    rules.scope.parts().into_iter().flat_map(of_part).filter(|it| rules.reap_evicted || !it.failed_only).collect()
+    rules
+        .scope
+        .parts()
+        .into_iter()
+        .flat_map(of_part)
+        .filter(|it| rules.reap_evicted || !it.failed_only)
+        .collect()
 }
 
 /// Its tasks never end.
@@ -72,8 +81,20 @@ pub fn start(
     // Short watches notice a frozen link soon, but together they should renew no more than once a second.
     let watch_seconds = sources.len().clamp(15, 290) as u32;
     let (rereads, _) = broadcast::channel(256);
-    let (urgent, connection, telemetry) = (connection.clone(), connection.for_a_crowd(), telemetry.clone());
-    let pod_watch = PodWatch { urgent, connection, rules, telemetry, updates, rereads, watch_seconds };
+    let (urgent, connection, telemetry) = (
+        connection.clone(),
+        connection.for_a_crowd(),
+        telemetry.clone(),
+    );
+    let pod_watch = PodWatch {
+        urgent,
+        connection,
+        rules,
+        telemetry,
+        updates,
+        rereads,
+        watch_seconds,
+    };
     let (labels_known, wait_for_labels) = watch::channel(!pod_watch.rules.needs_namespace_labels());
     if pod_watch.rules.needs_namespace_labels() {
         tasks.spawn(pod_watch.clone().namespaces(labels_known));
@@ -91,15 +112,24 @@ pub fn start(
 impl PodWatch {
     async fn pods(self, source: Source) {
         let mut watch = self.watch(Resource::PODS, source.namespace.clone());
-        (watch.config.label_selector, watch.config.field_selector) = self.filters(source.failed_only);
+        (watch.config.label_selector, watch.config.field_selector) =
+            self.filters(source.failed_only);
         watch.metadata_only = !source.failed_only;
         let is_first = Arc::new(AtomicBool::new(true));
         let (pod_watch, own, first) = (self.clone(), source.clone(), is_first.clone());
         watch.own_list = Some(Box::new(move || {
-            let (pod_watch, source, is_first) = (pod_watch.clone(), own.clone(), first.load(Ordering::Relaxed));
+            let (pod_watch, source, is_first) = (
+                pod_watch.clone(),
+                own.clone(),
+                first.load(Ordering::Relaxed),
+            );
             Box::pin(async move { pod_watch.list(&source, is_first).await })
         }));
-        let mut events = pin!(watch.events::<Object>().inspect(log_errors(Resource::PODS, source.namespace.clone())));
+        let mut events = pin!(
+            watch
+                .events::<Object>()
+                .inspect(log_errors(Resource::PODS, source.namespace.clone()))
+        );
         let mut rereads = self.rereads.subscribe();
         let wanted = |pod: &Object| !source.failed_only || pod.was_evicted_by_kubelet();
         loop {
@@ -119,7 +149,9 @@ impl PodWatch {
                 Ok(Event::Apply(pod)) if wanted(&pod) => Update::Pod(Box::new(pod)),
                 Ok(Event::Delete(pod)) if wanted(&pod) => Update::PodGone(Box::new(pod)),
                 Ok(Event::InitDone) => Update::Listed(source.clone()),
-                Err(error) if !error.is_passing() && error.code() != Some(410) => Update::Refused(source.clone()),
+                Err(error) if !error.is_passing() && error.code() != Some(410) => {
+                    Update::Refused(source.clone())
+                }
                 _ => continue,
             };
             if matches!(update, Update::Listed(_) | Update::Refused(_)) {
@@ -132,17 +164,28 @@ impl PodWatch {
     /// Returns the resource version to watch from.
     async fn list(&self, source: &Source, is_first: bool) -> Result<Option<String>, ApiError> {
         let (labels, fields) = self.filters(source.failed_only);
-        let connection = if is_first { &self.urgent } else { &self.connection };
-        let pods = Collection::new(connection, Resource::PODS, source.namespace.as_deref()).filtered(labels, fields);
+        let connection = if is_first {
+            &self.urgent
+        } else {
+            &self.connection
+        };
+        let pods = Collection::new(connection, Resource::PODS, source.namespace.as_deref())
+            .filtered(labels, fields);
         let (version, items) = match source.failed_only {
             true => pods.pages(|page| self.read_failed(page)).await?,
             false => pods.metadata_only().pages(|page| self.read(page)).await?,
         };
-        if let Some(namespace) = source.namespace.as_ref().filter(|_| is_first && !source.failed_only)
+        if let Some(namespace) = source
+            .namespace
+            .as_ref()
+            .filter(|_| is_first && !source.failed_only)
             && items == 0
             && let Ok(true) = is_missing_namespace(connection, namespace).await
         {
-            tracing::warn!(namespace, "the namespace does not exist; check --namespaces. It is watched all the same");
+            tracing::warn!(
+                namespace,
+                "the namespace does not exist; check --namespaces. It is watched all the same"
+            );
         }
         Ok(version)
     }
@@ -164,9 +207,14 @@ impl PodWatch {
 
     /// The watch waits meanwhile, so its events, which are applied afterwards, have the last word.
     async fn reread(&self, namespace: Option<String>) {
-        let source = Source { namespace, failed_only: false };
+        let source = Source {
+            namespace,
+            failed_only: false,
+        };
         for delay in backoff(usize::MAX) {
-            let Err(error) = self.list(&source, false).await else { return };
+            let Err(error) = self.list(&source, false).await else {
+                return;
+            };
             tracing::warn!(namespace = source.namespace, %error, "cannot read the pods that a policy now covers");
             if !error.is_passing() && error.code() != Some(410) {
                 return;
@@ -177,14 +225,26 @@ impl PodWatch {
 
     /// The selectors of labels and of fields.
     fn filters(&self, failed_only: bool) -> (Option<String>, Option<String>) {
-        let excluded = self.rules.scope.excluded_by_name().map(|name| format!("metadata.namespace!={name}"));
-        let fields: Vec<_> = excluded.chain(failed_only.then(|| "status.phase=Failed".to_owned())).collect();
-        [self.rules.scope.selector.to_string(), fields.join(",")].map(|it| Some(it).filter(|it| !it.is_empty())).into()
+        let excluded = self
+            .rules
+            .scope
+            .excluded_by_name()
+            .map(|name| format!("metadata.namespace!={name}"));
+        let fields: Vec<_> = excluded
+            .chain(failed_only.then(|| "status.phase=Failed".to_owned()))
+            .collect();
+        [self.rules.scope.selector.to_string(), fields.join(",")]
+            .map(|it| Some(it).filter(|it| !it.is_empty()))
+            .into()
     }
 
     async fn namespaces(self, labels_known: watch::Sender<bool>) {
         let matches = |labels: &Labels| -> Vec<bool> {
-            self.rules.policies.iter().map(|policy| policy.namespace_selector.matches(labels)).collect()
+            self.rules
+                .policies
+                .iter()
+                .map(|policy| policy.namespace_selector.matches(labels))
+                .collect()
         };
         let unlabelled = matches(&NO_LABELS);
         let mut known: HashMap<String, Vec<bool>> = HashMap::new();
@@ -196,13 +256,18 @@ impl PodWatch {
                     let (name, now) = (namespace.name().to_owned(), matches(namespace.labels()));
                     if *known.get(&name).unwrap_or(&unlabelled) != now {
                         known.insert(name.clone(), now);
-                        self.send(Update::Namespace(name.clone(), Some(namespace.labels().clone()))).await;
+                        self.send(Update::Namespace(
+                            name.clone(),
+                            Some(namespace.labels().clone()),
+                        ))
+                        .await;
                         drop(self.rereads.send(name));
                     }
                 }
                 Ok(Event::Delete(namespace)) => {
                     known.remove(namespace.name());
-                    self.send(Update::Namespace(namespace.name().to_owned(), None)).await;
+                    self.send(Update::Namespace(namespace.name().to_owned(), None))
+                        .await;
                 }
                 Ok(Event::InitDone) => drop(labels_known.send_replace(true)),
                 Ok(Event::Init) | Err(_) => {}
@@ -211,9 +276,15 @@ impl PodWatch {
     }
 
     fn watch(&self, resource: Resource<'static>, namespace: Option<String>) -> Watch {
-        let (clock, sync) = (self.connection.clock().clone(), self.telemetry.metrics.sync_mark());
+        let (clock, sync) = (
+            self.connection.clock().clone(),
+            self.telemetry.metrics.sync_mark(),
+        );
         let on_alive = Box::new(move || sync(clock.now().time));
-        Watch { on_alive, ..Watch::new(&self.connection, resource, namespace, self.watch_seconds) }
+        Watch {
+            on_alive,
+            ..Watch::new(&self.connection, resource, namespace, self.watch_seconds)
+        }
     }
 
     async fn send(&self, update: Update) {
@@ -223,14 +294,26 @@ impl PodWatch {
 }
 
 /// Logs a watch's errors without repeating itself more than once a minute.
-fn log_errors<T>(resource: Resource<'static>, namespace: Option<String>) -> impl FnMut(&Result<T, ApiError>) {
-    let (namespace, mut last) = (namespace.unwrap_or("all".to_owned()), None::<(Option<u16>, Instant)>);
+fn log_errors<T>(
+    resource: Resource<'static>,
+    namespace: Option<String>,
+) -> impl FnMut(&Result<T, ApiError>) {
+    let (namespace, mut last) = (
+        namespace.unwrap_or("all".to_owned()),
+        None::<(Option<u16>, Instant)>,
+    );
     move |event| {
-        let is_recent = |error: &ApiError| last.is_some_and(|it| it.0 == error.code() && it.1.elapsed().as_secs() < 60);
-        let Some(error) = event.as_ref().err().filter(|error| !is_recent(error)) else { return };
+        let is_recent = |error: &ApiError| {
+            last.is_some_and(|it| it.0 == error.code() && it.1.elapsed().as_secs() < 60)
+        };
+        let Some(error) = event.as_ref().err().filter(|error| !is_recent(error)) else {
+            return;
+        };
         last = Some((error.code(), Instant::now()));
         match error.code() {
-            Some(410) => tracing::info!(namespace, "the watch of {resource} expired; listing again"),
+            Some(410) => {
+                tracing::info!(namespace, "the watch of {resource} expired; listing again")
+            }
             Some(403) => {
                 tracing::error!(namespace, %error, "cannot watch {resource}; pod-reaper doctor shows what to grant")
             }
@@ -246,9 +329,13 @@ mod tests {
     #[test]
     fn an_odd_pod_hides_neither_the_next_nor_the_end_of_its_page() {
         let body = r#"{"metadata": {}, "items": [{"metadata": {"name": "odd", "labels": 1}}, {"metadata": {"name": "next"}}]}"#;
-        let (mut page, (back, mut read), mut names) = (Page::default(), oneshot::channel(), Vec::new());
+        let (mut page, (back, mut read), mut names) =
+            (Page::default(), oneshot::channel(), Vec::new());
         page.unread = body.into();
         LentPage { page, back }.read(|pod| names.push(pod.name().to_owned()));
-        assert_eq!((names, read.try_recv().unwrap().finish().is_ok()), (vec!["odd".into(), "next".into()], true));
+        assert_eq!(
+            (names, read.try_recv().unwrap().finish().is_ok()),
+            (vec!["odd".into(), "next".into()], true)
+        );
     }
 }

@@ -9,7 +9,10 @@ use tokio::{sync::Mutex, time::Instant};
 
 use super::connection::{LONGEST_READ, mark_as_list};
 use super::page::{ACCEPT_METADATA, Cursor, Page};
-use super::{ApiError, Connection, FIELD_MANAGER, error::if_found, incoming::Incoming, reply::Reply, retry::retry};
+use super::{
+    ApiError, Connection, FIELD_MANAGER, error::if_found, incoming::Incoming, reply::Reply,
+    retry::retry,
+};
 use crate::objects::{Object, Resource};
 use crate::text::printable;
 
@@ -32,8 +35,18 @@ pub struct Collection<'a> {
 }
 
 impl<'a> Collection<'a> {
-    pub fn new(connection: &'a Connection, resource: Resource<'a>, namespace: Option<&'a str>) -> Self {
-        Self { connection, resource, namespace, params: ListParams::default().limit(PAGE_SIZE), metadata_only: false }
+    pub fn new(
+        connection: &'a Connection,
+        resource: Resource<'a>,
+        namespace: Option<&'a str>,
+    ) -> Self {
+        Self {
+            connection,
+            resource,
+            namespace,
+            params: ListParams::default().limit(PAGE_SIZE),
+            metadata_only: false,
+        }
     }
 
     pub fn filtered(mut self, labels: Option<String>, fields: Option<String>) -> Self {
@@ -43,12 +56,18 @@ impl<'a> Collection<'a> {
 
     /// For `pages`, which `Page::read_metadata` then reads.
     pub fn metadata_only(self) -> Self {
-        Self { metadata_only: true, ..self }
+        Self {
+            metadata_only: true,
+            ..self
+        }
     }
 
     /// The reply, whatever its status.
     pub async fn ask_for(&self, name: &str) -> Result<Reply, ApiError> {
-        let request = self.resource.request(self.namespace).get(name, &GetParams::default())?;
+        let request = self
+            .resource
+            .request(self.namespace)
+            .get(name, &GetParams::default())?;
         self.connection.throttle().await;
         self.connection.exchange(request, LONGEST_READ).await
     }
@@ -61,7 +80,10 @@ impl<'a> Collection<'a> {
         if_found(self.fetch(name).await)
     }
 
-    pub async fn for_each<T: DeserializeOwned>(self, mut each: impl FnMut(T)) -> Result<(), ApiError> {
+    pub async fn for_each<T: DeserializeOwned>(
+        self,
+        mut each: impl FnMut(T),
+    ) -> Result<(), ApiError> {
         let read = |mut page: Page| {
             page.read(&mut each);
             std::future::ready(page)
@@ -70,13 +92,20 @@ impl<'a> Collection<'a> {
     }
 
     /// Lends each page to `read` whenever more of it has arrived. Returns the list's resource version and its length.
-    pub async fn pages<F>(mut self, mut read: impl FnMut(Page) -> F) -> Result<(Option<String>, usize), ApiError>
+    pub async fn pages<F>(
+        mut self,
+        mut read: impl FnMut(Page) -> F,
+    ) -> Result<(Option<String>, usize), ApiError>
     where
         F: Future<Output = Page>,
     {
         let (mut items, mut blank) = (0, Page::default());
         loop {
-            let attempts = if self.params.continue_token.is_some() { PAGE_ATTEMPTS } else { 1 };
+            let attempts = if self.params.continue_token.is_some() {
+                PAGE_ATTEMPTS
+            } else {
+                1
+            };
             let shared = Mutex::new((blank, &mut read));
             let attempt = || async {
                 let (page, read) = &mut *shared.lock().await;
@@ -89,25 +118,40 @@ impl<'a> Collection<'a> {
                 next if next == self.params.continue_token => return Err(ApiError::Undecodable),
                 next => self.params.continue_token = next,
             }
-            self.params.limit = Some(PAGE_SIZE.max((PAGE_BYTES * page.items / page.bytes).min(LARGEST_PAGE) as u32));
+            self.params.limit = Some(
+                PAGE_SIZE.max((PAGE_BYTES * page.items / page.bytes).min(LARGEST_PAGE) as u32),
+            );
             blank = page.next();
         }
     }
 
-    async fn next_page<F>(&self, page: &mut Page, read: &mut impl FnMut(Page) -> F) -> Result<Cursor, ApiError>
+    async fn next_page<F>(
+        &self,
+        page: &mut Page,
+        read: &mut impl FnMut(Page) -> F,
+    ) -> Result<Cursor, ApiError>
     where
         F: Future<Output = Page>,
     {
         let mut request = self.resource.request(self.namespace).list(&self.params)?;
         mark_as_list(&mut request);
         if self.metadata_only {
-            request.headers_mut().insert(ACCEPT, HeaderValue::from_static(ACCEPT_METADATA));
+            request
+                .headers_mut()
+                .insert(ACCEPT, HeaderValue::from_static(ACCEPT_METADATA));
         }
         self.connection.throttle().await;
-        let (began, (head, body)) = (Instant::now(), self.connection.stream(request).await?.into_parts());
+        let (began, (head, body)) = (
+            Instant::now(),
+            self.connection.stream(request).await?.into_parts(),
+        );
         page.begin(&head.headers);
         let mut incoming = Incoming::new(&head.headers, body);
-        while self.connection.receive(&mut incoming, &mut page.unread).await? {
+        while self
+            .connection
+            .receive(&mut incoming, &mut page.unread)
+            .await?
+        {
             if began.elapsed() > LONGEST_READ {
                 return Err(ApiError::Timeout);
             } else if page.is_worth_reading() {
@@ -126,18 +170,30 @@ impl<'a> Collection<'a> {
 
     /// Asks whether a request would be allowed, which stores nothing and leaves no 403 in the audit log.
     pub async fn allows(&self, verb: &str, name: &str) -> Result<bool, ApiError> {
-        let (plural, subresource) = self.resource.plural.split_once('/').unwrap_or((self.resource.plural, ""));
+        let (plural, subresource) = self
+            .resource
+            .plural
+            .split_once('/')
+            .unwrap_or((self.resource.plural, ""));
         let review = json!({"spec": {"resourceAttributes": {
             "verb": verb, "group": self.resource.group(), "resource": plural, "subresource": subresource,
             "namespace": self.namespace.unwrap_or_default(), "name": name,
         }}});
-        let reviews = Resource::new("authorization.k8s.io/v1", "selfsubjectaccessreviews").request(None);
-        let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), dry_run: false };
+        let reviews =
+            Resource::new("authorization.k8s.io/v1", "selfsubjectaccessreviews").request(None);
+        let params = PostParams {
+            field_manager: Some(FIELD_MANAGER.to_owned()),
+            dry_run: false,
+        };
         let request = reviews.create(&params, review.to_string().into())?;
         let attempt = || async {
             self.connection.throttle().await;
             let sent = self.connection.clock().uptime();
-            let answer: Value = self.connection.exchange(request.clone(), LONGEST_READ).await?.decode()?;
+            let answer: Value = self
+                .connection
+                .exchange(request.clone(), LONGEST_READ)
+                .await?
+                .decode()?;
             self.connection.clock().heard_stamp(&answer, sent);
             Ok(answer["status"]["allowed"] == true)
         };
@@ -148,18 +204,28 @@ impl<'a> Collection<'a> {
 /// Where the clocks disagree, has the API server stamp an access review, which needs no permission.
 pub async fn settle_time(connection: &Connection) {
     if connection.clock().needs_a_stamp() {
-        drop(Collection::new(connection, Resource::PODS, None).allows("list", "").await);
+        drop(
+            Collection::new(connection, Resource::PODS, None)
+                .allows("list", "")
+                .await,
+        );
     }
 }
 
 /// The API server's version.
 pub async fn version(connection: &Connection) -> Result<String, ApiError> {
     let reply: Value = get_path(connection, "/version").await?;
-    reply["gitVersion"].as_str().map(|version| printable(version, 80)).ok_or(ApiError::Undecodable)
+    reply["gitVersion"]
+        .as_str()
+        .map(|version| printable(version, 80))
+        .ok_or(ApiError::Undecodable)
 }
 
 /// Empty if the cluster does not serve that group and version.
-pub async fn served_kinds(connection: &Connection, api_version: &str) -> Result<Vec<APIResource>, ApiError> {
+pub async fn served_kinds(
+    connection: &Connection,
+    api_version: &str,
+) -> Result<Vec<APIResource>, ApiError> {
     match get_path::<APIResourceList>(connection, &format!("/apis/{api_version}")).await {
         Err(error) if error.code() == Some(404) => Ok(Vec::new()),
         list => list.map(|list| list.resources),
@@ -167,22 +233,36 @@ pub async fn served_kinds(connection: &Connection, api_version: &str) -> Result<
 }
 
 async fn get_path<T: DeserializeOwned>(connection: &Connection, path: &str) -> Result<T, ApiError> {
-    let request = http::Request::get(path).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest)?;
+    let request = http::Request::get(path)
+        .body(Vec::new())
+        .map_err(kube::core::request::Error::BuildRequest)?;
     connection.fetch(request, 3, LONGEST_READ).await?.decode()
 }
 
 /// Kubernetes has no name for a cluster, and this UID serves as one. None without the permission.
 pub async fn cluster_id(connection: &Connection) -> Result<Option<String>, ApiError> {
     const NAME: &str = "kube-system";
-    if !Collection::new(connection, Resource::NAMESPACES, Some(NAME)).allows("get", NAME).await? {
+    if !Collection::new(connection, Resource::NAMESPACES, Some(NAME))
+        .allows("get", NAME)
+        .await?
+    {
         return Ok(None);
     }
-    let namespace = Collection::new(connection, Resource::NAMESPACES, None).get::<Object>(NAME).await?;
+    let namespace = Collection::new(connection, Resource::NAMESPACES, None)
+        .get::<Object>(NAME)
+        .await?;
     Ok(namespace.map(|namespace| namespace.uid().to_owned()))
 }
 
 /// A list in a namespace that does not exist is just empty, so a misspelled name would go unnoticed.
 pub async fn is_missing_namespace(connection: &Connection, name: &str) -> Result<bool, ApiError> {
-    Ok(Collection::new(connection, Resource::NAMESPACES, Some(name)).allows("get", name).await?
-        && Collection::new(connection, Resource::NAMESPACES, None).get::<IgnoredAny>(name).await?.is_none())
+    Ok(
+        Collection::new(connection, Resource::NAMESPACES, Some(name))
+            .allows("get", name)
+            .await?
+            && Collection::new(connection, Resource::NAMESPACES, None)
+                .get::<IgnoredAny>(name)
+                .await?
+                .is_none(),
+    )
 }

@@ -5,7 +5,9 @@ use std::{cell::RefCell, collections::BTreeMap};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::{ApiError, Connection, error::if_found, read::Collection, read_workload::read_revisions};
+use super::{
+    ApiError, Connection, error::if_found, read::Collection, read_workload::read_revisions,
+};
 use crate::decision::{Workload, WorkloadBuilder};
 use crate::engine::{Config, Input};
 use crate::objects::{Budget, Object, Resource};
@@ -17,7 +19,10 @@ const PARTS_AT_ONCE: usize = 16;
 #[derive(Debug, thiserror::Error)]
 pub enum ScopeError {
     #[error("cannot read {}: {error}", namespace.as_ref().map_or("the cluster".to_owned(), |name| format!("namespace {name}")))]
-    Unreadable { namespace: Option<String>, error: ApiError },
+    Unreadable {
+        namespace: Option<String>,
+        error: ApiError,
+    },
     #[error("namespace {0} does not exist; check its spelling")]
     Missing(String),
 }
@@ -32,15 +37,32 @@ pub async fn read_all(
     let (watch, parts) = (RefCell::new(watch), config.rules.scope.parts());
     let watch = |input: Input| watch.borrow_mut()(input);
     let anywhere = Collection::new(connection, Resource::NAMESPACES, None);
-    let reads_namespaces =
-        config.rules.needs_namespace_labels() || (parts.len() > 1 && anywhere.allows("get", "").await.unwrap_or(false));
+    let reads_namespaces = config.rules.needs_namespace_labels()
+        || (parts.len() > 1 && anywhere.allows("get", "").await.unwrap_or(false));
     let read = async |part: Option<String>| {
-        (read_part(connection, config, part.as_deref(), reads_namespaces, &watch).await, part)
+        (
+            read_part(
+                connection,
+                config,
+                part.as_deref(),
+                reads_namespaces,
+                &watch,
+            )
+            .await,
+            part,
+        )
     };
-    for result in stream::iter(parts).map(|part| read(part)).buffered(PARTS_AT_ONCE).collect::<Vec<_>>().await {
+    for result in stream::iter(parts)
+        .map(|part| read(part))
+        .buffered(PARTS_AT_ONCE)
+        .collect::<Vec<_>>()
+        .await
+    {
         match result {
             (Ok(Some(found)), _) => workloads.extend(found),
-            (Ok(None), namespace) => errors.push(ScopeError::Missing(namespace.unwrap_or_default())),
+            (Ok(None), namespace) => {
+                errors.push(ScopeError::Missing(namespace.unwrap_or_default()))
+            }
             (Err(error), namespace) => errors.push(ScopeError::Unreadable { namespace, error }),
         }
     }
@@ -68,17 +90,28 @@ async fn read_part(
         }
         for namespace in found {
             let name = namespace.name().to_owned();
-            watch(Input::Namespace(name.clone(), Some(namespace.labels().clone())));
+            watch(Input::Namespace(
+                name.clone(),
+                Some(namespace.labels().clone()),
+            ));
             builders.entry(name).or_default().namespace = namespace;
         }
     }
     for (kind, resource) in Kind::known() {
         for mut owner in all(resource).list::<OwnerObject>().await? {
             read_revisions(connection, kind, &mut owner).await?;
-            builders.entry(owner.head.namespace().to_owned()).or_default().add_owner(kind, owner);
+            builders
+                .entry(owner.head.namespace().to_owned())
+                .or_default()
+                .add_owner(kind, owner);
         }
     }
-    let add = |budget: Budget| builders.entry(budget.head.namespace().to_owned()).or_default().add_budget(budget);
+    let add = |budget: Budget| {
+        builders
+            .entry(budget.head.namespace().to_owned())
+            .or_default()
+            .add_budget(budget)
+    };
     all(Resource::BUDGETS).for_each(add).await?;
     // Pods outside the selector are read too: they count towards their workload being whole.
     let add = |pod: Object| {
@@ -88,10 +121,20 @@ async fn read_part(
         watch(Input::Pod(&pod));
     };
     all(Resource::PODS).for_each(add).await?;
-    let mut workloads: Vec<_> = builders.into_values().flat_map(WorkloadBuilder::finish).collect();
-    for trigger in config.operators.iter().filter_map(|operator| operator.trigger.as_ref()) {
-        let mut operated: Vec<_> =
-            workloads.iter_mut().filter_map(|it| it.operated.as_mut()).filter(|it| it.trigger == *trigger).collect();
+    let mut workloads: Vec<_> = builders
+        .into_values()
+        .flat_map(WorkloadBuilder::finish)
+        .collect();
+    for trigger in config
+        .operators
+        .iter()
+        .filter_map(|operator| operator.trigger.as_ref())
+    {
+        let mut operated: Vec<_> = workloads
+            .iter_mut()
+            .filter_map(|it| it.operated.as_mut())
+            .filter(|it| it.trigger == *trigger)
+            .collect();
         // Without this, a restart that the operator has been asked for just does not show.
         if !operated.is_empty() && all(trigger.resource()).allows("list", "").await? {
             let read = |resource: Value| {

@@ -19,7 +19,12 @@ pub struct WorkloadReader {
 
 impl WorkloadReader {
     pub fn new(config: Config) -> Self {
-        Self { may_read_namespaces: OnceCell::new_with(config.rules.needs_namespace_labels().then_some(true)), config }
+        Self {
+            may_read_namespaces: OnceCell::new_with(
+                config.rules.needs_namespace_labels().then_some(true),
+            ),
+            config,
+        }
     }
 
     pub fn has_selector(&self) -> bool {
@@ -27,36 +32,69 @@ impl WorkloadReader {
     }
 
     pub async fn carry_out(&self, connection: &Connection, read: &Read) -> Reading {
-        let connection = &if read.urgent { connection.clone() } else { connection.in_background() };
+        let connection = &if read.urgent {
+            connection.clone()
+        } else {
+            connection.in_background()
+        };
         let refusal = match &read.probe {
             Some(change) => act::probe(connection, change).await.refusal().cloned(),
             None => None,
         };
         if refusal.is_some() && !read.wants_facts {
-            return Reading { refusal, facts: Facts::NotAsked };
+            return Reading {
+                refusal,
+                facts: Facts::NotAsked,
+            };
         }
         let facts = match self.read_workload(connection, read).await {
-            Ok(workload) => workload.map_or(Facts::Gone, |workload| Facts::Found(Box::new(workload))),
+            Ok(workload) => {
+                workload.map_or(Facts::Gone, |workload| Facts::Found(Box::new(workload)))
+            }
             Err(error) => Facts::Unreadable(error.reason(), error.to_string()),
         };
         Reading { refusal, facts }
     }
 
-    async fn read_workload(&self, connection: &Connection, read: &Read) -> Result<Option<Workload>, ApiError> {
+    async fn read_workload(
+        &self,
+        connection: &Connection,
+        read: &Read,
+    ) -> Result<Option<Workload>, ApiError> {
         let (key, place) = (&*read.key, Some(&*read.key.namespace));
         let budgets = async {
             // Where no replacement is awaited, budgets matter only if no eviction is sent to find out.
-            let needed = key.kind.replaces_pods || self.config.mode != Mode::Act || self.config.rules.notice.is_some();
-            if needed { Collection::new(connection, Resource::BUDGETS, place).list().await } else { Ok(Vec::new()) }
+            let needed = key.kind.replaces_pods
+                || self.config.mode != Mode::Act
+                || self.config.rules.notice.is_some();
+            if needed {
+                Collection::new(connection, Resource::BUDGETS, place)
+                    .list()
+                    .await
+            } else {
+                Ok(Vec::new())
+            }
         };
-        let (namespace, budgets, owners) =
-            tokio::try_join!(self.namespace(connection, &key.namespace), budgets, owners(connection, key))?;
+        let (namespace, budgets, owners) = tokio::try_join!(
+            self.namespace(connection, &key.namespace),
+            budgets,
+            owners(connection, key)
+        )?;
         let mut builder = WorkloadBuilder::default();
         (builder.namespace, builder.operators) = (namespace, self.config.operators.clone());
-        budgets.into_iter().for_each(|budget| builder.add_budget(budget));
-        let keys: Vec<_> = owners.iter().map(|(kind, owner)| OwnerKey::of_object(*kind, &owner.head)).collect();
-        let selector = owners.first().and_then(|(kind, owner)| (kind.selector)(owner));
-        owners.into_iter().for_each(|(kind, owner)| builder.add_owner(kind, owner));
+        budgets
+            .into_iter()
+            .for_each(|budget| builder.add_budget(budget));
+        let keys: Vec<_> = owners
+            .iter()
+            .map(|(kind, owner)| OwnerKey::of_object(*kind, &owner.head))
+            .collect();
+        let selector = owners
+            .first()
+            .and_then(|(kind, owner)| (kind.selector)(owner));
+        owners
+            .into_iter()
+            .for_each(|(kind, owner)| builder.add_owner(kind, owner));
         keys.first().into_iter().for_each(|top| builder.open(top));
 
         let add = |pod: Object| {
@@ -72,13 +110,19 @@ impl WorkloadReader {
             None => read.pods.clone(),
         };
         match whereabouts {
-            Whereabouts::Labelled(selector) => pods.filtered(Some(selector), None).for_each(add).await?,
-            Whereabouts::Named(names) => {
-                try_join_all(names.iter().map(|name| pods.get(name))).await?.into_iter().flatten().for_each(add)
+            Whereabouts::Labelled(selector) => {
+                pods.filtered(Some(selector), None).for_each(add).await?
             }
+            Whereabouts::Named(names) => try_join_all(names.iter().map(|name| pods.get(name)))
+                .await?
+                .into_iter()
+                .flatten()
+                .for_each(add),
             Whereabouts::Anywhere => pods.for_each(add).await?,
         }
-        let Some(mut workload) = builder.finish().next() else { return Ok(None) };
+        let Some(mut workload) = builder.finish().next() else {
+            return Ok(None);
+        };
         if let Some(operated) = &mut workload.operated {
             let resources = Collection::new(connection, operated.trigger.resource(), place);
             let resource: Value = resources.fetch(&operated.resource.name).await?;
@@ -90,11 +134,19 @@ impl WorkloadReader {
 
     async fn namespace(&self, connection: &Connection, name: &str) -> Result<Object, ApiError> {
         let namespaces = Collection::new(connection, Resource::NAMESPACES, None);
-        if !*self.may_read_namespaces.get_or_try_init(|| namespaces.allows("get", "")).await? {
+        if !*self
+            .may_read_namespaces
+            .get_or_try_init(|| namespaces.allows("get", ""))
+            .await?
+        {
             return Ok(Object::default());
         }
         match namespaces.get(name).await {
-            Err(error) if error.code() == Some(403) && !self.config.rules.needs_namespace_labels() => Ok(None),
+            Err(error)
+                if error.code() == Some(403) && !self.config.rules.needs_namespace_labels() =>
+            {
+                Ok(None)
+            }
             result => result,
         }
         .map(Option::unwrap_or_default)
@@ -102,12 +154,19 @@ impl WorkloadReader {
 }
 
 /// The topmost, and then its children. Empty if the key is of no owner that we can read, or that is gone.
-async fn owners(connection: &Connection, key: &OwnerKey) -> Result<Vec<(Kind, OwnerObject)>, ApiError> {
+async fn owners(
+    connection: &Connection,
+    key: &OwnerKey,
+) -> Result<Vec<(Kind, OwnerObject)>, ApiError> {
     let id = |owner: &OwnerObject| OwnerKey::of_object(key.kind, &owner.head).id;
-    let Some(direct) = named(connection, key).await? else { return Ok(Vec::new()) };
+    let Some(direct) = named(connection, key).await? else {
+        return Ok(Vec::new());
+    };
     let (direct_id, mut top) = (id(&direct), (key.kind, direct));
     if let Some(parent) = key.parent(&top.1)
-        && let Some(object) = named(connection, &parent).await?.filter(|object| id(object) == parent.id)
+        && let Some(object) = named(connection, &parent)
+            .await?
+            .filter(|object| id(object) == parent.id)
     {
         top = (parent.kind, object);
     }
@@ -116,35 +175,68 @@ async fn owners(connection: &Connection, key: &OwnerKey) -> Result<Vec<(Kind, Ow
         return Ok(Vec::new());
     }
     read_revisions(connection, top.0, &mut top.1).await?;
-    let Some((child, resource)) = top.0.child.map(Kind::named).and_then(|child| Some((child, child.resource?))) else {
+    let Some((child, resource)) = top
+        .0
+        .child
+        .map(Kind::named)
+        .and_then(|child| Some((child, child.resource?)))
+    else {
         return Ok(vec![top]);
     };
     let selected = Collection::new(connection, resource, Some(&key.namespace));
     let selected = selected.filtered((top.0.selector)(&top.1).map(|it| it.to_string()), None);
     let mut children: Vec<OwnerObject> = selected.list().await?;
-    children.retain(|child| child.head.controller().is_some_and(|owner| owner.uid == top.1.head.uid()));
-    Ok([top].into_iter().chain(children.into_iter().map(|object| (child, object))).collect())
+    children.retain(|child| {
+        child
+            .head
+            .controller()
+            .is_some_and(|owner| owner.uid == top.1.head.uid())
+    });
+    Ok([top]
+        .into_iter()
+        .chain(children.into_iter().map(|object| (child, object)))
+        .collect())
 }
 
 /// Where they may not be read, every pod that is not known to have the latest revision counts as outdated.
-pub async fn read_revisions(connection: &Connection, kind: Kind, owner: &mut OwnerObject) -> Result<(), ApiError> {
+pub async fn read_revisions(
+    connection: &Connection,
+    kind: Kind,
+    owner: &mut OwnerObject,
+) -> Result<(), ApiError> {
     #[derive(Deserialize)]
     struct Revision {
         #[serde(rename = "metadata", deserialize_with = "metadata_only")]
         head: Object,
         revision: i64,
     }
-    let revisions = Collection::new(connection, Resource::REVISIONS, Some(owner.head.namespace()));
+    let revisions = Collection::new(
+        connection,
+        Resource::REVISIONS,
+        Some(owner.head.namespace()),
+    );
     if (kind.needs_revisions)(owner) && revisions.allows("list", "").await? {
-        let all: Vec<Revision> =
-            revisions.filtered((kind.selector)(owner).map(|it| it.to_string()), None).list().await?;
-        let own = all.iter().filter(|it| it.head.controller().is_some_and(|above| above.uid == owner.head.uid()));
-        owner.latest_hash = own.max_by_key(|it| it.revision).and_then(|it| (kind.revision)(&it.head).cloned());
+        let all: Vec<Revision> = revisions
+            .filtered((kind.selector)(owner).map(|it| it.to_string()), None)
+            .list()
+            .await?;
+        let own = all.iter().filter(|it| {
+            it.head
+                .controller()
+                .is_some_and(|above| above.uid == owner.head.uid())
+        });
+        owner.latest_hash = own
+            .max_by_key(|it| it.revision)
+            .and_then(|it| (kind.revision)(&it.head).cloned());
     }
     Ok(())
 }
 
 async fn named(connection: &Connection, key: &OwnerKey) -> Result<Option<OwnerObject>, ApiError> {
-    let Some(resource) = key.kind.resource.filter(|_| !key.name.is_empty()) else { return Ok(None) };
-    Collection::new(connection, resource, Some(&key.namespace)).get(&key.name).await
+    let Some(resource) = key.kind.resource.filter(|_| !key.name.is_empty()) else {
+        return Ok(None);
+    };
+    Collection::new(connection, resource, Some(&key.namespace))
+        .get(&key.name)
+        .await
 }

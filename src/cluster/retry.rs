@@ -12,7 +12,11 @@ const INVITATIONS: usize = 10;
 /// For a failure that may pass: from 125 ms to 4 s, and up to as much again at random.
 pub fn backoff(attempts: usize) -> ExponentialBackoff {
     let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(125));
-    delays.with_max_delay(Duration::from_secs(4)).with_jitter().with_max_times(attempts - 1).build()
+    delays
+        .with_max_delay(Duration::from_secs(4))
+        .with_jitter()
+        .with_max_times(attempts - 1)
+        .build()
 }
 
 /// An answer that says when to come back does not count among the `attempts`.

@@ -13,7 +13,10 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::{sync::watch, time::sleep};
 
-use super::{ApiError, Connection, connection::LONGEST_READ, connection::is_list, read::PAGE_SIZE, retry::backoff};
+use super::{
+    ApiError, Connection, connection::LONGEST_READ, connection::is_list, read::PAGE_SIZE,
+    retry::backoff,
+};
 use crate::objects::Resource;
 
 pub struct Watch {
@@ -33,16 +36,43 @@ pub struct Watch {
 type OwnList = Box<dyn Fn() -> BoxFuture<'static, Result<Option<String>, ApiError>> + Send + Sync>;
 
 impl Watch {
-    pub fn new(connection: &Connection, resource: Resource<'static>, namespace: Option<String>, seconds: u32) -> Self {
-        let (config, on_alive) = (watcher::Config::default().timeout(seconds).page_size(PAGE_SIZE), Box::new(|| ()));
+    pub fn new(
+        connection: &Connection,
+        resource: Resource<'static>,
+        namespace: Option<String>,
+        seconds: u32,
+    ) -> Self {
+        let (config, on_alive) = (
+            watcher::Config::default()
+                .timeout(seconds)
+                .page_size(PAGE_SIZE),
+            Box::new(|| ()),
+        );
         let connection = connection.clone();
-        Self { connection, resource, namespace, config, metadata_only: true, on_alive, own_list: None }
+        Self {
+            connection,
+            resource,
+            namespace,
+            config,
+            metadata_only: true,
+            on_alive,
+            own_list: None,
+        }
     }
 
     /// One whole object.
-    pub fn of_one(connection: &Connection, resource: Resource<'static>, namespace: &str, name: &str) -> Self {
+    pub fn of_one(
+        connection: &Connection,
+        resource: Resource<'static>,
+        namespace: &str,
+        name: &str,
+    ) -> Self {
         let watch = Self::new(connection, resource, Some(namespace.to_owned()), 60);
-        Self { config: watch.config.fields(&format!("metadata.name={name}")), metadata_only: false, ..watch }
+        Self {
+            config: watch.config.fields(&format!("metadata.name={name}")),
+            metadata_only: false,
+            ..watch
+        }
     }
 
     /// Never ends, and waits after each error by itself.
@@ -52,21 +82,30 @@ impl Watch {
         K: Clone + DeserializeOwned + std::fmt::Debug + Send + 'static,
     {
         let (waits, watch) = (Backoff::new(self.connection.returns()), Arc::new(self));
-        let start = move || watcher::watcher(watch.clone().api::<K>(), watch.config.clone()).boxed();
-        futures::stream::unfold((start(), start, waits), |(mut events, start, mut waits)| async move {
-            waits.wait().await;
-            let item = events.next().await?.map_err(classify);
-            if let Err((error, must_relist)) = &item {
-                waits.failed(error);
-                events = if *must_relist { start() } else { events };
-            }
-            Some((item.map_err(|(error, _)| error), (events, start, waits)))
-        })
+        let start =
+            move || watcher::watcher(watch.clone().api::<K>(), watch.config.clone()).boxed();
+        futures::stream::unfold(
+            (start(), start, waits),
+            |(mut events, start, mut waits)| async move {
+                waits.wait().await;
+                let item = events.next().await?.map_err(classify);
+                if let Err((error, must_relist)) = &item {
+                    waits.failed(error);
+                    events = if *must_relist { start() } else { events };
+                }
+                Some((item.map_err(|(error, _)| error), (events, start, waits)))
+            },
+        )
     }
 
-    fn api<K: kube::Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(self: Arc<Self>) -> Api<K> {
+    fn api<K: kube::Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(
+        self: Arc<Self>,
+    ) -> Api<K> {
         let (resource, namespace) = (self.resource.for_kube(), self.namespace.clone());
-        let client = Client::new(tower::service_fn(move |request| self.clone().serve(request)), "");
+        let client = Client::new(
+            tower::service_fn(move |request| self.clone().serve(request)),
+            "",
+        );
         match namespace {
             Some(namespace) => Api::namespaced_with(client, &namespace, &resource),
             None => Api::all_with(client, &resource),
@@ -81,11 +120,15 @@ impl Watch {
                 true => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
                 false => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
             };
-            request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(accept));
+            request
+                .headers_mut()
+                .insert(header::ACCEPT, HeaderValue::from_static(accept));
         }
         if is_list {
             let body = match &self.own_list {
-                Some(list) => json!({"metadata": {"resourceVersion": list().await?}, "items": []}).to_string().into(),
+                Some(list) => json!({"metadata": {"resourceVersion": list().await?}, "items": []})
+                    .to_string()
+                    .into(),
                 None => self.connection.fetch(request, 1, LONGEST_READ).await?.body,
             };
             return Ok(Response::new(body.into()));
@@ -109,18 +152,27 @@ struct Backoff {
 
 impl Backoff {
     fn new(returns: watch::Receiver<()>) -> Self {
-        Self { delays: backoff(usize::MAX), failed_at: Instant::now(), owed: None, returns }
+        Self {
+            delays: backoff(usize::MAX),
+            failed_at: Instant::now(),
+            owed: None,
+            returns,
+        }
     }
 
     fn failed(&mut self, error: &ApiError) {
-        if std::mem::replace(&mut self.failed_at, Instant::now()).elapsed() > Duration::from_secs(30) {
+        if std::mem::replace(&mut self.failed_at, Instant::now()).elapsed()
+            > Duration::from_secs(30)
+        {
             self.delays = backoff(usize::MAX);
         }
         self.owed = Some(error.retry_after().unwrap_or_default());
     }
 
     async fn wait(&mut self) {
-        let Some(asked) = self.owed.take() else { return };
+        let Some(asked) = self.owed.take() else {
+            return;
+        };
         sleep(asked).await;
         tokio::select! {
             () = sleep(self.delays.next().unwrap_or_default().saturating_sub(asked)) => {}
@@ -135,9 +187,9 @@ fn classify(error: watcher::Error) -> (ApiError, bool) {
         watcher::Error::InitialListFailed(error) => (error.into(), false),
         watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => {
             let error = ApiError::from(error);
-            let too_new =
-                matches!(&error, ApiError::Status(status) if status.message.contains("Too large resource version"));
-            let must_relist = too_new || error.code() == Some(410) || matches!(error, ApiError::Undecodable);
+            let too_new = matches!(&error, ApiError::Status(status) if status.message.contains("Too large resource version"));
+            let must_relist =
+                too_new || error.code() == Some(410) || matches!(error, ApiError::Undecodable);
             (error, must_relist)
         }
         watcher::Error::WatchError(status) => {

@@ -37,21 +37,42 @@ pub async fn audit(
         "settings": settings.record,
     });
     let duration = |name| arguments.get_one::<Duration>(name).copied();
-    let (grace, strict) = (duration("grace").unwrap_or_default(), arguments.get_flag("strict"));
+    let (grace, strict) = (
+        duration("grace").unwrap_or_default(),
+        arguments.get_flag("strict"),
+    );
     let audit = Audit::new(
         &snapshot,
-        Criteria { now: snapshot.now, grace, max_age: duration("max-age"), strict },
+        Criteria {
+            now: snapshot.now,
+            grace,
+            max_age: duration("max-age"),
+            strict,
+        },
         &state.errors,
     );
     let (saved, format) = (audit.json(circumstances), output::format(arguments));
     if let Some(folder) = arguments.get_one::<PathBuf>("save") {
-        let advice =
-            || format!("cannot save the snapshot in {} (name a folder that you may write to)", files::name(folder));
-        output::remark(&format!("Saved {}", files::name(&save(folder, &saved, snapshot.now).with_context(advice)?)));
+        let advice = || {
+            format!(
+                "cannot save the snapshot in {} (name a folder that you may write to)",
+                files::name(folder)
+            )
+        };
+        output::remark(&format!(
+            "Saved {}",
+            files::name(&save(folder, &saved, snapshot.now).with_context(advice)?)
+        ));
     }
     output::report(
         arguments,
-        || if format == "policyreport" { audit.policy_reports() } else { saved },
+        || {
+            if format == "policyreport" {
+                audit.policy_reports()
+            } else {
+                saved
+            }
+        },
         |layout| audit.text(layout),
     )?;
     if audit.has_judged_none() && !matches!(format, "table" | "wide" | "jsonl") {
@@ -63,10 +84,16 @@ pub async fn audit(
 /// It is hidden until it is whole, and overwrites nothing.
 fn save(folder: &Path, snapshot: &Value, now: Timestamp) -> Result<PathBuf> {
     fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
+    let mut file = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o644))
+        .tempfile_in(folder)?;
     file.write_all(format!("{snapshot}\n").as_bytes())?;
     file.as_file().sync_all()?;
-    let path = folder.join(format!("audit-{}-{:08x}.json", now.strftime("%Y%m%dT%H%M%SZ"), fastrand::u32(..)));
+    let path = folder.join(format!(
+        "audit-{}-{:08x}.json",
+        now.strftime("%Y%m%dT%H%M%SZ"),
+        fastrand::u32(..)
+    ));
     file.persist_noclobber(&path)?;
     Ok(path)
 }

@@ -13,30 +13,50 @@ const EXIT_CODES: &str = "Each setting is also a variable (POD_REAPER_MAX_PER_RU
     or no cluster.";
 
 pub fn command() -> Command {
-    let duration = |name: &'static str| Arg::new(name).long(name).value_name("DURATION").value_parser(values::span);
+    let duration = |name: &'static str| {
+        Arg::new(name)
+            .long(name)
+            .value_name("DURATION")
+            .value_parser(values::span)
+    };
     let output = arg!(-o --output <output> "The report's format")
         .value_parser(["table", "wide", "json", "yaml"])
         .default_value("table");
     let bare = arg!(--"no-headers" "Print only the table's rows");
-    let namespace = arg!(-n --namespace <NAME> "Only this namespace").value_parser(values::namespace_list);
-    let all = arg!(-A --"all-namespaces" "Every namespace, whatever --namespaces says").conflicts_with("namespace");
+    let namespace =
+        arg!(-n --namespace <NAME> "Only this namespace").value_parser(values::namespace_list);
+    let all = arg!(-A --"all-namespaces" "Every namespace, whatever --namespaces says")
+        .conflicts_with("namespace");
     let report = |name| Command::new(name).args([&namespace, &all, &output, &bare]);
-    let one_namespace = |help| arg!(-n --namespace <NAME>).help(help).value_parser(values::namespace);
-    let status = report("status").about("Show the leader, pauses, brakes, and what is in flight, overdue and next");
-    let explain = Command::new("explain").about("Say when a pod is replaced, and why").args([
-        arg!(target: <NAME> "A pod, or KIND/NAME as in deploy/web").value_parser(Target::parse),
-        one_namespace("Its namespace; else the context's"),
-        output.clone(),
-        bare.clone(),
-    ]);
-    let pause = Command::new("pause").about("Stop replacing pods, whatever their deadlines").args([
-        duration("for").value_parser(values::positive_span).help("Resume by itself after this time, such as 2h"),
-        one_namespace("Only this namespace; else the cluster"),
-        arg!(--reason <TEXT> "What status says about it"),
-    ]);
+    let one_namespace = |help| {
+        arg!(-n --namespace <NAME>)
+            .help(help)
+            .value_parser(values::namespace)
+    };
+    let status = report("status")
+        .about("Show the leader, pauses, brakes, and what is in flight, overdue and next");
+    let explain = Command::new("explain")
+        .about("Say when a pod is replaced, and why")
+        .args([
+            arg!(target: <NAME> "A pod, or KIND/NAME as in deploy/web").value_parser(Target::parse),
+            one_namespace("Its namespace; else the context's"),
+            output.clone(),
+            bare.clone(),
+        ]);
+    let pause = Command::new("pause")
+        .about("Stop replacing pods, whatever their deadlines")
+        .args([
+            duration("for")
+                .value_parser(values::positive_span)
+                .help("Resume by itself after this time, such as 2h"),
+            one_namespace("Only this namespace; else the cluster"),
+            arg!(--reason <TEXT> "What status says about it"),
+        ]);
     let resume = Command::new("resume")
         .about("End a pause, and open the brake")
-        .arg(one_namespace("Only this namespace's; else the cluster's pause and every brake"));
+        .arg(one_namespace(
+            "Only this namespace's; else the cluster's pause and every brake",
+        ));
     let plan = report("plan")
         .about("Show each pod's deadline, its action and what holds it back")
         .arg(duration("within").help("Only pods that are due within this time, such as 7d"));
@@ -44,36 +64,57 @@ pub fn command() -> Command {
         .about("Fail if a pod is overdue, wrongly annotated or too old")
         .args([
             duration("max-age").help("Also fail on any pod older than this, annotated or not"),
-            duration("grace").default_value("0s").help("Let pods be overdue by this much, for a rollout's length"),
+            duration("grace")
+                .default_value("0s")
+                .help("Let pods be overdue by this much, for a rollout's length"),
             arg!(--strict "Also fail on a pod without a deadline, and if there is no pod"),
             arg!(--save <DIR> "Also write the snapshot into this folder, for evidence")
                 .value_parser(value_parser!(PathBuf)),
         ])
-        .mut_arg("output", |output| output.value_parser(["table", "wide", "json", "jsonl", "yaml", "policyreport"]));
+        .mut_arg("output", |output| {
+            output.value_parser(["table", "wide", "json", "jsonl", "yaml", "policyreport"])
+        });
     let date = |name: &'static str, end| {
-        Arg::new(name).long(name).value_name("DATE").required(true).value_parser(move |text: &str| moment(text, end))
+        Arg::new(name)
+            .long(name)
+            .value_name("DATE")
+            .required(true)
+            .value_parser(move |text: &str| moment(text, end))
     };
-    let evidence = Command::new("evidence").about("Prove a period from saved audits, without a cluster").args([
-        arg!(paths: <PATH>... "Files or folders of audit's JSON; - is standard input")
-            .value_parser(value_parser!(PathBuf)),
-        duration("max-age").value_parser(values::positive_span).required(true).help("The age that no pod may pass"),
-        date("from", false).help("The period's first day, such as 2030-01-01, or a time"),
-        date("to", true).help("Its last day, or a time"),
-        output.clone().value_parser(["table", "json", "csv", "html"]),
-    ]);
-    let lint = Command::new("lint").about("Check manifests, without a cluster").args([
-        arg!(files: <FILE>... "Files or folders of YAML or JSON; - is standard input")
-            .value_parser(value_parser!(PathBuf)),
-        duration("cert-ttl").help("Check lifetimes against a certificate of this validity"),
-        arg!(--strict "Also fail on warnings, and if there is no pod template"),
-        output.clone().value_parser(["table", "json", "sarif", "github"]),
-    ]);
+    let evidence = Command::new("evidence")
+        .about("Prove a period from saved audits, without a cluster")
+        .args([
+            arg!(paths: <PATH>... "Files or folders of audit's JSON; - is standard input")
+                .value_parser(value_parser!(PathBuf)),
+            duration("max-age")
+                .value_parser(values::positive_span)
+                .required(true)
+                .help("The age that no pod may pass"),
+            date("from", false).help("The period's first day, such as 2030-01-01, or a time"),
+            date("to", true).help("Its last day, or a time"),
+            output
+                .clone()
+                .value_parser(["table", "json", "csv", "html"]),
+        ]);
+    let lint = Command::new("lint")
+        .about("Check manifests, without a cluster")
+        .args([
+            arg!(files: <FILE>... "Files or folders of YAML or JSON; - is standard input")
+                .value_parser(value_parser!(PathBuf)),
+            duration("cert-ttl").help("Check lifetimes against a certificate of this validity"),
+            arg!(--strict "Also fail on warnings, and if there is no pod template"),
+            output
+                .clone()
+                .value_parser(["table", "json", "sarif", "github"]),
+        ]);
     let doctor = Command::new("doctor").about("Find out why the controller is not working").args([
         arg!(--as <USER> "Check this user's permissions, as in system:serviceaccount:NAMESPACE:NAME"),
         arg!(--"expect-holder" <NAME> "Fail unless the Lease is held by this pod, or a pod of this ReplicaSet"),
         output,
     ]);
-    let shell = Arg::new("shell").required(true).value_parser(value_parser!(clap_complete::Shell));
+    let shell = Arg::new("shell")
+        .required(true)
+        .value_parser(value_parser!(clap_complete::Shell));
     Command::new("pod-reaper")
         .version(env!("CARGO_PKG_VERSION"))
         .about("Gives Kubernetes pods a maximum lifetime; a workload with several replicas stays up while they are replaced")
@@ -89,20 +130,29 @@ pub fn parse() -> clap::ArgMatches {
     let arguments: Vec<_> = std::env::args_os().map(with_two_dashes).collect();
     if is_called("kubectl-reaper") {
         // Somebody who tries out a plugin must not start a controller with their own credentials.
-        let plugin = command().bin_name("kubectl reaper").mut_subcommand("run", |run| run.about("Run the controller"));
-        return plugin.subcommand_required(true).arg_required_else_help(true).get_matches_from(arguments);
+        let plugin = command()
+            .bin_name("kubectl reaper")
+            .mut_subcommand("run", |run| run.about("Run the controller"));
+        return plugin
+            .subcommand_required(true)
+            .arg_required_else_help(true)
+            .get_matches_from(arguments);
     }
     command().get_matches_from(arguments)
 }
 
 pub fn is_called(name: &str) -> bool {
-    std::env::args_os().next().is_some_and(|path| Path::new(&path).file_stem().is_some_and(|own| own == name))
+    std::env::args_os()
+        .next()
+        .is_some_and(|path| Path::new(&path).file_stem().is_some_and(|own| own == name))
 }
 
 /// ptagr/pod-reaper takes Go's `-kubeconfig`.
 fn with_two_dashes(argument: OsString) -> OsString {
     match argument.to_str() {
-        Some(text) if text == "-kubeconfig" || text.starts_with("-kubeconfig=") => format!("-{text}").into(),
+        Some(text) if text == "-kubeconfig" || text.starts_with("-kubeconfig=") => {
+            format!("-{text}").into()
+        }
         _ => argument,
     }
 }

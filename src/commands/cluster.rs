@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use kube::Config;
 
 use crate::cluster::{
-    Connection, find_config, is_loopback, is_missing_namespace, lease::LeaseApi, settle_time, version,
+    Connection, find_config, is_loopback, is_missing_namespace, lease::LeaseApi, settle_time,
+    version,
 };
 use crate::{lifetime::Doubt, settings::Settings};
 
@@ -35,13 +36,25 @@ impl Cluster {
     /// Without any credentials that the URL holds.
     pub fn address(&self) -> String {
         let url = &self.config.cluster_url;
-        let host = url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
-        format!("{}://{host}{}", url.scheme_str().unwrap_or("https"), url.path().trim_end_matches('/'))
+        let host = url
+            .authority()
+            .and_then(|authority| authority.as_str().rsplit('@').next())
+            .unwrap_or_default();
+        format!(
+            "{}://{host}{}",
+            url.scheme_str().unwrap_or("https"),
+            url.path().trim_end_matches('/')
+        )
     }
 
     /// A command that ends needs the cluster to be there now. This also sets the clock.
     pub async fn version(&self) -> Result<String> {
-        let advice = || format!("no cluster at {} (check --kubeconfig and --context)", self.address());
+        let advice = || {
+            format!(
+                "no cluster at {} (check --kubeconfig and --context)",
+                self.address()
+            )
+        };
         let version = version(&self.connection).await.with_context(advice)?;
         settle_time(&self.connection).await;
         Ok(version)
@@ -50,17 +63,29 @@ impl Cluster {
     /// What in the settings is valid, and probably not meant.
     pub async fn doubts(&self, settings: &Settings) -> Result<Vec<Doubt>> {
         let (mut doubts, rules) = (settings.doubts.clone(), &settings.rules);
-        for name in rules.reach.as_ref().unwrap_or(&rules.scope).excluded_by_name() {
+        for name in rules
+            .reach
+            .as_ref()
+            .unwrap_or(&rules.scope)
+            .excluded_by_name()
+        {
             if is_missing_namespace(&self.connection, name).await? {
                 let detail = format!("the excluded namespace {name} does not exist");
-                doubts.push(Doubt { detail, fix: "check its spelling in excludeNamespaces".to_owned() });
+                doubts.push(Doubt {
+                    detail,
+                    fix: "check its spelling in excludeNamespaces".to_owned(),
+                });
             }
         }
         Ok(doubts)
     }
 
     pub fn lease(&self, settings: &Settings) -> LeaseApi {
-        let namespace = settings.election.lease_namespace.as_ref().unwrap_or(&self.config.default_namespace);
+        let namespace = settings
+            .election
+            .lease_namespace
+            .as_ref()
+            .unwrap_or(&self.config.default_namespace);
         LeaseApi {
             connection: self.connection.clone(),
             namespace: namespace.trim().to_owned(),

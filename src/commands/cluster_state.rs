@@ -27,7 +27,9 @@ pub fn narrow(settings: &mut Settings, arguments: &ArgMatches) -> Result<()> {
     if let Some(namespaces) = arguments.get_one::<Vec<String>>("namespace") {
         scope.namespaces.clone_from(namespaces);
         if namespaces.is_empty() || scope.parts().is_empty() {
-            bail!("-n names no namespace, or only one that --exclude-namespaces leaves out; name another, or give -A");
+            bail!(
+                "-n names no namespace, or only one that --exclude-namespaces leaves out; name another, or give -A"
+            );
         }
     } else if arguments.get_flag("all-namespaces") {
         scope.namespaces.clear();
@@ -37,8 +39,15 @@ pub fn narrow(settings: &mut Settings, arguments: &ArgMatches) -> Result<()> {
 
 impl ClusterState {
     /// Also returns an engine that has seen the pods. `watch` sees what that does.
-    pub async fn read(settings: &Settings, cluster: &Cluster, mut watch: impl FnMut(&Input)) -> (Self, Engine) {
-        let (config, start) = (settings.engine(Mode::Plan), cluster.connection.clock().now());
+    pub async fn read(
+        settings: &Settings,
+        cluster: &Cluster,
+        mut watch: impl FnMut(&Input),
+    ) -> (Self, Engine) {
+        let (config, start) = (
+            settings.engine(Mode::Plan),
+            cluster.connection.clock().now(),
+        );
         let (mut engine, mut progress) = (Engine::new(config.clone()), Progress::new());
         let see = |input: Input| {
             matches!(input, Input::Pod(_)).then(|| progress.count_pod());
@@ -51,12 +60,24 @@ impl ClusterState {
             Ok(record) => record.ok_or(format!("there is no Lease {lease}")),
             Err(error) => Err(format!("the Lease {lease} cannot be read ({error})")),
         };
-        (Self { workloads, record, errors: errors.iter().map(ScopeError::to_string).collect() }, engine)
+        (
+            Self {
+                workloads,
+                record,
+                errors: errors.iter().map(ScopeError::to_string).collect(),
+            },
+            engine,
+        )
     }
 
     pub fn judge(&self, engine: Engine, cluster: &Cluster) -> Snapshot<'_> {
         let books = self.record.as_ref().map(Record::books).unwrap_or_default();
-        Snapshot::judge(engine, &self.workloads, books, cluster.connection.clock().now())
+        Snapshot::judge(
+            engine,
+            &self.workloads,
+            books,
+            cluster.connection.clock().now(),
+        )
     }
 
     /// Part of a report is no report.

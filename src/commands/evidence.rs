@@ -13,22 +13,33 @@ use crate::report::evidence::{self, Evidence};
 use crate::time::Moment;
 
 pub fn evidence(arguments: &ArgMatches) -> Result<Conclusion> {
-    let time = |name| arguments.get_one::<Timestamp>(name).copied().unwrap_or_default();
+    let time = |name| {
+        arguments
+            .get_one::<Timestamp>(name)
+            .copied()
+            .unwrap_or_default()
+    };
     let period = time("from")..time("to");
     if period.is_empty() {
         bail!("--to is not after --from; write a later date");
     }
-    let mut evidence_so_far = Evidence::new(arguments.get_one("max-age").copied().unwrap_or_default(), period);
+    let mut evidence_so_far = Evidence::new(
+        arguments.get_one("max-age").copied().unwrap_or_default(),
+        period,
+    );
     for argument in arguments.get_many::<PathBuf>("paths").into_iter().flatten() {
         let found = files::of(argument, &["json", "jsonl", "ndjson", "log"]);
         for file in found.map_err(|problem| anyhow!("{} {problem}", files::name(argument)))? {
             let name = files::name(&file);
-            let read = files::open(&file).and_then(|bytes| evidence::read(&mut evidence_so_far, &name, bytes));
+            let read = files::open(&file)
+                .and_then(|bytes| evidence::read(&mut evidence_so_far, &name, bytes));
             read.with_context(|| format!("{name} cannot be read"))?;
         }
     }
     let proof = evidence_so_far.conclude()?;
-    proof.problems().for_each(|problem| output::remark(&format!("warning: {problem}")));
+    proof
+        .problems()
+        .for_each(|problem| output::remark(&format!("warning: {problem}")));
     match output::format(arguments) {
         "html" => output::print(&proof.html()?)?,
         "csv" => output::print(&proof.csv()?)?,
@@ -42,7 +53,8 @@ pub fn moment(text: &str, end: bool) -> Result<Timestamp, String> {
     let Ok(date) = Date::strptime("%F", text.trim()) else {
         return expiry::parse(text).map_err(|error| error.to_string());
     };
-    let start =
-        Offset::UTC.to_timestamp(date.into()).map_err(|_| "is out of range; write a date such as 2030-01-31")?;
+    let start = Offset::UTC
+        .to_timestamp(date.into())
+        .map_err(|_| "is out of range; write a date such as 2030-01-31")?;
     Ok(start.plus(Duration::from_secs(if end { 86_400 } else { 0 })))
 }

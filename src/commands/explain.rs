@@ -15,45 +15,100 @@ use crate::report::Target;
 use crate::report::explain::{Explanation, Originals, PastEvent};
 use crate::{engine::Input, settings::Settings};
 
-pub async fn explain(mut settings: Settings, cluster: &Cluster, arguments: &ArgMatches) -> Result<Conclusion> {
-    let target = arguments.get_one::<Target>("target").context("name a pod or a workload")?;
-    let namespace = arguments.get_one::<String>("namespace").unwrap_or(&cluster.config.default_namespace).trim();
+pub async fn explain(
+    mut settings: Settings,
+    cluster: &Cluster,
+    arguments: &ArgMatches,
+) -> Result<Conclusion> {
+    let target = arguments
+        .get_one::<Target>("target")
+        .context("name a pod or a workload")?;
+    let namespace = arguments
+        .get_one::<String>("namespace")
+        .unwrap_or(&cluster.config.default_namespace)
+        .trim();
     // Being outside the scope is an answer too.
     let rules = Arc::make_mut(&mut settings.rules);
-    let scope =
-        std::mem::replace(&mut rules.scope, Scope { namespaces: vec![namespace.to_owned()], ..Scope::default() });
+    let scope = std::mem::replace(
+        &mut rules.scope,
+        Scope {
+            namespaces: vec![namespace.to_owned()],
+            ..Scope::default()
+        },
+    );
     rules.reach.get_or_insert(scope);
 
     let mut originals = Originals::default();
     let keep = |input: &Input| match input {
-        Input::Pod(pod) => drop(originals.pods.insert(pod.uid().to_owned(), pod.metadata.clone().into())),
-        Input::Namespace(_, labels) => originals.namespace_labels = labels.clone().unwrap_or_default(),
+        Input::Pod(pod) => drop(
+            originals
+                .pods
+                .insert(pod.uid().to_owned(), pod.metadata.clone().into()),
+        ),
+        Input::Namespace(_, labels) => {
+            originals.namespace_labels = labels.clone().unwrap_or_default()
+        }
         _ => {}
     };
     let (state, engine) = ClusterState::read(&settings, cluster, keep).await;
     state.conclude(Conclusion::Fine)?;
     let snapshot = state.judge(engine, cluster);
-    let unknown = || format!("no pod of {target} is in namespace {namespace}; check the name, or give -n NAMESPACE");
-    let mut explanation = Explanation::new(&snapshot, target, &settings.rules, &originals).with_context(unknown)?;
-    match events(cluster, namespace, [explanation.pod(), &explanation.workload.reference.name]).await {
+    let unknown = || {
+        format!(
+            "no pod of {target} is in namespace {namespace}; check the name, or give -n NAMESPACE"
+        )
+    };
+    let mut explanation =
+        Explanation::new(&snapshot, target, &settings.rules, &originals).with_context(unknown)?;
+    match events(
+        cluster,
+        namespace,
+        [explanation.pod(), &explanation.workload.reference.name],
+    )
+    .await
+    {
         Ok(events) => explanation.recall(events),
         Err(error) => output::remark(&format!("Events are left out: {error}.")),
     }
     if let Err(why) = &state.record {
-        output::remark(&format!("Pauses, brakes and spent limits do not show, since {why}."));
+        output::remark(&format!(
+            "Pauses, brakes and spent limits do not show, since {why}."
+        ));
     }
-    output::report(arguments, || &explanation, |layout| explanation.text(layout))?;
+    output::report(
+        arguments,
+        || &explanation,
+        |layout| explanation.text(layout),
+    )?;
     Ok(Conclusion::Fine)
 }
 
 /// Ours, about these objects or about their earlier pods.
-async fn events(cluster: &Cluster, namespace: &str, [pod, owner]: [&str; 2]) -> Result<Vec<PastEvent>, ApiError> {
-    let all = Collection::new(&cluster.connection, Resource::new("v1", "events"), Some(namespace));
-    let ours: Vec<Event> = all.filtered(None, Some("reportingComponent=pod-reaper".to_owned())).list().await?;
+async fn events(
+    cluster: &Cluster,
+    namespace: &str,
+    [pod, owner]: [&str; 2],
+) -> Result<Vec<PastEvent>, ApiError> {
+    let all = Collection::new(
+        &cluster.connection,
+        Resource::new("v1", "events"),
+        Some(namespace),
+    );
+    let ours: Vec<Event> = all
+        .filtered(None, Some("reportingComponent=pod-reaper".to_owned()))
+        .list()
+        .await?;
     let past = |event: Event| {
         let (about, kind) = (event.involved_object.name?, event.involved_object.kind?);
-        let is_its_pod = kind == "Pod" && about.strip_prefix(owner).is_some_and(|rest| rest.starts_with('-'));
-        let past = PastEvent { time: event.event_time?.0, reason: event.reason?, message: event.message? };
+        let is_its_pod = kind == "Pod"
+            && about
+                .strip_prefix(owner)
+                .is_some_and(|rest| rest.starts_with('-'));
+        let past = PastEvent {
+            time: event.event_time?.0,
+            reason: event.reason?,
+            message: event.message?,
+        };
         (kind != "Lease" && (about == pod || about == owner || is_its_pod)).then_some(past)
     };
     Ok(ours.into_iter().filter_map(past).collect())

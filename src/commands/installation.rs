@@ -22,29 +22,56 @@ pub async fn settings(
     flags: &ArgMatches,
     variables: BTreeMap<String, String>,
 ) -> Result<Settings> {
-    let Some((namespace, name)) = own.installation.clone() else { return Ok(own) };
+    let Some((namespace, name)) = own.installation.clone() else {
+        return Ok(own);
+    };
     let path = format!("ConfigMap {namespace}/{name}");
-    let maps = Collection::new(&cluster.connection, Resource::new("v1", "configmaps"), Some(&namespace));
+    let maps = Collection::new(
+        &cluster.connection,
+        Resource::new("v1", "configmaps"),
+        Some(&namespace),
+    );
     let read = async {
         match maps.allows("get", &name).await? {
-            true => maps.get::<ConfigMap>(&name).await.map(|map| Some(map.and_then(|map| map.data?.remove(KEY)))),
+            true => maps
+                .get::<ConfigMap>(&name)
+                .await
+                .map(|map| Some(map.and_then(|map| map.data?.remove(KEY)))),
             false => Ok(None),
         }
     };
     let installed = match read.await {
-        Ok(Some(Some(text))) => Settings::load_over(Some(Origin { path: path.clone(), text }), flags, variables)
-            .map_err(|error| format!("{error} (is the installation newer than this program?)")),
-        Ok(Some(None)) => Err(format!("there is no {path} with the key {KEY}; name the release with --installation")),
-        Ok(None) => Err(format!("you may not read the {path}; ask for a place in the chart's rbac.readers")),
+        Ok(Some(Some(text))) => Settings::load_over(
+            Some(Origin {
+                path: path.clone(),
+                text,
+            }),
+            flags,
+            variables,
+        )
+        .map_err(|error| format!("{error} (is the installation newer than this program?)")),
+        Ok(Some(None)) => Err(format!(
+            "there is no {path} with the key {KEY}; name the release with --installation"
+        )),
+        Ok(None) => Err(format!(
+            "you may not read the {path}; ask for a place in the chart's rbac.readers"
+        )),
         Err(error) => Err(error.to_string()),
     };
     let mut settings = match installed {
         Ok(installed) => {
-            output::remark(&format!("Using the settings of the installation {namespace}/{name}."));
-            Settings { access: own.access, ..with_scope_of(installed, &own.rules, command) }
+            output::remark(&format!(
+                "Using the settings of the installation {namespace}/{name}."
+            ));
+            Settings {
+                access: own.access,
+                ..with_scope_of(installed, &own.rules, command)
+            }
         }
         Err(why) => {
-            output::remark(&format!("Using the defaults, since no installed settings could be read: {why}."));
+            output::remark(&format!(
+                "Using the defaults, since no installed settings could be read: {why}."
+            ));
             if !own.is_installation_named {
                 return Ok(own);
             }

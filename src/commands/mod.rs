@@ -27,7 +27,10 @@ use crate::{settings::Settings, telemetry::logs};
 
 pub fn execute() -> Result<Conclusion> {
     if cli::is_called("kubectl_complete-reaper") {
-        let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+        let words: Vec<_> = std::env::args_os()
+            .skip(1)
+            .map(|word| word.to_string_lossy().into_owned())
+            .collect();
         output::print(&completion::for_kubectl(&words))?;
         return Ok(Conclusion::Fine);
     }
@@ -41,7 +44,9 @@ pub fn execute() -> Result<Conclusion> {
     logs::start(settings.log_level, settings.log_format);
 
     // One thread is plenty, and keeps the allocator to one arena.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let conclusion = match name {
         "lint" => lint::lint(&settings, arguments),
         "evidence" => evidence::evidence(arguments),
@@ -53,7 +58,11 @@ pub fn execute() -> Result<Conclusion> {
     conclusion
 }
 
-async fn about_an_installation(name: &str, own: Settings, arguments: &ArgMatches) -> Result<Conclusion> {
+async fn about_an_installation(
+    name: &str,
+    own: Settings,
+    arguments: &ArgMatches,
+) -> Result<Conclusion> {
     let cluster = &Cluster::for_a_command(&own).await?;
     let version = &cluster.version().await?;
     let settings = installation::settings(own, cluster, name, arguments, variables()).await?;
@@ -69,5 +78,12 @@ async fn about_an_installation(name: &str, own: Settings, arguments: &ArgMatches
 }
 
 fn variables() -> BTreeMap<String, String> {
-    std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into())).collect()
+    std::env::vars_os()
+        .map(|(name, value)| {
+            (
+                name.to_string_lossy().into(),
+                value.to_string_lossy().into(),
+            )
+        })
+        .collect()
 }

@@ -21,7 +21,10 @@ impl Conclusion {
 /// A reader that has seen enough, as `head` has, is no error.
 pub fn print(text: &str) -> io::Result<()> {
     let mut stdout = anstream::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
@@ -38,12 +41,17 @@ pub fn report<T: Serialize>(
         "jsonl" => serde_json::to_string(&value())? + "\n",
         "json" | "sarif" => serde_json::to_string_pretty(&value())? + "\n",
         "yaml" | "policyreport" => serde_saphyr::to_string(&serde_json::to_value(value())?)?,
-        format => text(Layout { wide: format == "wide", bare }),
+        format => text(Layout {
+            wide: format == "wide",
+            bare,
+        }),
     })?)
 }
 
 pub fn format(arguments: &ArgMatches) -> &str {
-    arguments.get_one::<String>("output").map_or("table", String::as_str)
+    arguments
+        .get_one::<String>("output")
+        .map_or("table", String::as_str)
 }
 
 /// A word to the person, beside the report.
@@ -59,7 +67,10 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        let progress = Self { visible: io::stderr().is_terminal(), pods: 0 };
+        let progress = Self {
+            visible: io::stderr().is_terminal(),
+            pods: 0,
+        };
         progress.show("Reading workloads...");
         progress
     }

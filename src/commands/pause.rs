@@ -17,26 +17,50 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// A busy leader writes the Lease many times a second.
 const ATTEMPTS: usize = 200;
 
-pub async fn pause(settings: &Settings, cluster: &Cluster, arguments: &ArgMatches) -> Result<Conclusion> {
+pub async fn pause(
+    settings: &Settings,
+    cluster: &Cluster,
+    arguments: &ArgMatches,
+) -> Result<Conclusion> {
     let scope = scope(arguments);
     if scope != CLUSTER && is_missing_namespace(&cluster.connection, scope).await? {
         bail!("namespace {scope} does not exist, so nothing was paused; check its spelling");
     }
-    let reason = printable(arguments.get_one::<String>("reason").map_or("", String::as_str), 200);
+    let reason = printable(
+        arguments
+            .get_one::<String>("reason")
+            .map_or("", String::as_str),
+        200,
+    );
     let said = edit(settings, cluster, |record, now| {
-        let until = arguments.get_one::<Duration>("for").map(|span| now.plus(*span));
-        let pause =
-            Pause { namespace: scope.to_owned(), since: Some(now.whole_seconds()), until, reason: reason.clone() };
+        let until = arguments
+            .get_one::<Duration>("for")
+            .map(|span| now.plus(*span));
+        let pause = Pause {
+            namespace: scope.to_owned(),
+            since: Some(now.whole_seconds()),
+            until,
+            reason: reason.clone(),
+        };
         let pauses = Pauses::read(record.books().pause.as_deref()).with(scope, Some(pause), now);
         record.annotate(PAUSE, pauses.encode().as_deref());
-        let end = until.map_or("pod-reaper resume".to_owned(), |until| format!("{until:.0}"));
-        format!("Paused {} until {end}. Rollouts that have begun go on.\n", place(scope))
+        let end = until.map_or("pod-reaper resume".to_owned(), |until| {
+            format!("{until:.0}")
+        });
+        format!(
+            "Paused {} until {end}. Rollouts that have begun go on.\n",
+            place(scope)
+        )
     });
     output::print(&said.await.context("nothing was paused")?)?;
     Ok(Conclusion::Fine)
 }
 
-pub async fn resume(settings: &Settings, cluster: &Cluster, arguments: &ArgMatches) -> Result<Conclusion> {
+pub async fn resume(
+    settings: &Settings,
+    cluster: &Cluster,
+    arguments: &ArgMatches,
+) -> Result<Conclusion> {
     let scope = scope(arguments);
     let said = edit(settings, cluster, |record, now| {
         let books = record.books();
@@ -51,13 +75,24 @@ pub async fn resume(settings: &Settings, cluster: &Cluster, arguments: &ArgMatch
         record.annotate(PAUSE, pauses.encode().as_deref());
 
         // Even where these settings turn the brake off, the controller's may not.
-        let mut brake = Brake::inherit(books.brake.as_deref(), &Limits { max_stalled: 1, ..settings.limits }, now);
-        let opened = brake.scopes().filter(|own| scope == CLUSTER || scope == *own);
+        let mut brake = Brake::inherit(
+            books.brake.as_deref(),
+            &Limits {
+                max_stalled: 1,
+                ..settings.limits
+            },
+            now,
+        );
+        let opened = brake
+            .scopes()
+            .filter(|own| scope == CLUSTER || scope == *own);
         lines.extend(opened.map(|own| format!("Opened the brake of {}.", place(own))));
         brake.open(scope);
         record.annotate(BRAKE, brake.encode().as_deref());
-        let left =
-            pauses.at(now).map(|pause| ("paused", &*pause.namespace)).chain(brake.scopes().map(|own| ("braked", own)));
+        let left = pauses
+            .at(now)
+            .map(|pause| ("paused", &*pause.namespace))
+            .chain(brake.scopes().map(|own| ("braked", own)));
         let left = left.filter(|(_, own)| scope == CLUSTER || *own == CLUSTER);
         lines.extend(left.map(|(state, own)| format!("Still {state}: {}.", place(own))));
         lines.join("\n") + "\n"
@@ -67,7 +102,9 @@ pub async fn resume(settings: &Settings, cluster: &Cluster, arguments: &ArgMatch
 }
 
 fn scope(arguments: &ArgMatches) -> &str {
-    arguments.get_one::<String>("namespace").map_or(CLUSTER, String::as_str)
+    arguments
+        .get_one::<String>("namespace")
+        .map_or(CLUSTER, String::as_str)
 }
 
 /// The write is conditional, as the leader's are, so the leader reserves nothing more before it has seen the edit.

@@ -9,7 +9,11 @@ use super::output::{self, Conclusion};
 use crate::report::{plan::Plan, status::Status};
 use crate::{election::Record, engine::Ledger, settings::Settings};
 
-pub async fn plan(mut settings: Settings, cluster: &Cluster, arguments: &ArgMatches) -> Result<Conclusion> {
+pub async fn plan(
+    mut settings: Settings,
+    cluster: &Cluster,
+    arguments: &ArgMatches,
+) -> Result<Conclusion> {
     for doubt in cluster.doubts(&settings).await? {
         output::remark(&format!("warning: {}; {}", doubt.detail, doubt.fix));
     }
@@ -18,18 +22,44 @@ pub async fn plan(mut settings: Settings, cluster: &Cluster, arguments: &ArgMatc
     let snapshot = state.judge(engine, cluster);
     let has_nothing = snapshot.prospects.is_empty() && !state.errors.is_empty();
     let plan = Plan::new(snapshot, arguments.get_one("within").copied());
-    output::report(arguments, || plan.json(), |layout| if has_nothing { String::new() } else { plan.text(layout) })?;
+    output::report(
+        arguments,
+        || plan.json(),
+        |layout| {
+            if has_nothing {
+                String::new()
+            } else {
+                plan.text(layout)
+            }
+        },
+    )?;
     state.conclude(Conclusion::Fine)
 }
 
-pub async fn status(mut settings: Settings, cluster: &Cluster, arguments: &ArgMatches) -> Result<Conclusion> {
+pub async fn status(
+    mut settings: Settings,
+    cluster: &Cluster,
+    arguments: &ArgMatches,
+) -> Result<Conclusion> {
     narrow(&mut settings, arguments)?;
     let (state, engine) = ClusterState::read(&settings, cluster, |_| ()).await;
-    let (snapshot, books) =
-        (state.judge(engine, cluster), state.record.as_ref().map(Record::books).unwrap_or_default());
-    let (ledger, _) = Ledger::inherit(&books, settings.limits, settings.election.timings.renew_deadline, snapshot.now);
+    let (snapshot, books) = (
+        state.judge(engine, cluster),
+        state.record.as_ref().map(Record::books).unwrap_or_default(),
+    );
+    let (ledger, _) = Ledger::inherit(
+        &books,
+        settings.limits,
+        settings.election.timings.renew_deadline,
+        snapshot.now,
+    );
     let record = state.record.as_ref().map_err(String::clone);
-    let status = Status::new(&snapshot, cluster.lease(&settings).to_string(), record, &ledger);
+    let status = Status::new(
+        &snapshot,
+        cluster.lease(&settings).to_string(),
+        record,
+        &ledger,
+    );
     output::report(arguments, || &status, |layout| status.text(layout))?;
     state.conclude(Conclusion::Fine)
 }

@@ -91,7 +91,10 @@ pub struct Profile {
 impl Reason {
     /// Part of a normal rotation: it passes without anybody's help.
     pub fn is_routine(self) -> bool {
-        matches!(self.profile().nature, Nature::Underway | Nature::Waiting | Nature::Leaving)
+        matches!(
+            self.profile().nature,
+            Nature::Underway | Nature::Waiting | Nature::Leaving
+        )
     }
 
     #[rustfmt::skip]

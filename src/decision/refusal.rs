@@ -18,11 +18,23 @@ pub struct Refusal {
 }
 
 /// The refusal that this action on this pod has met, or surely would.
-pub fn refusal_for<'a>(refusals: &'a [Refusal], workload: &Workload, pod: &Pod, action: Action) -> Option<&'a Refusal> {
+pub fn refusal_for<'a>(
+    refusals: &'a [Refusal],
+    workload: &Workload,
+    pod: &Pod,
+    action: Action,
+) -> Option<&'a Refusal> {
     let is_alike = |refusal: &Refusal| {
-        let budgets = |pod: &Pod| pod.budgets.iter().map(|budget| budget.head.name().to_owned()).collect::<Vec<_>>();
+        let budgets = |pod: &Pod| {
+            pod.budgets
+                .iter()
+                .map(|budget| budget.head.name().to_owned())
+                .collect::<Vec<_>>()
+        };
         let refused = workload.pods.iter().find(|other| other.uid == refusal.uid);
-        refused.is_some_and(|it| !pod.budgets.is_empty() && budgets(it) == budgets(pod) && (pod.ready || !it.ready))
+        refused.is_some_and(|it| {
+            !pod.budgets.is_empty() && budgets(it) == budgets(pod) && (pod.ready || !it.ready)
+        })
     };
     let extends = |refusal: &&Refusal| match refusal.reason {
         _ if action == Action::Restart => true,
@@ -34,5 +46,7 @@ pub fn refusal_for<'a>(refusals: &'a [Refusal], workload: &Workload, pod: &Pod, 
         _ => true,
     };
     let same_action = || refusals.iter().filter(|refusal| refusal.action == action);
-    same_action().find(|refusal| refusal.uid == pod.uid).or_else(|| same_action().find(extends))
+    same_action()
+        .find(|refusal| refusal.uid == pod.uid)
+        .or_else(|| same_action().find(extends))
 }

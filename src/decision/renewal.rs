@@ -25,12 +25,27 @@ pub struct Renewal {
 
 impl Renewal {
     /// After an action at `now`, for a pod of this expiry and creation time.
-    pub fn after(before: Option<Self>, expiry: Timestamp, created: Timestamp, now: Timestamp) -> Self {
+    pub fn after(
+        before: Option<Self>,
+        expiry: Timestamp,
+        created: Timestamp,
+        now: Timestamp,
+    ) -> Self {
         let now = now.whole_seconds();
         match before.filter(|before| expiry <= before.expiry) {
             Some(before) if created < before.latest => before,
-            Some(before) => Self { rounds: before.rounds.saturating_add(1), latest: now, ..before },
-            None => Self { expiry, rounds: 1, first: now, latest: now, until: expiry.max(now).plus(MEMORY) },
+            Some(before) => Self {
+                rounds: before.rounds.saturating_add(1),
+                latest: now,
+                ..before
+            },
+            None => Self {
+                expiry,
+                rounds: 1,
+                first: now,
+                latest: now,
+                until: expiry.max(now).plus(MEMORY),
+            },
         }
     }
 
@@ -38,9 +53,15 @@ impl Renewal {
     pub fn observe(self, workload: &Workload, is_replacing: bool, now: Timestamp) -> Option<Self> {
         let is_concerned = |pod: &Pod| pod.expiry().is_some_and(|expiry| expiry <= self.expiry);
         if workload.live().any(is_concerned) {
-            return Some(Self { until: self.expiry.max(now).plus(MEMORY), ..self });
+            return Some(Self {
+                until: self.expiry.max(now).plus(MEMORY),
+                ..self
+            });
         }
-        (is_replacing || !workload.is_whole(now) || workload.live().any(|pod| pod.expiry().is_none())).then_some(self)
+        (is_replacing
+            || !workload.is_whole(now)
+            || workload.live().any(|pod| pod.expiry().is_none()))
+        .then_some(self)
     }
 
     pub fn has_lapsed(&self, now: Timestamp) -> bool {
@@ -49,13 +70,16 @@ impl Renewal {
 
     /// The pod's expiry, if that is no later than its predecessor's, or than its own start.
     pub fn failed_for(renewal: Option<Self>, pod: &Pod) -> Option<Timestamp> {
-        let is_no_later = |expiry| renewal.is_some_and(|it| pod.created >= it.first && expiry <= it.expiry);
-        pod.expiry().filter(|expiry| *expiry <= pod.created || is_no_later(*expiry))
+        let is_no_later =
+            |expiry| renewal.is_some_and(|it| pod.created >= it.first && expiry <= it.expiry);
+        pod.expiry()
+            .filter(|expiry| *expiry <= pod.created || is_no_later(*expiry))
     }
 
     /// Whether another round for this pod would be in vain.
     pub fn is_futile(renewal: Option<Self>, pod: &Pod, now: Timestamp) -> bool {
-        let is_spent = renewal.is_some_and(|it| it.rounds >= MOST_ROUNDS && pod.created >= it.latest);
+        let is_spent =
+            renewal.is_some_and(|it| it.rounds >= MOST_ROUNDS && pod.created >= it.latest);
         Self::failed_for(renewal, pod).is_some_and(|expiry| is_spent || expiry <= now)
     }
 }
@@ -67,7 +91,10 @@ mod tests {
 
     fn expiring(created: u64, expiry: u64) -> Pod {
         let mut pod = pod("web", created, expiry);
-        pod.lifetime.timing.iter_mut().for_each(|timing| timing.expiry = Some(at(expiry)));
+        pod.lifetime
+            .timing
+            .iter_mut()
+            .for_each(|timing| timing.expiry = Some(at(expiry)));
         pod
     }
 
@@ -76,22 +103,32 @@ mod tests {
         let mut renewal = None;
         for round in 0..4 {
             for sibling in 0..3 {
-                let (pod, now) = (expiring(100 * round + sibling, 1_000), at(100 * (round + 1) + sibling));
+                let (pod, now) = (
+                    expiring(100 * round + sibling, 1_000),
+                    at(100 * (round + 1) + sibling),
+                );
                 assert_eq!(Renewal::failed_for(renewal, &pod).is_some(), round > 0);
                 assert!(!Renewal::is_futile(renewal, &pod, now), "round {round}");
                 renewal = Some(Renewal::after(renewal, at(1_000), pod.created, now));
             }
         }
-        let futile = [1_000, 900, 1_001].map(|expiry| Renewal::is_futile(renewal, &expiring(400, expiry), at(500)));
+        let futile = [1_000, 900, 1_001]
+            .map(|expiry| Renewal::is_futile(renewal, &expiring(400, expiry), at(500)));
         assert_eq!(futile, [true, true, false]);
     }
 
     #[test]
     fn no_second_round_begins_after_the_expiry_and_none_for_a_pod_born_expired() {
         let renewal = Some(Renewal::after(None, at(1_000), at(0), at(900)));
-        let futile = |renewal, created| Renewal::is_futile(renewal, &expiring(created, 1_000), at(1_100));
+        let futile =
+            |renewal, created| Renewal::is_futile(renewal, &expiring(created, 1_000), at(1_100));
         assert_eq!(
-            [futile(renewal, 0), futile(renewal, 900), futile(None, 900), futile(None, 1_050)],
+            [
+                futile(renewal, 0),
+                futile(renewal, 900),
+                futile(None, 900),
+                futile(None, 1_050)
+            ],
             [false, true, false, true]
         );
     }

@@ -69,7 +69,11 @@ pub struct Decision<'a> {
 
 impl Verdict {
     pub fn method(self) -> Option<Method> {
-        if let Self::Act(method) | Self::Hold(method, _) = self { Some(method) } else { None }
+        if let Self::Act(method) | Self::Hold(method, _) = self {
+            Some(method)
+        } else {
+            None
+        }
     }
 
     pub fn action(self) -> Option<Action> {
@@ -77,24 +81,41 @@ impl Verdict {
     }
 
     pub fn reason(self) -> Option<Reason> {
-        if let Self::Hold(_, reason) | Self::Leave(reason) = self { Some(reason) } else { None }
+        if let Self::Hold(_, reason) | Self::Leave(reason) = self {
+            Some(reason)
+        } else {
+            None
+        }
     }
 
     pub fn obstacle(self) -> Option<Obstacle> {
-        if let Some(Method::Evict(obstacle)) = self.method() { Some(obstacle) } else { None }
+        if let Some(Method::Evict(obstacle)) = self.method() {
+            Some(obstacle)
+        } else {
+            None
+        }
     }
 
     pub fn overruled(self) -> Option<Reason> {
-        if let Some(Method::Delete(reason)) = self.method() { Some(reason) } else { None }
+        if let Some(Method::Delete(reason)) = self.method() {
+            Some(reason)
+        } else {
+            None
+        }
     }
 
     /// Whether it is acted on now, or only waits for a sibling that is.
     pub fn is_in_line(self) -> bool {
-        matches!(self, Self::Act(_) | Self::Hold(_, Reason::WaitingForReplacement))
+        matches!(
+            self,
+            Self::Act(_) | Self::Hold(_, Reason::WaitingForReplacement)
+        )
     }
 
     pub fn hold(&mut self, reason: Reason) {
-        *self = self.method().map_or(Self::Leave(reason), |method| Self::Hold(method, reason));
+        *self = self
+            .method()
+            .map_or(Self::Leave(reason), |method| Self::Hold(method, reason));
     }
 }
 
@@ -113,7 +134,12 @@ impl Method {
     }
 
     pub fn awaits_replacement(self) -> bool {
-        !matches!(self, Self::TakeBack | Self::Delete(_) | Self::Evict(Obstacle::Finished | Obstacle::NoWorkload))
+        !matches!(
+            self,
+            Self::TakeBack
+                | Self::Delete(_)
+                | Self::Evict(Obstacle::Finished | Obstacle::NoWorkload)
+        )
     }
 }
 
@@ -121,7 +147,11 @@ impl Method {
 pub fn requests(decisions: &[Decision]) -> Vec<(usize, Method)> {
     let mut restarted = false;
     let request = |(position, decision): (usize, &Decision)| match decision.verdict {
-        Verdict::Act(Method::Restart | Method::TakeBack) if std::mem::replace(&mut restarted, true) => None,
+        Verdict::Act(Method::Restart | Method::TakeBack)
+            if std::mem::replace(&mut restarted, true) =>
+        {
+            None
+        }
         Verdict::Act(method) => Some((position, method)),
         _ => None,
     };
@@ -129,12 +159,22 @@ pub fn requests(decisions: &[Decision]) -> Vec<(usize, Method)> {
 }
 
 /// Holds back one request, and the pods that would have gone with it or after it.
-pub fn hold_request(decisions: &mut [Decision], (position, method): (usize, Method), reason: Reason) {
+pub fn hold_request(
+    decisions: &mut [Decision],
+    (position, method): (usize, Method),
+    reason: Reason,
+) {
     decisions[position].verdict.hold(reason);
     if method.awaits_replacement() || method == Method::TakeBack {
-        let follows =
-            |other: Method| other == method || (other.awaits_replacement() && other.action() == method.action());
-        let in_line = decisions.iter_mut().map(|decision| &mut decision.verdict).filter(|verdict| verdict.is_in_line());
-        in_line.filter(|verdict| verdict.method().is_some_and(follows)).for_each(|verdict| verdict.hold(reason));
+        let follows = |other: Method| {
+            other == method || (other.awaits_replacement() && other.action() == method.action())
+        };
+        let in_line = decisions
+            .iter_mut()
+            .map(|decision| &mut decision.verdict)
+            .filter(|verdict| verdict.is_in_line());
+        in_line
+            .filter(|verdict| verdict.method().is_some_and(follows))
+            .for_each(|verdict| verdict.hold(reason));
     }
 }

@@ -83,7 +83,10 @@ pub struct Pod {
 
 impl Operated {
     pub fn read(&mut self, resource: &serde_json::Value) {
-        self.stamp = resource.pointer(&self.trigger.path).and_then(|value| value.as_str()).map(str::to_owned);
+        self.stamp = resource
+            .pointer(&self.trigger.path)
+            .and_then(|value| value.as_str())
+            .map(str::to_owned);
     }
 }
 
@@ -130,8 +133,16 @@ impl Pod {
 impl Workload {
     /// Without pods, and with nothing known of its owner.
     pub fn new(key: OwnerKey, reference: Reference) -> Self {
-        let (children, pods, terminating, expiry_in_template, group, keeps_our_patch, operated, revision) =
-            Default::default();
+        let (
+            children,
+            pods,
+            terminating,
+            expiry_in_template,
+            group,
+            keeps_our_patch,
+            operated,
+            revision,
+        ) = Default::default();
         let owner = Owner::None;
         Self {
             key,
@@ -150,7 +161,11 @@ impl Workload {
     }
 
     pub fn facts(&self) -> Option<&OwnerFacts> {
-        if let Owner::Known(facts) = &self.owner { Some(facts) } else { None }
+        if let Owner::Known(facts) = &self.owner {
+            Some(facts)
+        } else {
+            None
+        }
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Pod> {
@@ -166,13 +181,19 @@ impl Workload {
     }
 
     pub fn available(&self, now: Timestamp) -> u32 {
-        self.pods.iter().filter(|pod| pod.ready && !pod.runs_once && pod.available_from <= now).count() as u32
+        self.pods
+            .iter()
+            .filter(|pod| pod.ready && !pod.runs_once && pod.available_from <= now)
+            .count() as u32
     }
 
     /// Pods on dead nodes, where the owner does not miss them.
     fn excused(&self, now: Timestamp) -> u32 {
         let excuses = self.facts().is_some_and(|facts| facts.excuses_stuck_pods);
-        self.pods.iter().filter(|pod| excuses && pod.is_stuck(now)).count() as u32
+        self.pods
+            .iter()
+            .filter(|pod| excuses && pod.is_stuck(now))
+            .count() as u32
     }
 
     /// How many ready pods it can have now, if its kind tells.
@@ -181,17 +202,25 @@ impl Workload {
     }
 
     pub fn is_whole(&self, now: Timestamp) -> bool {
-        let enough = self.wanted(now).is_none_or(|wanted| self.available(now) >= wanted);
+        let enough = self
+            .wanted(now)
+            .is_none_or(|wanted| self.available(now) >= wanted);
         enough
             && match self.facts() {
                 Some(facts) => !facts.in_place || self.live().all(|pod| pod.ready),
-                None => self.pods.iter().all(|pod| pod.ready || pod.finished || pod.runs_once),
+                None => self
+                    .pods
+                    .iter()
+                    .all(|pod| pod.ready || pod.finished || pod.runs_once),
             }
     }
 
     /// A restart of it takes no pod down before another is ready.
     pub fn only_surges(&self) -> bool {
-        self.operated.is_none() && self.facts().is_some_and(|facts| facts.max_unavailable() == 0)
+        self.operated.is_none()
+            && self
+                .facts()
+                .is_some_and(|facts| facts.max_unavailable() == 0)
     }
 
     /// The value of the field that a restart sets.
@@ -204,38 +233,58 @@ impl Workload {
 
     /// The live pods that a rollout, or an operator that was asked to, has yet to replace.
     pub fn old_pods(&self) -> u32 {
-        let asked = self.operated.as_ref().and_then(|it| it.stamp.as_ref()?.parse::<Timestamp>().ok());
+        let asked = self
+            .operated
+            .as_ref()
+            .and_then(|it| it.stamp.as_ref()?.parse::<Timestamp>().ok());
         let is_old = |pod: &&Pod| {
-            let predates_request = asked.is_some_and(|time| pod.created < time.whole_seconds()) && !pod.runs_once;
-            predates_request || (pod.outdated && self.facts().is_some_and(|facts| facts.rolls(pod.ordinal)))
+            let predates_request =
+                asked.is_some_and(|time| pod.created < time.whole_seconds()) && !pod.runs_once;
+            predates_request
+                || (pod.outdated && self.facts().is_some_and(|facts| facts.rolls(pod.ordinal)))
         };
         self.live().filter(is_old).count() as u32
     }
 
     pub fn is_rolling(&self, now: Timestamp) -> bool {
-        let is_asked = self.operated.as_ref().is_some_and(|it| it.stamp.is_some() && it.stamp == it.trigger.value);
-        let only_dead_nodes_block =
-            self.facts().is_some_and(|facts| self.excused(now) >= facts.max_unavailable().max(1)) && self.is_whole(now);
-        is_asked || self.facts().is_some_and(|facts| !facts.observed) || (self.old_pods() > 0 && !only_dead_nodes_block)
+        let is_asked = self
+            .operated
+            .as_ref()
+            .is_some_and(|it| it.stamp.is_some() && it.stamp == it.trigger.value);
+        let only_dead_nodes_block = self
+            .facts()
+            .is_some_and(|facts| self.excused(now) >= facts.max_unavailable().max(1))
+            && self.is_whole(now);
+        is_asked
+            || self.facts().is_some_and(|facts| !facts.observed)
+            || (self.old_pods() > 0 && !only_dead_nodes_block)
     }
 
     /// Why a new pod does not start. Room that a pod on its way out still holds is no trouble yet.
     pub fn trouble(&self) -> Option<Trouble> {
         let is_leaving = self.pods.iter().any(|pod| pod.gone_by.is_some());
-        let is_missing = |facts: &&OwnerFacts| !is_leaving && (self.live().count() as u32) < facts.wanted;
-        (self.live().filter(|pod| !pod.outdated && !pod.runs_once).find_map(|pod| pod.trouble.clone()))
-            .or_else(|| self.facts()?.refused_creation.clone())
-            .or_else(|| {
-                self.facts()
-                    .filter(is_missing)
-                    .map(|_| Trouble::new("no new pod is created; see the workload's Events"))
-            })
-            .filter(|trouble| !(trouble.lacks_room && is_leaving))
+        let is_missing =
+            |facts: &&OwnerFacts| !is_leaving && (self.live().count() as u32) < facts.wanted;
+        (self
+            .live()
+            .filter(|pod| !pod.outdated && !pod.runs_once)
+            .find_map(|pod| pod.trouble.clone()))
+        .or_else(|| self.facts()?.refused_creation.clone())
+        .or_else(|| {
+            self.facts()
+                .filter(is_missing)
+                .map(|_| Trouble::new("no new pod is created; see the workload's Events"))
+        })
+        .filter(|trouble| !(trouble.lacks_room && is_leaving))
     }
 
     /// Each PodDisruptionBudget that covers a live pod, once.
     pub fn budgets(&self) -> Vec<&Budget> {
-        let mut budgets: Vec<&Budget> = self.live().flat_map(|pod| &pod.budgets).map(Arc::as_ref).collect();
+        let mut budgets: Vec<&Budget> = self
+            .live()
+            .flat_map(|pod| &pod.budgets)
+            .map(Arc::as_ref)
+            .collect();
         budgets.sort_by_key(|budget| budget.head.name());
         budgets.dedup_by_key(|budget| budget.head.name());
         budgets

@@ -28,6 +28,10 @@ impl HolderPod {
     /// `pod` is the one of that name. A node that is silent, or a pod that is unready or terminating, proves nothing.
     pub fn has_ended(&self, pod: Option<&Object>) -> bool {
         let own = pod.filter(|pod| pod.uid() == self.uid);
-        own.is_none_or(|pod| pod.status.last_end_of(CONTAINER).is_some_and(|end| end > self.started))
+        own.is_none_or(|pod| {
+            pod.status
+                .last_end_of(CONTAINER)
+                .is_some_and(|end| end > self.started)
+        })
     }
 }

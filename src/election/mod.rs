@@ -40,7 +40,12 @@ pub struct Tenure {
 impl Tenure {
     /// Without a Lease.
     pub fn alone(inherited: Books, stored: u64) -> Self {
-        Self { term: 1, deadline: Duration::MAX, inherited: inherited.into(), stored }
+        Self {
+            term: 1,
+            deadline: Duration::MAX,
+            inherited: inherited.into(),
+            stored,
+        }
     }
 }
 
@@ -120,12 +125,17 @@ impl Elector {
     /// How long to wait for a reply: short enough to try again before the deadline, and never past it.
     pub fn timeout(&self, now: Duration) -> Duration {
         let half = self.timings.renew_deadline / 2;
-        self.tenure(now).map_or(half, |tenure| half.min(tenure.deadline - now))
+        self.tenure(now)
+            .map_or(half, |tenure| half.min(tenure.deadline - now))
     }
 
     /// A replica that is not `eligible` only watches.
     pub fn next(&mut self, now: Duration, wall: Timestamp, eligible: bool, draft: &Draft) -> Next {
-        if self.tenure.take_if(|tenure| tenure.deadline <= now).is_some() {
+        if self
+            .tenure
+            .take_if(|tenure| tenure.deadline <= now)
+            .is_some()
+        {
             self.read_at = now;
         }
         let write_at = match &self.tenure {
@@ -136,9 +146,17 @@ impl Elector {
         };
         let wake = write_at.min(self.read_at).max(self.retry_at);
         if now < wake {
-            return Next::WaitUntil(self.tenure.as_ref().map_or(wake, |tenure| wake.min(tenure.deadline)));
+            return Next::WaitUntil(
+                self.tenure
+                    .as_ref()
+                    .map_or(wake, |tenure| wake.min(tenure.deadline)),
+            );
         }
-        if self.read_at <= now { Next::Read } else { Next::Write(Box::new(self.prepare(now, wall, draft))) }
+        if self.read_at <= now {
+            Next::Read
+        } else {
+            Next::Write(Box::new(self.prepare(now, wall, draft)))
+        }
     }
 
     fn free_at(&self) -> Duration {
@@ -146,7 +164,11 @@ impl Elector {
         if self.record.holder().is_none() || self.is_ours(&self.record) || has_ended {
             return Duration::ZERO;
         }
-        self.changed_at + self.record.duration().unwrap_or(self.timings.lease_duration)
+        self.changed_at
+            + self
+                .record
+                .duration()
+                .unwrap_or(self.timings.lease_duration)
     }
 
     fn prepare(&mut self, now: Duration, wall: Timestamp, draft: &Draft) -> Write {
@@ -156,13 +178,23 @@ impl Elector {
             self.claim.clone_from(&record.spec.acquire_time);
         }
         record.renew(self.timings.lease_duration, wall);
-        self.own_pod.iter().for_each(|pod| record.set_holder_pod(pod.clone()));
+        self.own_pod
+            .iter()
+            .for_each(|pod| record.set_holder_pod(pod.clone()));
         let stored = self.store(draft, &mut record);
-        Write { record, sent: now, renews: self.tenure.as_ref().map(|tenure| (tenure.term, stored)) }
+        Write {
+            record,
+            sent: now,
+            renews: self.tenure.as_ref().map(|tenure| (tenure.term, stored)),
+        }
     }
 
     fn store(&self, draft: &Draft, record: &mut Record) -> u64 {
-        if self.tenure.as_ref().is_some_and(|tenure| tenure.term == draft.term) {
+        if self
+            .tenure
+            .as_ref()
+            .is_some_and(|tenure| tenure.term == draft.term)
+        {
             record.annotate(LEDGER, draft.books.ledger.as_deref());
             record.annotate(BRAKE, draft.books.brake.as_deref());
             return draft.number;
@@ -191,7 +223,9 @@ impl Elector {
         // Deleting the Lease neither opens the brake nor ends a pause.
         let record = record.unwrap_or_else(|| {
             let mut absent = Record::default();
-            [BRAKE, PAUSE].into_iter().for_each(|key| absent.annotate(key, self.record.annotation(key)));
+            [BRAKE, PAUSE]
+                .into_iter()
+                .for_each(|key| absent.annotate(key, self.record.annotation(key)));
             absent
         });
         if record.spec != self.record.spec || record.metadata.uid != self.record.metadata.uid {
@@ -205,7 +239,11 @@ impl Elector {
         }
         self.saw_ledger |= record.annotation(LEDGER).is_some();
         self.record = record;
-        self.read_at = if self.tenure.is_some() { Duration::MAX } else { now + self.jittered(1.0, 1.2) };
+        self.read_at = if self.tenure.is_some() {
+            Duration::MAX
+        } else {
+            now + self.jittered(1.0, 1.2)
+        };
     }
 
     /// An event of the watch, which may be older than the reply to our own last write.
@@ -275,12 +313,19 @@ impl Elector {
 
     fn begin_term(&mut self, record: &Record, deadline: Duration) {
         self.terms += 1;
-        self.tenure = Some(Tenure { term: self.terms, deadline, inherited: record.books().into(), stored: 0 });
+        self.tenure = Some(Tenure {
+            term: self.terms,
+            deadline,
+            inherited: record.books().into(),
+            stored: 0,
+        });
     }
 
     /// By a person, or by a write of ours whose reply was lost.
     fn is_edited(&self, record: &Record) -> bool {
-        [BRAKE, PAUSE].into_iter().any(|key| record.annotation(key) != self.record.annotation(key))
+        [BRAKE, PAUSE]
+            .into_iter()
+            .any(|key| record.annotation(key) != self.record.annotation(key))
     }
 
     /// The holder, unless that is this replica, whose claim may have landed without its hearing of it.
@@ -289,10 +334,14 @@ impl Elector {
     }
 
     fn is_ours(&self, record: &Record) -> bool {
-        record.holder() == Some(&self.identity) && self.claim.is_some() && record.spec.acquire_time == self.claim
+        record.holder() == Some(&self.identity)
+            && self.claim.is_some()
+            && record.spec.acquire_time == self.claim
     }
 
     fn jittered(&mut self, least: f64, most: f64) -> Duration {
-        self.timings.retry_period.mul_f64(least + (most - least) * self.random.f64())
+        self.timings
+            .retry_period
+            .mul_f64(least + (most - least) * self.random.f64())
     }
 }

@@ -66,32 +66,55 @@ pub struct Spec {
 
 impl Record {
     pub fn holder(&self) -> Option<&str> {
-        self.spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+        self.spec
+            .holder_identity
+            .as_deref()
+            .filter(|holder| !holder.is_empty())
     }
 
     pub fn holder_pod(&self) -> Option<HolderPod> {
-        let Residence { holder_identity, acquire_time, pod } =
-            serde_json::from_str(self.annotation(HOLDER_POD)?).ok()?;
-        let is_current = self.holder() == Some(&holder_identity) && self.spec.acquire_time == Some(acquire_time);
+        let Residence {
+            holder_identity,
+            acquire_time,
+            pod,
+        } = serde_json::from_str(self.annotation(HOLDER_POD)?).ok()?;
+        let is_current =
+            self.holder() == Some(&holder_identity) && self.spec.acquire_time == Some(acquire_time);
         (is_current && pod.is_sound()).then_some(pod)
     }
 
     pub fn duration(&self) -> Option<Duration> {
-        u64::try_from(self.spec.lease_duration_seconds?).ok().map(Duration::from_secs)
+        u64::try_from(self.spec.lease_duration_seconds?)
+            .ok()
+            .map(Duration::from_secs)
     }
 
     /// Since its last renewal. For reports only: the election compares no wall times.
     pub fn age(&self, now: Timestamp) -> Option<Duration> {
-        self.spec.renew_time.as_ref()?.parse().ok().map(|renewed| now.after(renewed))
+        self.spec
+            .renew_time
+            .as_ref()?
+            .parse()
+            .ok()
+            .map(|renewed| now.after(renewed))
     }
 
     pub fn live_holder(&self, now: Timestamp) -> Option<&str> {
-        self.holder().filter(|_| self.age(now).zip(self.duration()).is_some_and(|(age, duration)| age <= duration))
+        self.holder().filter(|_| {
+            self.age(now)
+                .zip(self.duration())
+                .is_some_and(|(age, duration)| age <= duration)
+        })
     }
 
     pub fn books(&self) -> Books {
-        let [ledger, brake, pause] = [LEDGER, BRAKE, PAUSE].map(|key| self.annotation(key).map(str::to_owned));
-        Books { ledger, brake, pause }
+        let [ledger, brake, pause] =
+            [LEDGER, BRAKE, PAUSE].map(|key| self.annotation(key).map(str::to_owned));
+        Books {
+            ledger,
+            brake,
+            pause,
+        }
     }
 
     pub(super) fn annotation(&self, key: &str) -> Option<&str> {
@@ -100,23 +123,36 @@ impl Record {
 
     pub fn annotate(&mut self, key: &str, value: Option<&str>) {
         match value {
-            Some(value) => self.metadata.annotations.insert(key.to_owned(), value.to_owned()),
+            Some(value) => self
+                .metadata
+                .annotations
+                .insert(key.to_owned(), value.to_owned()),
             None => self.metadata.annotations.remove(key),
         };
     }
 
     pub(super) fn take_over(&mut self, identity: &str, now: Timestamp) {
         let is_new = self.metadata.uid.is_empty();
-        self.spec.lease_transitions = Some(self.spec.lease_transitions.unwrap_or(0).saturating_add(i32::from(!is_new)));
+        self.spec.lease_transitions = Some(
+            self.spec
+                .lease_transitions
+                .unwrap_or(0)
+                .saturating_add(i32::from(!is_new)),
+        );
         self.spec.holder_identity = Some(identity.to_owned());
         self.spec.acquire_time = Some(micro_time(now));
         self.annotate(HOLDER_POD, None);
     }
 
     pub(super) fn set_holder_pod(&mut self, pod: HolderPod) {
-        let [holder_identity, acquire_time] =
-            [&self.spec.holder_identity, &self.spec.acquire_time].map(|field| field.clone().unwrap_or_default());
-        let text = serde_json::to_string(&Residence { holder_identity, acquire_time, pod }).ok();
+        let [holder_identity, acquire_time] = [&self.spec.holder_identity, &self.spec.acquire_time]
+            .map(|field| field.clone().unwrap_or_default());
+        let text = serde_json::to_string(&Residence {
+            holder_identity,
+            acquire_time,
+            pod,
+        })
+        .ok();
         self.annotate(HOLDER_POD, text.as_deref());
     }
 

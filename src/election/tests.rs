@@ -3,7 +3,11 @@ use serde_json::{Value, json};
 use super::*;
 use crate::time::at;
 
-const TIMINGS: Timings = Timings { lease_duration: seconds(30), renew_deadline: seconds(20), retry_period: seconds(4) };
+const TIMINGS: Timings = Timings {
+    lease_duration: seconds(30),
+    renew_deadline: seconds(20),
+    retry_period: seconds(4),
+};
 
 const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
@@ -34,34 +38,59 @@ fn candidate() -> Elector {
 
 #[test]
 fn expiry_is_timed_from_the_last_change_seen_with_the_records_duration() {
-    let held =
-        |renewed: &str| record(json!({"holderIdentity": "other", "leaseDurationSeconds": 137, "renewTime": renewed}));
+    let held = |renewed: &str| {
+        record(
+            json!({"holderIdentity": "other", "leaseDurationSeconds": 137, "renewTime": renewed}),
+        )
+    };
     let mut elector = candidate();
-    let claims = [("1999", 0), ("1999", 136), ("2999", 137), ("2999", 273), ("2999", 274)]
-        .map(|(renewed, now)| claim(&mut elector, held(renewed), now).is_some());
+    let claims = [
+        ("1999", 0),
+        ("1999", 136),
+        ("2999", 137),
+        ("2999", 273),
+        ("2999", 274),
+    ]
+    .map(|(renewed, now)| claim(&mut elector, held(renewed), now).is_some());
     assert_eq!(claims, [false, false, false, false, true]);
 }
 
 #[test]
 fn a_twin_with_our_name_is_waited_for() {
-    assert!(claim(&mut candidate(), record(json!({"holderIdentity": "me", "leaseDurationSeconds": 30})), 0).is_none());
+    assert!(
+        claim(
+            &mut candidate(),
+            record(json!({"holderIdentity": "me", "leaseDurationSeconds": 30})),
+            0
+        )
+        .is_none()
+    );
 }
 
 #[test]
 fn the_record_is_written_as_client_go_writes_it() {
     let mut elector = candidate();
-    let taken =
-        claim(&mut elector, record(json!({"holderIdentity": "", "leaseTransitions": 6, "preferredHolder": "x"})), 0)
-            .unwrap();
+    let taken = claim(
+        &mut elector,
+        record(json!({"holderIdentity": "", "leaseTransitions": 6, "preferredHolder": "x"})),
+        0,
+    )
+    .unwrap();
     elector.written(&taken, taken.record.clone());
     let renewed = claim(&mut elector, Some(taken.record), 4).unwrap().record;
     let expected = json!({
         "holderIdentity": "me", "leaseDurationSeconds": 30, "leaseTransitions": 7, "preferredHolder": "x",
         "acquireTime": "2027-01-15T08:00:00.000000Z", "renewTime": "2027-01-15T08:00:04.000000Z",
     });
-    assert_eq!((json!(renewed.spec), &json!(renewed.metadata)["labels"]), (expected, &json!({"team": "x"})));
+    assert_eq!(
+        (json!(renewed.spec), &json!(renewed.metadata)["labels"]),
+        (expected, &json!({"team": "x"}))
+    );
     let released = elector.release(at(5), &Draft::default()).unwrap();
-    assert_eq!((released.holder(), released.duration()), (None, Some(seconds(1))));
+    assert_eq!(
+        (released.holder(), released.duration()),
+        (None, Some(seconds(1)))
+    );
 }
 
 #[test]
@@ -70,18 +99,30 @@ fn the_deadline_counts_from_when_the_last_confirmed_write_was_sent() {
     let write = claim(&mut elector, None, 100).unwrap();
     elector.written(&write, write.record.clone());
     elector.failed(seconds(110), Duration::ZERO);
-    assert_eq!([119, 120].map(|now| elector.tenure(seconds(now)).is_some()), [true, false]);
+    assert_eq!(
+        [119, 120].map(|now| elector.tenure(seconds(now)).is_some()),
+        [true, false]
+    );
     assert_eq!(elector.timeout(seconds(117)), seconds(3));
 }
 
 #[test]
 fn a_ledger_that_was_seen_and_is_gone_is_marked_lost() {
     let mut elector = candidate();
-    assert_eq!(claim(&mut elector, None, 0).unwrap().record.books().ledger, None);
+    assert_eq!(
+        claim(&mut elector, None, 0).unwrap().record.books().ledger,
+        None
+    );
     let mut lease = record(json!({"holderIdentity": "other"})).unwrap();
     lease.annotate(LEDGER, Some("{}"));
     elector.watched(Some(lease), seconds(1));
-    assert_eq!(claim(&mut elector, None, 2).unwrap().record.annotation(LEDGER), Some(LOST_LEDGER));
+    assert_eq!(
+        claim(&mut elector, None, 2)
+            .unwrap()
+            .record
+            .annotation(LEDGER),
+        Some(LOST_LEDGER)
+    );
 }
 
 #[test]
@@ -92,17 +133,37 @@ fn an_edit_of_the_brake_begins_a_new_term_that_keeps_it_and_so_does_a_deleted_le
     let mut edited = write.record;
     edited.annotate(BRAKE, Some("edited"));
     elector.read(Some(edited), seconds(1));
-    let older = Draft { term: 1, number: 9, books: Books::default() };
-    let Next::Write(renewal) = elector.next(seconds(4), at(4), true, &older) else { panic!("no renewal") };
+    let older = Draft {
+        term: 1,
+        number: 9,
+        books: Books::default(),
+    };
+    let Next::Write(renewal) = elector.next(seconds(4), at(4), true, &older) else {
+        panic!("no renewal")
+    };
     let tenure = elector.tenure(seconds(4)).unwrap();
-    assert_eq!((tenure.term, tenure.inherited.brake.as_deref()), (2, Some("edited")));
+    assert_eq!(
+        (tenure.term, tenure.inherited.brake.as_deref()),
+        (2, Some("edited"))
+    );
     assert_eq!(renewal.record.annotation(BRAKE), Some("edited"));
-    assert_eq!(claim(&mut elector, None, 5).unwrap().record.annotation(BRAKE), Some("edited"));
+    assert_eq!(
+        claim(&mut elector, None, 5)
+            .unwrap()
+            .record
+            .annotation(BRAKE),
+        Some("edited")
+    );
 }
 
 fn pod(name: &str) -> HolderPod {
     let started = at(10).checked_add(Duration::from_millis(700)).unwrap();
-    HolderPod { namespace: "pod-reaper".to_owned(), name: name.to_owned(), uid: "uid".to_owned(), started }
+    HolderPod {
+        namespace: "pod-reaper".to_owned(),
+        name: name.to_owned(),
+        uid: "uid".to_owned(),
+        started,
+    }
 }
 
 #[test]
@@ -110,8 +171,13 @@ fn a_holder_whose_pod_has_ended_is_followed_at_once_but_not_one_that_kept_its_an
     let mut holder = Elector::new("other".to_owned(), TIMINGS, 1);
     holder.runs_in(Some(pod("a")), seconds(0));
     let held = claim(&mut holder, None, 0).unwrap().record;
-    let stored = held.annotation("pod-reaper/holder-pod").map(|text| serde_json::from_str::<Value>(text).unwrap());
-    assert_eq!(stored, serde_json::from_str(include_str!("../../tests/data/holder-pod-v1.json")).ok());
+    let stored = held
+        .annotation("pod-reaper/holder-pod")
+        .map(|text| serde_json::from_str::<Value>(text).unwrap());
+    assert_eq!(
+        stored,
+        serde_json::from_str(include_str!("../../tests/data/holder-pod-v1.json")).ok()
+    );
 
     let mut elector = candidate();
     elector.holder_ended(pod("b"));
@@ -120,7 +186,13 @@ fn a_holder_whose_pod_has_ended_is_followed_at_once_but_not_one_that_kept_its_an
     let mut by_the_first_release = held.clone();
     by_the_first_release.spec.acquire_time = Some("later".to_owned());
     assert!(claim(&mut elector, Some(by_the_first_release), 2).is_none());
-    assert_eq!(claim(&mut elector, Some(held), 3).unwrap().record.annotation("pod-reaper/holder-pod"), None);
+    assert_eq!(
+        claim(&mut elector, Some(held), 3)
+            .unwrap()
+            .record
+            .annotation("pod-reaper/holder-pod"),
+        None
+    );
 }
 
 #[test]
@@ -129,19 +201,28 @@ fn a_leader_records_its_pod_as_soon_as_it_knows_it() {
     let write = claim(&mut elector, None, 0).unwrap();
     elector.written(&write, write.record.clone());
     elector.runs_in(Some(pod("a")), seconds(1));
-    assert_eq!(claim(&mut elector, Some(write.record), 1).unwrap().record.holder_pod(), Some(pod("a")));
+    assert_eq!(
+        claim(&mut elector, Some(write.record), 1)
+            .unwrap()
+            .record
+            .holder_pod(),
+        Some(pod("a"))
+    );
 }
 
 #[test]
 fn only_a_pod_that_is_gone_or_a_later_end_of_its_container_shows_that_a_holder_has_ended() {
     let has_ended = |uid: &str, container: Value| {
-        let object =
-            json!({"metadata": {"uid": uid, "deletionTimestamp": at(5)}, "status": {"containerStatuses": [container]}});
+        let object = json!({"metadata": {"uid": uid, "deletionTimestamp": at(5)}, "status": {"containerStatuses": [container]}});
         pod("a").has_ended(Some(&serde_json::from_value(object).unwrap()))
     };
     let ended = |name, state: &str, time: Value| json!({"name": name, state: {"terminated": {"finishedAt": time}}});
     assert!(pod("a").has_ended(None) && has_ended("namesake", json!({})));
-    assert!(["state", "lastState"].iter().all(|state| has_ended("uid", ended("pod-reaper", state, json!(at(11))))));
+    assert!(
+        ["state", "lastState"]
+            .iter()
+            .all(|state| has_ended("uid", ended("pod-reaper", state, json!(at(11)))))
+    );
     for container in [
         json!({"name": "pod-reaper", "ready": false, "state": {"running": {"startedAt": at(11)}}}),
         ended("pod-reaper", "state", json!(at(10))),

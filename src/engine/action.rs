@@ -17,7 +17,12 @@ pub const SHELF_LIFE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub enum Change {
-    Restart { target: Reference, trigger: Arc<Trigger>, stamp: String, guard: Guard },
+    Restart {
+        target: Reference,
+        trigger: Arc<Trigger>,
+        stamp: String,
+        guard: Guard,
+    },
     Evict(Reference),
     Delete(Reference),
 }
@@ -76,8 +81,18 @@ pub struct ReservedAction {
 impl Change {
     /// `contended` is whether the last patch of this workload lost against another write.
     pub fn of(workload: &Workload, pod: &Reference, step: Option<&Step>, contended: bool) -> Self {
-        match (step, &workload.operated, workload.key.kind.resource.zip(workload.facts())) {
-            (Some(Step::Restart { stamp, .. }), Some(Operated { resource, trigger, .. }), _) => Self::Restart {
+        match (
+            step,
+            &workload.operated,
+            workload.key.kind.resource.zip(workload.facts()),
+        ) {
+            (
+                Some(Step::Restart { stamp, .. }),
+                Some(Operated {
+                    resource, trigger, ..
+                }),
+                _,
+            ) => Self::Restart {
                 target: resource.clone(),
                 trigger: trigger.clone(),
                 stamp: stamp.clone(),
@@ -88,8 +103,13 @@ impl Change {
                 trigger: Arc::new(Trigger::rollout(resource)),
                 stamp: stamp.clone(),
                 guard: match contended {
-                    true => Guard::Spec { generation: facts.generation, has_annotations: facts.has_annotations },
-                    false => Guard::Object { resource_version: facts.resource_version.clone() },
+                    true => Guard::Spec {
+                        generation: facts.generation,
+                        has_annotations: facts.has_annotations,
+                    },
+                    false => Guard::Object {
+                        resource_version: facts.resource_version.clone(),
+                    },
                 },
             },
             (Some(Step::Force { .. }), ..) => Self::Delete(pod.clone()),
@@ -103,7 +123,13 @@ impl Change {
     }
 
     pub fn refusal(&self, reason: Reason, firm: bool, message: String) -> Refusal {
-        Refusal { action: self.action(), uid: self.target().uid.clone(), reason, firm, message }
+        Refusal {
+            action: self.action(),
+            uid: self.target().uid.clone(),
+            reason,
+            firm,
+            message,
+        }
     }
 
     pub fn action(&self) -> Action {
@@ -127,8 +153,10 @@ impl Outcome {
 
 impl DuePod {
     pub fn new(workload: &Workload, Decision { pod, verdict }: Decision) -> Self {
-        let (owner, reference) =
-            (workload.reference.clone(), Reference::pod(&workload.key.namespace, &pod.name, &pod.uid));
+        let (owner, reference) = (
+            workload.reference.clone(),
+            Reference::pod(&workload.key.namespace, &pod.name, &pod.uid),
+        );
         Self {
             pod: reference,
             owner,
@@ -145,7 +173,11 @@ impl ReservedAction {
     /// How long its request may take. None if it must not be sent any more.
     pub fn timeout(&self, uptime: Duration, tenure: Option<&Tenure>) -> Option<Duration> {
         let tenure = tenure.filter(|tenure| tenure.term == self.term && !self.is_stale(uptime))?;
-        self.reserved.end.min(tenure.deadline).checked_sub(uptime).filter(|left| !left.is_zero())
+        self.reserved
+            .end
+            .min(tenure.deadline)
+            .checked_sub(uptime)
+            .filter(|left| !left.is_zero())
     }
 
     pub fn is_stale(&self, uptime: Duration) -> bool {

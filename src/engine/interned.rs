@@ -9,7 +9,10 @@ pub struct Interned<T: ?Sized> {
 
 impl<T: ?Sized> Default for Interned<T> {
     fn default() -> Self {
-        Self { values: HashSet::new(), sweep_at: 0 }
+        Self {
+            values: HashSet::new(),
+            sweep_at: 0,
+        }
     }
 }
 

@@ -45,21 +45,42 @@ impl Members {
             self.remove(id);
         }
         let has = |label: &Arc<str>| {
-            label.split_once('=').is_some_and(|(key, value)| pod.labels().get(key).is_some_and(|own| own == value))
+            label
+                .split_once('=')
+                .is_some_and(|(key, value)| pod.labels().get(key).is_some_and(|own| own == value))
         };
         let first = || {
             // The next pod is likely to differ in these, and must be found before the watch has shown it.
-            let lasting = pod.labels().iter().filter(|(key, _)| !key.contains("hash") && !key.contains("revision"));
-            let labels = lasting.map(|(key, value)| self.texts.text(&format!("{key}={value}"))).collect();
-            Family { namespace: self.texts.text(&owner.namespace), labels }
+            let lasting = pod
+                .labels()
+                .iter()
+                .filter(|(key, _)| !key.contains("hash") && !key.contains("revision"));
+            let labels = lasting
+                .map(|(key, value)| self.texts.text(&format!("{key}={value}")))
+                .collect();
+            Family {
+                namespace: self.texts.text(&owner.namespace),
+                labels,
+            }
         };
-        self.families.entry(owner.id).and_modify(|family| family.labels.retain(has)).or_insert_with(first);
+        self.families
+            .entry(owner.id)
+            .and_modify(|family| family.labels.retain(has))
+            .or_insert_with(first);
         self.owners.insert(id, owner.id);
-        self.pods.insert((owner.id, id), Member { name: pod.name().into(), epoch });
+        self.pods.insert(
+            (owner.id, id),
+            Member {
+                name: pod.name().into(),
+                epoch,
+            },
+        );
     }
 
     pub fn remove(&mut self, id: PodId) {
-        let Some(owner) = self.owners.remove(&id) else { return };
+        let Some(owner) = self.owners.remove(&id) else {
+            return;
+        };
         self.pods.remove(&(owner, id));
         if self.of(owner).next().is_none() {
             self.families.remove(&owner);
@@ -67,20 +88,31 @@ impl Members {
     }
 
     pub fn missed(&self, test: impl Fn(&str, u32) -> bool) -> impl Iterator<Item = PodId> {
-        let is_missed = move |owner: &u64, epoch| self.families.get(owner).is_some_and(|it| test(&it.namespace, epoch));
-        self.pods.iter().filter(move |((owner, _), pod)| is_missed(owner, pod.epoch)).map(|((_, id), _)| *id)
+        let is_missed = move |owner: &u64, epoch| {
+            self.families
+                .get(owner)
+                .is_some_and(|it| test(&it.namespace, epoch))
+        };
+        self.pods
+            .iter()
+            .filter(move |((owner, _), pod)| is_missed(owner, pod.epoch))
+            .map(|((_, id), _)| *id)
     }
 
     pub fn whereabouts(&self, owner: &OwnerKey) -> Whereabouts {
         match self.families.get(&owner.id) {
-            Some(family) if !family.labels.is_empty() => Whereabouts::Labelled(family.labels.join(",")),
+            Some(family) if !family.labels.is_empty() => {
+                Whereabouts::Labelled(family.labels.join(","))
+            }
             _ if self.of(owner.id).count() > MOST_BY_NAME => Whereabouts::Anywhere,
             _ => Whereabouts::Named(self.of(owner.id).map(|pod| pod.name.clone()).collect()),
         }
     }
 
     fn of(&self, owner: u64) -> impl Iterator<Item = &Member> {
-        self.pods.range((owner, PodId::MIN)..=(owner, PodId::MAX)).map(|(_, pod)| pod)
+        self.pods
+            .range((owner, PodId::MIN)..=(owner, PodId::MAX))
+            .map(|(_, pod)| pod)
     }
 }
 
@@ -93,18 +125,42 @@ mod tests {
 
     #[test]
     fn pods_are_sought_by_the_labels_that_all_share_and_else_by_name() {
-        let (mut members, owner) = (Members::default(), OwnerKey::new(UNKNOWN, "shop", "db", "uid"));
+        let (mut members, owner) = (
+            Members::default(),
+            OwnerKey::new(UNKNOWN, "shop", "db", "uid"),
+        );
         let mut add = |id: PodId, labels: Value| {
             let pod = json!({"metadata": {"name": format!("db-{id}"), "labels": labels}});
             members.add(id, &serde_json::from_value(pod).unwrap(), &owner, 0);
             members.whereabouts(&owner)
         };
         let labelled = |selector: &str| Whereabouts::Labelled(selector.to_owned());
-        assert_eq!(add(0, json!({"app": "db", "role": "a", "pod-template-hash": "x"})), labelled("app=db,role=a"));
-        assert_eq!(add(1, json!({"app": "db", "role": "b"})), labelled("app=db"));
-        assert_eq!(add(1, json!({})), Whereabouts::Named(vec!["db-0".into(), "db-1".into()]));
-        assert_eq!((2..=20).map(|id| add(id, json!({}))).collect::<Vec<_>>().pop(), Some(Whereabouts::Anywhere));
+        assert_eq!(
+            add(
+                0,
+                json!({"app": "db", "role": "a", "pod-template-hash": "x"})
+            ),
+            labelled("app=db,role=a")
+        );
+        assert_eq!(
+            add(1, json!({"app": "db", "role": "b"})),
+            labelled("app=db")
+        );
+        assert_eq!(
+            add(1, json!({})),
+            Whereabouts::Named(vec!["db-0".into(), "db-1".into()])
+        );
+        assert_eq!(
+            (2..=20)
+                .map(|id| add(id, json!({})))
+                .collect::<Vec<_>>()
+                .pop(),
+            Some(Whereabouts::Anywhere)
+        );
         (0..=20).for_each(|id| members.remove(id));
-        assert!(members.families.is_empty() && members.whereabouts(&owner) == Whereabouts::Named(Vec::new()));
+        assert!(
+            members.families.is_empty()
+                && members.whereabouts(&owner) == Whereabouts::Named(Vec::new())
+        );
     }
 }

@@ -30,7 +30,9 @@ pub use index::{Gone, Source, pod_id};
 use index::{Index, Named};
 use jiff::Timestamp;
 use leader::Leader;
-pub use ledger::{Brake, BrakeNews, CLUSTER, Ledger, Limits, MAX_IN_FLIGHT, MAX_STALLED, Rate, place};
+pub use ledger::{
+    Brake, BrakeNews, CLUSTER, Ledger, Limits, MAX_IN_FLIGHT, MAX_STALLED, Rate, place,
+};
 pub use members::Whereabouts;
 use protocol::Context;
 pub use protocol::{Config, Effect, Facts, Input, Mode, Notice, Read, Reading, Risk};
@@ -69,23 +71,46 @@ pub struct Backlog<'a> {
 
 impl Engine {
     pub fn new(config: Config) -> Self {
-        Self { config, index: Index::default(), leader: None, effects: VecDeque::new(), event_room: 0, stopped: false }
+        Self {
+            config,
+            index: Index::default(),
+            leader: None,
+            effects: VecDeque::new(),
+            event_room: 0,
+            stopped: false,
+        }
     }
 
     pub fn handle(&mut self, now: Now, input: Input) {
-        let Self { config, index, leader, effects, event_room, stopped } = self;
-        let cx = &mut Context { config, now, index, effects, event_room };
+        let Self {
+            config,
+            index,
+            leader,
+            effects,
+            event_room,
+            stopped,
+        } = self;
+        let cx = &mut Context {
+            config,
+            now,
+            index,
+            effects,
+            event_room,
+        };
         match input {
             Input::Tick { tenure, event_room } => {
                 *cx.event_room = event_room;
                 advance(cx, leader);
                 if leader.as_ref().map(Leader::term) != tenure.map(|tenure| tenure.term) {
-                    let before = std::mem::replace(leader, tenure.map(|tenure| Leader::begin(cx, tenure)));
+                    let before =
+                        std::mem::replace(leader, tenure.map(|tenure| Leader::begin(cx, tenure)));
                     if let Some((before, leader)) = before.zip(leader.as_mut()) {
                         leader.ledger.brake.note_edit(&before.ledger.brake);
                     }
                 }
-                let (Some(leader), Some(tenure)) = (leader, tenure) else { return };
+                let (Some(leader), Some(tenure)) = (leader, tenure) else {
+                    return;
+                };
                 if !*stopped {
                     leader.start_work(cx, tenure.stored);
                     start_lookups(cx);
@@ -99,10 +124,15 @@ impl Engine {
             }
             Input::Listing(source) => cx.index.begin_listing(source),
             Input::Listed(source) => {
-                let (missing, Some(leader)) = (cx.index.end_listing(&source), leader) else { return };
+                let (missing, Some(leader)) = (cx.index.end_listing(&source), leader) else {
+                    return;
+                };
                 for pod in missing {
                     leader.pod_changed(cx, &pod.owner);
-                    cx.notice(Notice::PodGone { pod, was_deleted: false });
+                    cx.notice(Notice::PodGone {
+                        pod,
+                        was_deleted: false,
+                    });
                 }
             }
             Input::Namespace(name, labels) => cx.index.set_namespace(name, labels),
@@ -117,16 +147,30 @@ impl Engine {
                 }
             }
             Input::PodGone(pod) => {
-                let (gone, Some(leader)) = (cx.index.remove(pod_id(pod.uid())), leader) else { return };
+                let (gone, Some(leader)) = (cx.index.remove(pod_id(pod.uid())), leader) else {
+                    return;
+                };
                 leader.pod_changed(cx, &OwnerKey::of_pod(pod));
                 if let Some((gone, created)) = gone.zip(pod.created()) {
-                    let named = Some(Named { name: pod.name().to_owned(), uid: pod.uid().to_owned(), created });
-                    cx.notice(Notice::PodGone { pod: Gone { named, ..gone }, was_deleted: pod.gone_by().is_some() });
+                    let named = Some(Named {
+                        name: pod.name().to_owned(),
+                        uid: pod.uid().to_owned(),
+                        created,
+                    });
+                    cx.notice(Notice::PodGone {
+                        pod: Gone { named, ..gone },
+                        was_deleted: pod.gone_by().is_some(),
+                    });
                 }
             }
-            Input::Inspect(key) => leader.iter_mut().for_each(|it| it.inspect(&Arc::new(key.clone()), now.time)),
+            Input::Inspect(key) => leader
+                .iter_mut()
+                .for_each(|it| it.inspect(&Arc::new(key.clone()), now.time)),
             Input::Read(read, reading) => {
-                if let Some(leader) = leader.as_mut().filter(|leader| leader.term() == read.term && !*stopped) {
+                if let Some(leader) = leader
+                    .as_mut()
+                    .filter(|leader| leader.term() == read.term && !*stopped)
+                {
                     leader.was_read(cx, read, *reading);
                     advance(cx, &mut self.leader);
                 }
@@ -134,9 +178,16 @@ impl Engine {
             Input::Replied(action, outcome) => {
                 // Also when its term is over.
                 if let Some(outcome) = outcome.clone() {
-                    cx.notice(Notice::Acted(Box::new(action.due.clone()), Box::new(action.change.clone()), outcome));
+                    cx.notice(Notice::Acted(
+                        Box::new(action.due.clone()),
+                        Box::new(action.change.clone()),
+                        outcome,
+                    ));
                 }
-                if let Some(leader) = leader.as_mut().filter(|leader| leader.term() == action.term) {
+                if let Some(leader) = leader
+                    .as_mut()
+                    .filter(|leader| leader.term() == action.term)
+                {
                     leader.settle(cx, *action, outcome);
                 }
             }
@@ -151,7 +202,9 @@ impl Engine {
             Input::ServerBack => leader.iter_mut().for_each(|leader| leader.try_again(cx)),
             Input::Stop => {
                 *stopped = true;
-                leader.iter_mut().for_each(|leader| leader.take_back(cx, Duration::MAX));
+                leader
+                    .iter_mut()
+                    .for_each(|leader| leader.take_back(cx, Duration::MAX));
             }
         }
     }
@@ -163,9 +216,14 @@ impl Engine {
     /// When the next `Tick` is needed if no other input comes.
     pub fn next_wakeup(&self, now: Timestamp) -> Option<Timestamp> {
         let own = self.leader.iter().flat_map(|it| {
-            [it.next_wakeup(&self.index, self.config.rules.notice, now), self.index.certificates.next_wakeup(now)]
+            [
+                it.next_wakeup(&self.index, self.config.rules.notice, now),
+                self.index.certificates.next_wakeup(now),
+            ]
         });
-        own.chain([self.index.next_wakeup(self.config.rules.notice)]).flatten().min()
+        own.chain([self.index.next_wakeup(self.config.rules.notice)])
+            .flatten()
+            .min()
     }
 
     pub fn leads(&self) -> bool {
@@ -180,26 +238,50 @@ impl Engine {
     pub fn run_failed(&self, end: Timestamp, now: Timestamp) -> Option<bool> {
         let leader = self.leader.as_ref()?;
         let looks_up = self.config.mode == Mode::Act && self.index.certificates.is_busy(now);
-        let has_work = looks_up || leader.can_start_before(end, now) || self.index.flaws.has_unannounced();
+        let has_work =
+            looks_up || leader.can_start_before(end, now) || self.index.flaws.has_unannounced();
         (end <= now || !has_work).then_some(leader.failed)
     }
 
     pub fn backlog(&self, now: Timestamp) -> Backlog<'_> {
-        let Some(leader) = &self.leader else { return Backlog::default() };
-        let mut backlog = Backlog { in_flight: leader.ledger.in_flight(), ..Backlog::default() };
-        backlog.braked =
-            [(CLUSTER, 0)].into_iter().chain(leader.ledger.brake.scopes().map(|scope| (scope, 1))).collect();
-        let paused = leader.ledger.pauses.at(now).map(|pause| (&*pause.namespace, 1));
+        let Some(leader) = &self.leader else {
+            return Backlog::default();
+        };
+        let mut backlog = Backlog {
+            in_flight: leader.ledger.in_flight(),
+            ..Backlog::default()
+        };
+        backlog.braked = [(CLUSTER, 0)]
+            .into_iter()
+            .chain(leader.ledger.brake.scopes().map(|scope| (scope, 1)))
+            .collect();
+        let paused = leader
+            .ledger
+            .pauses
+            .at(now)
+            .map(|pause| (&*pause.namespace, 1));
         backlog.paused = [(CLUSTER, 0)].into_iter().chain(paused).collect();
-        leader.at_risk().for_each(|labels| *backlog.at_risk.entry(labels).or_default() += 1);
+        leader
+            .at_risk()
+            .for_each(|labels| *backlog.at_risk.entry(labels).or_default() += 1);
         for (owner, id, entry) in self.index.all_due() {
             let found = leader.reason(owner, id, now);
-            let Some(reason) = entry.untouchable.filter(|_| found != Some(Reason::Excepted)).or(found) else {
+            let Some(reason) = entry
+                .untouchable
+                .filter(|_| found != Some(Reason::Excepted))
+                .or(found)
+            else {
                 continue;
             };
-            *backlog.blocked.entry((&owner.namespace, reason)).or_default() += 1;
+            *backlog
+                .blocked
+                .entry((&owner.namespace, reason))
+                .or_default() += 1;
             if entry.deadline() < now {
-                *backlog.overdue.entry((&owner.namespace, reason)).or_default() += 1;
+                *backlog
+                    .overdue
+                    .entry((&owner.namespace, reason))
+                    .or_default() += 1;
                 if !matches!(reason, Reason::Held | Reason::Excepted) {
                     backlog.overdue_max = backlog.overdue_max.max(now.after(entry.deadline()));
                 }
@@ -208,12 +290,19 @@ impl Engine {
         for (namespace, expiry) in self.index.certificates.all() {
             match expiry.map(|expiry| expiry.as_second() - now.as_second()) {
                 Some(left) => {
-                    _ = backlog.remaining.entry(namespace).and_modify(|it| *it = left.min(*it)).or_insert(left)
+                    _ = backlog
+                        .remaining
+                        .entry(namespace)
+                        .and_modify(|it| *it = left.min(*it))
+                        .or_insert(left)
                 }
                 None => *backlog.unread.entry(namespace).or_default() += 1,
             }
         }
-        self.index.flaws.namespaces().for_each(|namespace| *backlog.invalid.entry(namespace).or_default() += 1);
+        self.index
+            .flaws
+            .namespaces()
+            .for_each(|namespace| *backlog.invalid.entry(namespace).or_default() += 1);
         backlog
     }
 }
@@ -221,7 +310,10 @@ impl Engine {
 /// A first lookup may end in a Warning, so it waits until the queue of Events has room for that.
 fn start_lookups(cx: &mut Context) {
     while cx.config.mode == Mode::Act
-        && let Some(lookup) = cx.index.certificates.next(*cx.event_room > SPARED_EVENTS / 2, cx.now.time)
+        && let Some(lookup) = cx
+            .index
+            .certificates
+            .next(*cx.event_room > SPARED_EVENTS / 2, cx.now.time)
     {
         cx.effects.push_back(Effect::LookUp(lookup));
     }
@@ -229,6 +321,8 @@ fn start_lookups(cx: &mut Context) {
 
 fn advance(cx: &mut Context, leader: &mut Option<Leader>) {
     for owner in cx.index.advance(cx.now.time, cx.config.rules.notice) {
-        leader.iter_mut().for_each(|leader| leader.fell_due(cx, &owner));
+        leader
+            .iter_mut()
+            .for_each(|leader| leader.fell_due(cx, &owner));
     }
 }

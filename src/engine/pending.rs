@@ -14,7 +14,14 @@ pub struct PendingActions {
 
 impl PendingActions {
     pub fn new(term: u64) -> Self {
-        Self { waiting: Vec::new(), last: Draft { term, ..Draft::default() }, ledger_changed: true }
+        Self {
+            waiting: Vec::new(),
+            last: Draft {
+                term,
+                ..Draft::default()
+            },
+            ledger_changed: true,
+        }
     }
 
     pub fn term(&self) -> u64 {
@@ -35,17 +42,27 @@ impl PendingActions {
     pub fn next_draft(&mut self, ledger: &Ledger) -> Option<Draft> {
         let books = std::mem::take(&mut self.ledger_changed).then(|| ledger.books())?;
         (books != self.last.books).then(|| {
-            self.last = Draft { term: self.last.term, number: self.last.number + 1, books };
+            self.last = Draft {
+                term: self.last.term,
+                number: self.last.number + 1,
+                books,
+            };
             self.last.clone()
         })
     }
 
     /// Those whose draft is on the Lease.
     pub fn take_stored(&mut self, stored: u64) -> Vec<ReservedAction> {
-        self.waiting.extract_if(.., |(draft, _)| *draft <= stored).map(|(_, action)| action).collect()
+        self.waiting
+            .extract_if(.., |(draft, _)| *draft <= stored)
+            .map(|(_, action)| action)
+            .collect()
     }
 
     pub fn take_stale(&mut self, uptime: Duration) -> Vec<ReservedAction> {
-        self.waiting.extract_if(.., |(_, action)| action.is_stale(uptime)).map(|(_, action)| action).collect()
+        self.waiting
+            .extract_if(.., |(_, action)| action.is_stale(uptime))
+            .map(|(_, action)| action)
+            .collect()
     }
 }

@@ -144,7 +144,10 @@ impl Context<'_> {
     pub fn notice(&mut self, notice: Notice) {
         if matches!(
             notice,
-            Notice::Held { .. } | Notice::InvalidAnnotation(..) | Notice::Certificate(..) | Notice::DueSoon { .. }
+            Notice::Held { .. }
+                | Notice::InvalidAnnotation(..)
+                | Notice::Certificate(..)
+                | Notice::DueSoon { .. }
         ) {
             *self.event_room = self.event_room.saturating_sub(1);
         }

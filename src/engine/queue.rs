@@ -35,7 +35,9 @@ pub struct WorkQueue {
 impl WorkQueue {
     /// The workload that an owner is, or is known to be part of.
     pub fn find(&self, owner: &OwnerKey) -> Option<(&Key, WorkloadState, &Tracked)> {
-        let (key, (state, tracked)) = self.items.get_key_value(self.parents.get(owner).map_or(owner, |key| key))?;
+        let (key, (state, tracked)) = self
+            .items
+            .get_key_value(self.parents.get(owner).map_or(owner, |key| key))?;
         Some((key, *state, tracked))
     }
 
@@ -44,19 +46,33 @@ impl WorkQueue {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Key, WorkloadState, &Tracked)> {
-        self.items.iter().map(|(key, (state, tracked))| (key, *state, &**tracked))
+        self.items
+            .iter()
+            .map(|(key, (state, tracked))| (key, *state, &**tracked))
     }
 
-    pub fn due_pods<'a>(&'a self, key: &'a Key, index: &'a Index) -> impl Iterator<Item = (PodId, &'a Entry)> {
-        let children = self.items.get(key).into_iter().flat_map(|(_, tracked)| &tracked.children);
-        std::iter::once(key).chain(children).flat_map(|owner| index.due_pods(owner))
+    pub fn due_pods<'a>(
+        &'a self,
+        key: &'a Key,
+        index: &'a Index,
+    ) -> impl Iterator<Item = (PodId, &'a Entry)> {
+        let children = self
+            .items
+            .get(key)
+            .into_iter()
+            .flat_map(|(_, tracked)| &tracked.children);
+        std::iter::once(key)
+            .chain(children)
+            .flat_map(|owner| index.due_pods(owner))
     }
 
     pub fn set(&mut self, key: &Key, state: WorkloadState) -> &mut Tracked {
         let tracked = self.unlist(key).unwrap_or_default();
         match state {
             WorkloadState::Queued(place) => self.turns.join(key, place),
-            WorkloadState::Sleeping(lane, until) => drop(self.sleeping[lane as usize].insert((until, key.clone()))),
+            WorkloadState::Sleeping(lane, until) => {
+                drop(self.sleeping[lane as usize].insert((until, key.clone())))
+            }
             WorkloadState::Reading(cause, _) => self.reading.push((key.clone(), cause)),
             WorkloadState::Acting(..) => {}
         }
@@ -71,10 +87,18 @@ impl WorkQueue {
     /// Makes these owners part of the workload, and returns those that were before.
     pub fn adopt(&mut self, key: &Key, mut children: Vec<Key>) -> Vec<Key> {
         // One that is being read by itself is merged when that read returns.
-        children.retain(|child| self.items.get(child).is_none_or(|(state, _)| !state.is_busy()));
-        let Some(tracked) = self.tracked(key) else { return Vec::new() };
+        children.retain(|child| {
+            self.items
+                .get(child)
+                .is_none_or(|(state, _)| !state.is_busy())
+        });
+        let Some(tracked) = self.tracked(key) else {
+            return Vec::new();
+        };
         let before = std::mem::replace(&mut tracked.children, children.clone());
-        before.iter().for_each(|child| drop(self.parents.remove(child)));
+        before
+            .iter()
+            .for_each(|child| drop(self.parents.remove(child)));
         for child in children {
             self.unlist(&child);
             self.parents.insert(child, key.clone());
@@ -86,8 +110,9 @@ impl WorkQueue {
     pub fn next(&mut self, ledger: &Ledger, now: Timestamp) -> Option<(Key, ReadCause)> {
         let reading = &self.reading;
         let may_read = [false, true].map(|backlog| {
-            let alike =
-                reading.iter().filter(|(_, it)| matches!(it, ReadCause::Turn(turn) if turn.in_backlog == backlog));
+            let alike = reading.iter().filter(
+                |(_, it)| matches!(it, ReadCause::Turn(turn) if turn.in_backlog == backlog),
+            );
             alike.count() < READS_BY_TURN
         });
         let room = |namespace: &str, backlog: bool| match may_read[usize::from(backlog)] {
@@ -100,22 +125,42 @@ impl WorkQueue {
         {
             return Some((key, ReadCause::Turn(turn)));
         }
-        let awake = |lane| self.first_asleep(lane).filter(|(time, _)| *time <= now).map(|(_, key)| (key, lane));
-        LANES.into_iter().find_map(awake).map(|(key, lane)| (key.clone(), ReadCause::Lane(lane)))
+        let awake = |lane| {
+            self.first_asleep(lane)
+                .filter(|(time, _)| *time <= now)
+                .map(|(_, key)| (key, lane))
+        };
+        LANES
+            .into_iter()
+            .find_map(awake)
+            .map(|(key, lane)| (key.clone(), ReadCause::Lane(lane)))
     }
 
     /// The next moment at which time alone lets a read start.
     pub fn next_wakeup(&self, ledger: &Ledger, now: Timestamp) -> Option<Timestamp> {
         let run = ledger.run_admits_at(1);
-        let admitted = |namespace| ledger.namespace_admits_at(namespace, 1, now).plus(Duration::from_millis(1));
-        let turns = self.turns.namespaces().map(|namespace| if run > now { run } else { admitted(namespace) });
-        let lanes = LANES.into_iter().filter_map(|lane| Some(self.first_asleep(lane)?.0));
+        let admitted = |namespace| {
+            ledger
+                .namespace_admits_at(namespace, 1, now)
+                .plus(Duration::from_millis(1))
+        };
+        let turns = self
+            .turns
+            .namespaces()
+            .map(|namespace| if run > now { run } else { admitted(namespace) });
+        let lanes = LANES
+            .into_iter()
+            .filter_map(|lane| Some(self.first_asleep(lane)?.0));
         lanes.chain(turns.filter(|time| *time > now)).min()
     }
 
     /// Has the sleeping workloads that pass this test reconciled at once.
     pub fn wake(&mut self, test: impl Fn(&Tracked) -> bool, now: Timestamp) {
-        let keys: Vec<_> = self.iter().filter(|(_, _, tracked)| test(tracked)).map(|(key, ..)| key.clone()).collect();
+        let keys: Vec<_> = self
+            .iter()
+            .filter(|(_, _, tracked)| test(tracked))
+            .map(|(key, ..)| key.clone())
+            .collect();
         keys.iter().for_each(|key| self.wake_one(key, now));
     }
 
@@ -139,17 +184,33 @@ impl WorkQueue {
     }
 
     fn first_asleep(&self, lane: Lane) -> Option<&(Timestamp, Key)> {
-        let running = || self.reading.iter().filter(|(_, cause)| *cause == ReadCause::Lane(lane));
-        let is_free = |key: &Key| lane != Lane::Retry || running().all(|(other, _)| other.namespace != key.namespace);
-        let most = if lane == Lane::Retry { RETRIES } else { READS_PER_LANE };
-        (running().count() < most).then(|| self.sleeping[lane as usize].iter().find(|(_, key)| is_free(key)))?
+        let running = || {
+            self.reading
+                .iter()
+                .filter(|(_, cause)| *cause == ReadCause::Lane(lane))
+        };
+        let is_free = |key: &Key| {
+            lane != Lane::Retry || running().all(|(other, _)| other.namespace != key.namespace)
+        };
+        let most = if lane == Lane::Retry {
+            RETRIES
+        } else {
+            READS_PER_LANE
+        };
+        (running().count() < most).then(|| {
+            self.sleeping[lane as usize]
+                .iter()
+                .find(|(_, key)| is_free(key))
+        })?
     }
 
     fn unlist(&mut self, key: &Key) -> Option<Box<Tracked>> {
         let (state, tracked) = self.items.remove(key)?;
         match state {
             WorkloadState::Queued(place) => self.turns.leave(key, place),
-            WorkloadState::Sleeping(lane, until) => drop(self.sleeping[lane as usize].remove(&(until, key.clone()))),
+            WorkloadState::Sleeping(lane, until) => {
+                drop(self.sleeping[lane as usize].remove(&(until, key.clone())))
+            }
             WorkloadState::Reading(..) => self.reading.retain(|(other, _)| other != key),
             WorkloadState::Acting(..) => {}
         }
@@ -161,7 +222,10 @@ impl WorkQueue {
 fn demand(reading: &[(Key, ReadCause)], namespace: &str) -> Demand {
     let mut demand = Demand::default();
     for (key, cause) in reading {
-        let (own, ReadCause::Turn(Turn { slot, .. })) = (*key.namespace == *namespace, *cause) else { continue };
+        let (own, ReadCause::Turn(Turn { slot, .. })) = (*key.namespace == *namespace, *cause)
+        else {
+            continue;
+        };
         demand.actions += 1;
         demand.slots += u32::from(slot);
         demand.own_actions += u32::from(own);

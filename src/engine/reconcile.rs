@@ -7,10 +7,15 @@ use jiff::Timestamp;
 use super::action::{Change, DuePod, ReservedAction};
 use super::ledger::{Denial, Ledger};
 use super::protocol::{Context, Effect, Mode};
-use super::{announce, index::pod_id, pending::PendingActions, queue::WorkQueue, state::WorkloadState, turns::Place};
+use super::{
+    announce, index::pod_id, pending::PendingActions, queue::WorkQueue, state::WorkloadState,
+    turns::Place,
+};
 use crate::decision::requests;
 use crate::decision::{Action, Braking, Refusal};
-use crate::decision::{Decision, Method, Reason, Situation, Step, Verdict, Workload, forecast, hold_request, preview};
+use crate::decision::{
+    Decision, Method, Reason, Situation, Step, Verdict, Workload, forecast, hold_request, preview,
+};
 use crate::{owners::OwnerKey, time::Moment};
 
 pub struct Reconcile<'a> {
@@ -35,20 +40,51 @@ impl Reconcile<'_> {
     pub fn run(mut self, cx: &mut Context, read_at: Timestamp) {
         let (mode, workload) = (cx.config.mode, self.workload);
         let history = self.ledger.observe(workload, read_at);
-        let refused = self.queue.find(self.key).into_iter().flat_map(|(_, _, tracked)| &tracked.findings.refused);
-        let refusals: Vec<_> = refused.map(|it| it.refusal.clone()).filter(|it| still_applies(it, workload)).collect();
+        let refused = self
+            .queue
+            .find(self.key)
+            .into_iter()
+            .flat_map(|(_, _, tracked)| &tracked.findings.refused);
+        let refusals: Vec<_> = refused
+            .map(|it| it.refusal.clone())
+            .filter(|it| still_applies(it, workload))
+            .collect();
         let (sibling, braking) = (self.ledger.sibling(workload), self.braking(cx.now.time));
         let paused_until = self.ledger.pauses.until(&self.key.namespace, cx.now.time);
         let situation = Situation::new(workload, &history, cx.config.limits.pace, cx.now.time);
-        let situation = Situation { refusals: &refusals, sibling, braking, paused_until, ..situation };
-        let mut decisions = if mode == Mode::Act { situation.decide() } else { forecast(situation) };
-        let Reserved { actions, place, node_free_at } =
-            if mode == Mode::DryRun { Reserved::default() } else { self.reserve(cx, situation, &mut decisions) };
+        let situation = Situation {
+            refusals: &refusals,
+            sibling,
+            braking,
+            paused_until,
+            ..situation
+        };
+        let mut decisions = if mode == Mode::Act {
+            situation.decide()
+        } else {
+            forecast(situation)
+        };
+        let Reserved {
+            actions,
+            place,
+            node_free_at,
+        } = if mode == Mode::DryRun {
+            Reserved::default()
+        } else {
+            self.reserve(cx, situation, &mut decisions)
+        };
 
-        let tracked = self.queue.set(self.key, WorkloadState::Acting(actions, place));
+        let tracked = self
+            .queue
+            .set(self.key, WorkloadState::Acting(actions, place));
         let findings = &mut tracked.findings;
-        findings.reasons = decisions.iter().map(|it| (pod_id(&it.pod.uid), shown_reason(it.verdict, mode))).collect();
-        findings.refused.retain(|it| still_applies(&it.refusal, workload) && !decisions.is_empty());
+        findings.reasons = decisions
+            .iter()
+            .map(|it| (pod_id(&it.pod.uid), shown_reason(it.verdict, mode)))
+            .collect();
+        findings
+            .refused
+            .retain(|it| still_applies(&it.refusal, workload) && !decisions.is_empty());
         findings.group = sibling.map(|_| workload.group.unwrap_or(self.key.id));
         findings.suits_a_trial = decisions
             .iter()
@@ -58,8 +94,15 @@ impl Reconcile<'_> {
             .brake
             .next_trial(&self.key.namespace)
             .filter(|time| findings.suits_a_trial && *time > cx.now.time);
-        findings.changes_at = situation.changes_at(&decisions).into_iter().chain(trial).chain(node_free_at).min();
-        findings.can_start_at = situation.can_start_at(&decisions).filter(|_| mode == Mode::Act);
+        findings.changes_at = situation
+            .changes_at(&decisions)
+            .into_iter()
+            .chain(trial)
+            .chain(node_free_at)
+            .min();
+        findings.can_start_at = situation
+            .can_start_at(&decisions)
+            .filter(|_| mode == Mode::Act);
         match mode {
             Mode::Act => {
                 announce::decisions(cx, tracked, workload, &decisions);
@@ -68,9 +111,14 @@ impl Reconcile<'_> {
             }
             Mode::DryRun => announce::dry_run(cx, tracked, workload, &decisions),
             Mode::Plan => {
-                let all = decisions.into_iter().chain(preview(situation, Timestamp::MAX));
-                let verdicts = all.map(|decision| (pod_id(&decision.pod.uid), decision.verdict)).collect();
-                cx.effects.push_back(Effect::Judged(self.key.clone(), verdicts));
+                let all = decisions
+                    .into_iter()
+                    .chain(preview(situation, Timestamp::MAX));
+                let verdicts = all
+                    .map(|decision| (pod_id(&decision.pod.uid), decision.verdict))
+                    .collect();
+                cx.effects
+                    .push_back(Effect::Judged(self.key.clone(), verdicts));
             }
         }
     }
@@ -79,7 +127,10 @@ impl Reconcile<'_> {
     fn braking(&self, now: Timestamp) -> Braking {
         let (brake, namespace) = (&self.ledger.brake, &self.key.namespace);
         let has_a_better = || {
-            let mut suited = self.queue.iter().filter(|(_, _, tracked)| tracked.findings.suits_a_trial);
+            let mut suited = self
+                .queue
+                .iter()
+                .filter(|(_, _, tracked)| tracked.findings.suits_a_trial);
             brake.holds_the_cluster()
                 && brake.has_failure_in(namespace)
                 && suited.any(|(key, ..)| !brake.has_failure_in(&key.namespace))
@@ -91,21 +142,41 @@ impl Reconcile<'_> {
         }
     }
 
-    fn reserve(&mut self, cx: &Context, situation: Situation, decisions: &mut [Decision]) -> Reserved {
+    fn reserve(
+        &mut self,
+        cx: &Context,
+        situation: Situation,
+        decisions: &mut [Decision],
+    ) -> Reserved {
         let (now, workload, namespace) = (cx.now, self.workload, &*self.key.namespace);
         let (requests, sends) = (requests(decisions), cx.config.mode == Mode::Act);
         let others = self.queue.demand(namespace);
-        let one_only =
-            sends && requests.len() > 1 && self.queue.others_wait_for_a_turn(self.ledger, namespace, now.time);
-        let contended = self.queue.find(self.key).is_some_and(|(_, _, tracked)| tracked.findings.contended);
+        let one_only = sends
+            && requests.len() > 1
+            && self
+                .queue
+                .others_wait_for_a_turn(self.ledger, namespace, now.time);
+        let contended = self
+            .queue
+            .find(self.key)
+            .is_some_and(|(_, _, tracked)| tracked.findings.contended);
         let mut reserved = Reserved::default();
         for request @ (position, method) in requests {
             let decision = decisions[position];
-            let step = Step::of(method, decision.pod, workload, situation.history.awaited_ready(), now.time);
+            let step = Step::of(
+                method,
+                decision.pod,
+                workload,
+                situation.history.awaited_ready(),
+                now.time,
+            );
             let window = now.time..now.latest.plus(cx.config.renew_deadline);
             let permit = match one_only && reserved.actions > 0 {
                 true => Err(Denial::Limit),
-                false => self.ledger.reserve(workload, (decision.pod, step.as_ref()), others, window),
+                false => {
+                    self.ledger
+                        .reserve(workload, (decision.pod, step.as_ref()), others, window)
+                }
             };
             match permit {
                 Ok(permit) if !sends => self.ledger.settle(permit, now.time),
@@ -122,11 +193,18 @@ impl Reconcile<'_> {
                     });
                 }
                 Err(denial) => {
-                    let needs_slot = step.as_ref().is_some_and(Step::needs_slot) && !self.ledger.holds_slot(self.key);
-                    let place = Place { deadline: decision.pod.deadline().unwrap_or(Timestamp::MAX), needs_slot };
-                    reserved.place = reserved.place.or((sends && denial == Denial::Limit).then_some(place));
+                    let needs_slot = step.as_ref().is_some_and(Step::needs_slot)
+                        && !self.ledger.holds_slot(self.key);
+                    let place = Place {
+                        deadline: decision.pod.deadline().unwrap_or(Timestamp::MAX),
+                        needs_slot,
+                    };
+                    reserved.place = reserved
+                        .place
+                        .or((sends && denial == Denial::Limit).then_some(place));
                     if let Denial::Node(time) = denial {
-                        reserved.node_free_at = Some(reserved.node_free_at.map_or(time, |other| other.min(time)));
+                        reserved.node_free_at =
+                            Some(reserved.node_free_at.map_or(time, |other| other.min(time)));
                     }
                     hold_request(decisions, request, Reason::RateLimited);
                 }
@@ -138,7 +216,11 @@ impl Reconcile<'_> {
 
 /// A new pod of the same name has not been refused.
 fn still_applies(refusal: &Refusal, workload: &Workload) -> bool {
-    refusal.action == Action::Restart || workload.pods.iter().any(|pod| pod.uid == refusal.uid && pod.gone_by.is_none())
+    refusal.action == Action::Restart
+        || workload
+            .pods
+            .iter()
+            .any(|pod| pod.uid == refusal.uid && pod.gone_by.is_none())
 }
 
 /// Why the pod is still there once its action has been sent.

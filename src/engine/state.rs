@@ -118,18 +118,36 @@ impl Tracked {
     }
 
     /// Returns what to probe, and whether to read the workload even if the refusal stands.
-    pub fn begin_read(&mut self, cause: ReadCause, timeout: Duration, now: Timestamp) -> (Option<Change>, bool) {
-        let Self { pacing, findings, .. } = self;
+    pub fn begin_read(
+        &mut self,
+        cause: ReadCause,
+        timeout: Duration,
+        now: Timestamp,
+    ) -> (Option<Change>, bool) {
+        let Self {
+            pacing, findings, ..
+        } = self;
         // A webhook that moves a pod by itself does nothing on a dry run, so a real eviction has to follow in time.
         let lapsed = findings
             .refused
-            .extract_if(.., |it| it.refusal.action == Action::Evict && it.since.plus(timeout) <= now)
+            .extract_if(.., |it| {
+                it.refusal.action == Action::Evict && it.since.plus(timeout) <= now
+            })
             .count();
         // A probe can hang, so it stays out of the lanes that healthy workloads depend on.
         let may_probe = matches!(cause, ReadCause::Lane(Lane::Recheck | Lane::Retry));
-        let probe = findings.refused.first().filter(|_| may_probe).map(|refused| refused.change.clone());
-        pacing.probes = if probe.is_some() { pacing.probes + 1 } else { 0 };
-        let is_time = findings.can_start_at.is_some() || findings.changes_at.is_some_and(|time| time <= now);
+        let probe = findings
+            .refused
+            .first()
+            .filter(|_| may_probe)
+            .map(|refused| refused.change.clone());
+        pacing.probes = if probe.is_some() {
+            pacing.probes + 1
+        } else {
+            0
+        };
+        let is_time =
+            findings.can_start_at.is_some() || findings.changes_at.is_some_and(|time| time <= now);
         (
             probe,
             std::mem::take(&mut pacing.changed)
@@ -150,12 +168,25 @@ impl Tracked {
 
     pub fn wake_at(&mut self, now: Timestamp, lane: Lane, quiet: bool) -> Timestamp {
         let longest = Duration::from_secs(if lane == Lane::Follow { 10 } else { 30 });
-        let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(longest);
-        let backoff = delays.with_max_times(6).build().nth(self.pacing.rests).unwrap_or(longest);
+        let delays = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(500))
+            .with_max_delay(longest);
+        let backoff = delays
+            .with_max_times(6)
+            .build()
+            .nth(self.pacing.rests)
+            .unwrap_or(longest);
         self.pacing.rests += 1;
         let rested = now.plus(if quiet { QUIET_REST } else { backoff });
-        let wake = if self.pacing.changed { self.pacing.not_before } else { rested };
-        self.findings.changes_at.filter(|time| *time > now).map_or(wake, |time| time.min(wake))
+        let wake = if self.pacing.changed {
+            self.pacing.not_before
+        } else {
+            rested
+        };
+        self.findings
+            .changes_at
+            .filter(|time| *time > now)
+            .map_or(wake, |time| time.min(wake))
     }
 }
 
@@ -170,8 +201,9 @@ impl Findings {
             .filter(|reason| reason.is_routine())
             .for_each(|reason| *reason = refused.refusal.reason);
         self.can_start_at = None;
-        self.refused
-            .retain(|it| (it.refusal.action, &it.refusal.uid) != (refused.refusal.action, &refused.refusal.uid));
+        self.refused.retain(|it| {
+            (it.refusal.action, &it.refusal.uid) != (refused.refusal.action, &refused.refusal.uid)
+        });
         self.refused.truncate(MAX_REFUSALS);
         self.refused.push(refused);
     }

@@ -14,21 +14,43 @@ fn apply(index: &mut Index, namespace: &str, name: &str, lifetime: Option<&str>)
 }
 
 fn fallen_due(index: &mut Index, now: u64) -> Vec<String> {
-    index.advance(at(now), None).iter().map(|key| key.name.to_string()).collect()
+    index
+        .advance(at(now), None)
+        .iter()
+        .map(|key| key.name.to_string())
+        .collect()
 }
 
 #[test]
 fn the_index_keeps_only_pods_with_a_deadline_and_follows_their_changes() {
     let mut index = Index::default();
-    for (name, lifetime) in [("late", Some("20s")), ("soon", Some("10s")), ("plain", None), ("bad", Some("30"))] {
+    for (name, lifetime) in [
+        ("late", Some("20s")),
+        ("soon", Some("10s")),
+        ("plain", None),
+        ("bad", Some("30")),
+    ] {
         apply(&mut index, "shop", name, lifetime);
     }
     index.advance(at(0), None);
-    assert_eq!((index.tracked(), index.flaws.namespaces().count(), index.next_wakeup(None)), (2, 1, Some(at(10))));
-    assert_eq!((fallen_due(&mut index, 9), fallen_due(&mut index, 10)), (vec![], vec!["soon".to_owned()]));
+    assert_eq!(
+        (
+            index.tracked(),
+            index.flaws.namespaces().count(),
+            index.next_wakeup(None)
+        ),
+        (2, 1, Some(at(10)))
+    );
+    assert_eq!(
+        (fallen_due(&mut index, 9), fallen_due(&mut index, 10)),
+        (vec![], vec!["soon".to_owned()])
+    );
     apply(&mut index, "shop", "soon", Some("1h"));
     apply(&mut index, "shop", "late", None);
-    assert_eq!((index.all_due().count(), index.next_wakeup(None)), (0, Some(at(3_600))));
+    assert_eq!(
+        (index.all_due().count(), index.next_wakeup(None)),
+        (0, Some(at(3_600)))
+    );
 }
 
 #[test]
@@ -56,25 +78,45 @@ fn a_bad_annotation_is_announced_once_per_value() {
 #[test]
 fn a_relist_drops_only_its_own_namespaces_missing_pods() {
     let mut index = Index::default();
-    for (namespace, name, lifetime) in
-        [("a", "kept", "1s"), ("a", "gone", "1s"), ("a", "bad", "1"), ("b", "other", "1s")]
-    {
+    for (namespace, name, lifetime) in [
+        ("a", "kept", "1s"),
+        ("a", "gone", "1s"),
+        ("a", "bad", "1"),
+        ("b", "other", "1s"),
+    ] {
         apply(&mut index, namespace, name, Some(lifetime));
     }
-    let source = Source { namespace: Some("a".to_owned()), failed_only: false };
+    let source = Source {
+        namespace: Some("a".to_owned()),
+        failed_only: false,
+    };
     index.begin_listing(source.clone());
     apply(&mut index, "a", "kept", Some("1s"));
     index.end_listing(&source);
     let mut left = fallen_due(&mut index, 1);
     left.sort();
-    assert_eq!((left, index.flaws.namespaces().count()), (vec!["kept".to_owned(), "other".to_owned()], 0));
+    assert_eq!(
+        (left, index.flaws.namespaces().count()),
+        (vec!["kept".to_owned(), "other".to_owned()], 0)
+    );
 }
 
 fn order_of(waiting: &[(&str, u64, bool)], room: impl Fn(&str) -> Room) -> Vec<String> {
     let (mut turns, mut places) = (Turns::default(), BTreeMap::new());
     for &(namespace, deadline, needs_slot) in waiting {
-        let key = Arc::new(OwnerKey { id: deadline, namespace: namespace.into(), kind: BARE_POD, name: "".into() });
-        turns.join(&key, *places.entry(deadline).or_insert(Place { deadline: at(deadline), needs_slot }));
+        let key = Arc::new(OwnerKey {
+            id: deadline,
+            namespace: namespace.into(),
+            kind: BARE_POD,
+            name: "".into(),
+        });
+        turns.join(
+            &key,
+            *places.entry(deadline).or_insert(Place {
+                deadline: at(deadline),
+                needs_slot,
+            }),
+        );
     }
     let next = || {
         let (key, _) = turns.next(|namespace, _| room(namespace))?;
@@ -86,10 +128,24 @@ fn order_of(waiting: &[(&str, u64, bool)], room: impl Fn(&str) -> Room) -> Vec<S
 
 #[test]
 fn namespaces_take_turns_and_the_most_overdue_goes_first_in_each() {
-    let waiting = [("a", 3, false), ("a", 1, true), ("a", 2, false), ("c", 8, false), ("b", 9, true), ("b", 7, false)];
-    assert_eq!(order_of(&waiting, |_| Room::WithSlot), ["a1", "b7", "c8", "a2", "b9", "a3"]);
+    let waiting = [
+        ("a", 3, false),
+        ("a", 1, true),
+        ("a", 2, false),
+        ("c", 8, false),
+        ("b", 9, true),
+        ("b", 7, false),
+    ];
     assert_eq!(
-        order_of(&waiting, |namespace| if namespace == "b" { Room::None } else { Room::WithoutSlot }),
+        order_of(&waiting, |_| Room::WithSlot),
+        ["a1", "b7", "c8", "a2", "b9", "a3"]
+    );
+    assert_eq!(
+        order_of(&waiting, |namespace| if namespace == "b" {
+            Room::None
+        } else {
+            Room::WithoutSlot
+        }),
         ["a2", "c8", "a3"]
     );
 }
@@ -97,9 +153,18 @@ fn namespaces_take_turns_and_the_most_overdue_goes_first_in_each() {
 #[test]
 fn a_namespace_that_joins_a_backlog_goes_first_but_only_once() {
     let mut turns = Turns::default();
-    let place = |deadline| Place { deadline: at(deadline), needs_slot: false };
-    let key =
-        |namespace: &str| Arc::new(OwnerKey { id: 0, namespace: namespace.into(), kind: BARE_POD, name: "".into() });
+    let place = |deadline| Place {
+        deadline: at(deadline),
+        needs_slot: false,
+    };
+    let key = |namespace: &str| {
+        Arc::new(OwnerKey {
+            id: 0,
+            namespace: namespace.into(),
+            kind: BARE_POD,
+            name: "".into(),
+        })
+    };
     turns.join(&key("a"), place(1));
     turns.join(&key("b"), place(2));
     turns.mark_as_backlog();
@@ -114,18 +179,42 @@ fn a_namespace_that_joins_a_backlog_goes_first_but_only_once() {
 
 #[test]
 fn a_turn_is_part_of_a_backlog_only_where_many_waited() {
-    let (mut turns, place) = (Turns::default(), Place { deadline: at(0), needs_slot: false });
-    let key =
-        |namespace: &str, id| Arc::new(OwnerKey { id, namespace: namespace.into(), kind: BARE_POD, name: "".into() });
-    ["a", "b", "c", "d", "e"].iter().for_each(|namespace| turns.join(&key(namespace, 0), place));
+    let (mut turns, place) = (
+        Turns::default(),
+        Place {
+            deadline: at(0),
+            needs_slot: false,
+        },
+    );
+    let key = |namespace: &str, id| {
+        Arc::new(OwnerKey {
+            id,
+            namespace: namespace.into(),
+            kind: BARE_POD,
+            name: "".into(),
+        })
+    };
+    ["a", "b", "c", "d", "e"]
+        .iter()
+        .for_each(|namespace| turns.join(&key(namespace, 0), place));
     turns.mark_as_backlog();
     (0..5).for_each(|id| turns.join(&key("crowd", id), place));
     (0..4).for_each(|id| turns.join(&key("few", id), place));
     let mut prompt = Vec::new();
-    while let Some((key, _)) = turns.next(|_, in_backlog| if in_backlog { Room::None } else { Room::WithSlot }) {
+    while let Some((key, _)) = turns.next(|_, in_backlog| {
+        if in_backlog {
+            Room::None
+        } else {
+            Room::WithSlot
+        }
+    }) {
         turns.leave(&key, place);
         prompt.push(key.namespace.to_string());
     }
     assert_eq!(prompt, ["few"; 4]);
-    assert!(turns.next(|_, _| Room::WithSlot).is_some_and(|(_, turn)| turn.in_backlog));
+    assert!(
+        turns
+            .next(|_, _| Room::WithSlot)
+            .is_some_and(|(_, turn)| turn.in_backlog)
+    );
 }

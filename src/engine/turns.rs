@@ -52,7 +52,12 @@ impl Line {
             Room::WithoutSlot => &[false],
             Room::WithSlot => &[false, true],
         };
-        kinds.iter().filter_map(|needs_slot| Some((self.waiting[usize::from(*needs_slot)].first()?, *needs_slot))).min()
+        kinds
+            .iter()
+            .filter_map(|needs_slot| {
+                Some((self.waiting[usize::from(*needs_slot)].first()?, *needs_slot))
+            })
+            .min()
     }
 
     fn len(&self) -> usize {
@@ -92,22 +97,41 @@ impl Turns {
     pub fn next(&mut self, room: impl Fn(&str, bool) -> Room) -> Option<(Arc<OwnerKey>, Turn)> {
         // An empty line remembers its last turn for a while, or a namespace could jump the queue by rejoining.
         let (given, remembered) = (self.turns_given, self.lines.len() as u64 + 64);
-        self.lines.retain(|_, line| !line.is_empty() || given - line.last_turn < remembered.min(4_096));
+        self.lines
+            .retain(|_, line| !line.is_empty() || given - line.last_turn < remembered.min(4_096));
 
-        let mut lines: Vec<_> = self.lines.iter_mut().filter(|(_, line)| !line.is_empty()).collect();
+        let mut lines: Vec<_> = self
+            .lines
+            .iter_mut()
+            .filter(|(_, line)| !line.is_empty())
+            .collect();
         lines.sort_by_cached_key(|(_, line)| {
-            (line.last_turn, line.first(Room::WithSlot).map(|((deadline, _), _)| *deadline))
+            (
+                line.last_turn,
+                line.first(Room::WithSlot)
+                    .map(|((deadline, _), _)| *deadline),
+            )
         });
         lines.into_iter().find_map(|(namespace, line)| {
-            let (key, slot) =
-                line.first(room(namespace, line.is_backlog)).map(|((_, key), slot)| (key.clone(), slot))?;
+            let (key, slot) = line
+                .first(room(namespace, line.is_backlog))
+                .map(|((_, key), slot)| (key.clone(), slot))?;
             self.turns_given += 1;
             line.last_turn = self.turns_given;
-            Some((key, Turn { slot, in_backlog: line.is_backlog }))
+            Some((
+                key,
+                Turn {
+                    slot,
+                    in_backlog: line.is_backlog,
+                },
+            ))
         })
     }
 
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
-        self.lines.iter().filter(|(_, line)| !line.is_empty()).map(|(namespace, _)| &**namespace)
+        self.lines
+            .iter()
+            .filter(|(_, line)| !line.is_empty())
+            .map(|(namespace, _)| &**namespace)
     }
 }

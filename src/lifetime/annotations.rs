@@ -16,8 +16,16 @@ pub const CERTIFICATE: &str = "pod-reaper/certificate";
 pub const CERTIFICATE_EXPIRY: &str = "pod-reaper/certificate-expiry";
 pub const HOLD_UNTIL: &str = "pod-reaper/hold-until";
 pub const WINDOW: &str = "pod-reaper/window";
-pub const KEYS: [&str; 8] =
-    [LIFETIME, EXPIRES_AT, LEAD_TIME, STRATEGY, CERTIFICATE, CERTIFICATE_EXPIRY, HOLD_UNTIL, WINDOW];
+pub const KEYS: [&str; 8] = [
+    LIFETIME,
+    EXPIRES_AT,
+    LEAD_TIME,
+    STRATEGY,
+    CERTIFICATE,
+    CERTIFICATE_EXPIRY,
+    HOLD_UNTIL,
+    WINDOW,
+];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Strategy {
@@ -41,7 +49,9 @@ impl Strategy {
             "restart" => Ok(Self::Restart),
             "evict" => Ok(Self::Evict),
             "report" => Ok(Self::Report),
-            _ => Err("is no strategy, so the pod is only reported; write auto, restart, evict or report"),
+            _ => Err(
+                "is no strategy, so the pod is only reported; write auto, restart, evict or report",
+            ),
         }
     }
 }
@@ -69,24 +79,51 @@ pub struct Stated {
 }
 
 impl Stated {
-    pub fn read(annotations: &Labels, labels: &Labels, created: Timestamp, expiry_in_template: bool) -> Self {
+    pub fn read(
+        annotations: &Labels,
+        labels: &Labels,
+        created: Timestamp,
+        expiry_in_template: bool,
+    ) -> Self {
         let mut problems = misplaced_keys(annotations, labels);
         let expires_at = |text: &str| match expiry::parse(text) {
             _ if expiry_in_template => Err(format!(
                 "stands in the pod template, so every replacement would inherit it; \
                  set it on each pod, or write {LIFETIME}: 29d in the template"
             )),
-            Ok(time) if time <= created => Err("is not after the pod's creation; write a later time".to_owned()),
+            Ok(time) if time <= created => {
+                Err("is not after the pod's creation; write a later time".to_owned())
+            }
             parsed => parsed.map_err(|error| error.to_string()),
         };
-        let unstated = if annotations.contains_key(STRATEGY) { Strategy::Invalid } else { Strategy::Auto };
+        let unstated = if annotations.contains_key(STRATEGY) {
+            Strategy::Invalid
+        } else {
+            Strategy::Auto
+        };
         Self {
-            lifetime: value(annotations, LIFETIME, duration::parse_positive, &mut problems),
+            lifetime: value(
+                annotations,
+                LIFETIME,
+                duration::parse_positive,
+                &mut problems,
+            ),
             expires_at: value(annotations, EXPIRES_AT, expires_at, &mut problems),
             lead_time: value(annotations, LEAD_TIME, duration::parse, &mut problems),
-            strategy: value(annotations, STRATEGY, Strategy::parse, &mut problems).unwrap_or(unstated),
-            certificate: value(annotations, CERTIFICATE, CertificateSource::parse, &mut problems),
-            certificate_expiry: value(annotations, CERTIFICATE_EXPIRY, expiry::parse, &mut problems),
+            strategy: value(annotations, STRATEGY, Strategy::parse, &mut problems)
+                .unwrap_or(unstated),
+            certificate: value(
+                annotations,
+                CERTIFICATE,
+                CertificateSource::parse,
+                &mut problems,
+            ),
+            certificate_expiry: value(
+                annotations,
+                CERTIFICATE_EXPIRY,
+                expiry::parse,
+                &mut problems,
+            ),
             hold_until: value(annotations, HOLD_UNTIL, expiry::parse, &mut problems),
             windows: value(annotations, WINDOW, window::parse, &mut problems),
             problems,
@@ -103,37 +140,66 @@ fn value<T, E: std::fmt::Display>(
     let text = annotations.get(key)?;
     let note = |error| {
         let message = format!("{key}: {} {error}", quote(text));
-        problems.push(Problem { key: key.to_owned(), is_label: false, message });
+        problems.push(Problem {
+            key: key.to_owned(),
+            is_label: false,
+            message,
+        });
     };
     parse(text).map_err(note).ok()
 }
 
 /// Keys that were meant for us but would be ignored. Beside the right annotation they do no harm.
 fn misplaced_keys(annotations: &Labels, labels: &Labels) -> Vec<Problem> {
-    let keys = annotations.keys().map(|key| (key, false)).chain(labels.keys().map(|key| (key, true)));
+    let keys = annotations
+        .keys()
+        .map(|key| (key, false))
+        .chain(labels.keys().map(|key| (key, true)));
     keys.filter_map(|(key, is_label)| {
         let meant = meant_key(key).filter(|meant| !annotations.contains_key(*meant))?;
         let message = match is_label {
-            true => format!("the label {} has no effect; write the annotation {meant}", quote(key)),
+            true => format!(
+                "the label {} has no effect; write the annotation {meant}",
+                quote(key)
+            ),
             false => format!("the annotation {} has no effect; write {meant}", quote(key)),
         };
-        Some(Problem { key: key.clone(), is_label, message })
+        Some(Problem {
+            key: key.clone(),
+            is_label,
+            message,
+        })
     })
     .collect()
 }
 
 /// The key of ours that a missing space or an equals sign has joined to its value.
 pub fn glued_key(text: &str) -> Option<&'static str> {
-    KEYS.into_iter().find(|key| text.strip_prefix(key).is_some_and(|rest| rest.starts_with([':', '='])))
+    KEYS.into_iter().find(|key| {
+        text.strip_prefix(key)
+            .is_some_and(|rest| rest.starts_with([':', '=']))
+    })
 }
 
 /// The key of ours that `key` is, or resembles.
 pub fn meant_key(key: &str) -> Option<&'static str> {
     // This runs on every key of every pod, so most must leave here, by how their last word begins or ends.
-    let name = key.as_bytes().rsplit(|byte| matches!(byte, b'/' | b'.')).next().unwrap_or_default();
-    let begins = |start: &[u8]| name.get(..2).is_some_and(|own| own.eq_ignore_ascii_case(start));
-    let ends = |end: &[u8]| name.last_chunk::<3>().is_some_and(|own| own.eq_ignore_ascii_case(end));
-    if !([b"li", b"ex", b"le", b"st", b"ce", b"ho", b"wi"].iter().any(|start| begins(*start))
+    let name = key
+        .as_bytes()
+        .rsplit(|byte| matches!(byte, b'/' | b'.'))
+        .next()
+        .unwrap_or_default();
+    let begins = |start: &[u8]| {
+        name.get(..2)
+            .is_some_and(|own| own.eq_ignore_ascii_case(start))
+    };
+    let ends = |end: &[u8]| {
+        name.last_chunk::<3>()
+            .is_some_and(|own| own.eq_ignore_ascii_case(end))
+    };
+    if !([b"li", b"ex", b"le", b"st", b"ce", b"ho", b"wi"]
+        .iter()
+        .any(|start| begins(*start))
         || [b"ime", b"-at", b"egy"].iter().any(|end| ends(*end)))
     {
         return None;
@@ -147,7 +213,10 @@ pub fn meant_key(key: &str) -> Option<&'static str> {
         let kubernetes = prefix.ends_with("kubernetes.io") || prefix.ends_with("k8s.io");
         KEYS.into_iter()
             .filter(|ours| reaper || (kubernetes && *ours == LIFETIME))
-            .find(|ours| ours.split_once('/').is_some_and(|(_, our_name)| nearest(name, [our_name]).is_some()))
+            .find(|ours| {
+                ours.split_once('/')
+                    .is_some_and(|(_, our_name)| nearest(name, [our_name]).is_some())
+            })
     })
 }
 

@@ -37,11 +37,17 @@ pub enum Unreadable {
     NoInitContainer,
     #[error("it is a sidecar, which has no termination message; name a port instead")]
     Sidecar,
-    #[error("the termination message is empty; have the container write the certificate to /dev/termination-log")]
+    #[error(
+        "the termination message is empty; have the container write the certificate to /dev/termination-log"
+    )]
     Empty,
-    #[error("the termination message is cut off; it holds 4 KiB, so write only the leaf certificate or its notAfter")]
+    #[error(
+        "the termination message is cut off; it holds 4 KiB, so write only the leaf certificate or its notAfter"
+    )]
     CutOff,
-    #[error("the termination message is no certificate; write one in PEM, or a time such as 2030-01-31T12:00:00Z")]
+    #[error(
+        "the termination message is no certificate; write one in PEM, or a time such as 2030-01-31T12:00:00Z"
+    )]
     NoCertificate,
     #[error(
         "the termination message holds a private key, which all who may read the pod can see; \
@@ -50,9 +56,13 @@ pub enum Unreadable {
     PrivateKey,
     #[error("no connection can be made ({0}); check that the server listens on the pod's address")]
     Closed(std::io::ErrorKind),
-    #[error("no certificate came within 5 s; check the port, and that NetworkPolicies admit pod-reaper")]
+    #[error(
+        "no certificate came within 5 s; check the port, and that NetworkPolicies admit pod-reaper"
+    )]
     Silent,
-    #[error("the port does not complete a handshake of TLS 1.2 or 1.3 ({0}); name a port that serves TLS")]
+    #[error(
+        "the port does not complete a handshake of TLS 1.2 or 1.3 ({0}); name a port that serves TLS"
+    )]
     NoTls(String),
     #[error("{0}; run pod-reaper doctor")]
     Api(String),
@@ -64,7 +74,9 @@ impl CertificateSource {
             true => name.parse::<u16>().is_ok_and(|number| number > 0),
             false => is_namespace_name(name),
         };
-        let parts = text.split_once(':').map(|(kind, name)| (kind.trim().to_lowercase(), name.trim()));
+        let parts = text
+            .split_once(':')
+            .map(|(kind, name)| (kind.trim().to_lowercase(), name.trim()));
         match parts {
             Some((kind, name)) if kind == "port" && is_port(name) => Ok(Self::Port(name.into())),
             Some((kind, name)) if kind == "init" && is_namespace_name(name) => Ok(Self::Init(name.into())),
@@ -79,31 +91,53 @@ impl CertificateSource {
             Self::Port(name) => {
                 let is_it = |port: &&Port| {
                     (port.name.as_deref() == Some(name) || name.parse() == Ok(port.container_port))
-                        && port.protocol.as_ref().is_none_or(|protocol| protocol == "TCP")
+                        && port
+                            .protocol
+                            .as_ref()
+                            .is_none_or(|protocol| protocol == "TCP")
                 };
-                let mut ports = spec.containers.iter().chain(initial).flat_map(|it| it.ports.iter().flatten());
-                ports.find(is_it).map(|port| Some(port.container_port)).ok_or(Unreadable::Undeclared)
+                let mut ports = spec
+                    .containers
+                    .iter()
+                    .chain(initial)
+                    .flat_map(|it| it.ports.iter().flatten());
+                ports
+                    .find(is_it)
+                    .map(|port| Some(port.container_port))
+                    .ok_or(Unreadable::Undeclared)
             }
             Self::Init(name) => match initial.find(|container| *container.name == **name) {
                 None => Err(Unreadable::NoInitContainer),
-                Some(Container { restart_policy: Some(policy), .. }) if policy == "Always" => Err(Unreadable::Sidecar),
+                Some(Container {
+                    restart_policy: Some(policy),
+                    ..
+                }) if policy == "Always" => Err(Unreadable::Sidecar),
                 Some(_) => Ok(None),
             },
         }
     }
 
-    pub fn sight(&self, PodWithContainers { head, spec, status }: &PodWithContainers) -> Result<Sighting, Unreadable> {
+    pub fn sight(
+        &self,
+        PodWithContainers { head, spec, status }: &PodWithContainers,
+    ) -> Result<Sighting, Unreadable> {
         if matches!(&*status.phase, "Succeeded" | "Failed") || head.gone_by().is_some() {
             return Ok(Sighting::Ended);
         }
         let sighting = match (self.locate(spec)?, self) {
             (Some(port), _) => {
-                let address = status.pod_ip.parse().ok().filter(|_| status.phase == "Running");
+                let address = status
+                    .pod_ip
+                    .parse()
+                    .ok()
+                    .filter(|_| status.phase == "Running");
                 address.map(|ip| Sighting::ServedAt(SocketAddr::new(ip, port)))
             }
-            (None, Self::Init(name) | Self::Port(name)) => {
-                status.message_of(name).map(expiry_in_message).transpose()?.map(Sighting::Expires)
-            }
+            (None, Self::Init(name) | Self::Port(name)) => status
+                .message_of(name)
+                .map(expiry_in_message)
+                .transpose()?
+                .map(Sighting::Expires),
         };
         Ok(sighting.unwrap_or(Sighting::NotStarted))
     }
@@ -127,7 +161,8 @@ fn expiry_in_message(message: &str) -> Result<Timestamp, Unreadable> {
     match ["-----BEGIN CERT", "-----END CERT"].map(|marker| message.find(marker)) {
         [Some(begin), Some(end)] if begin < end && message.len() < MESSAGE_BYTES => {
             let leaf = CertificateDer::from_pem_slice(&message.as_bytes()[begin..]).ok();
-            leaf.and_then(|leaf| not_after(&leaf)).ok_or(Unreadable::NoCertificate)
+            leaf.and_then(|leaf| not_after(&leaf))
+                .ok_or(Unreadable::NoCertificate)
         }
         [None, None] if message.trim().is_empty() => Err(Unreadable::Empty),
         [None, None] => expiry::parse(message).map_err(|_| Unreadable::NoCertificate),
@@ -136,7 +171,12 @@ fn expiry_in_message(message: &str) -> Result<Timestamp, Unreadable> {
 }
 
 pub fn not_after(der: &[u8]) -> Option<Timestamp> {
-    let seconds = x509_parser::parse_x509_certificate(der).ok()?.1.validity().not_after.timestamp();
+    let seconds = x509_parser::parse_x509_certificate(der)
+        .ok()?
+        .1
+        .validity()
+        .not_after
+        .timestamp();
     Some(Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX))
 }
 
@@ -149,23 +189,44 @@ mod tests {
     fn pem(year: i32) -> String {
         let mut params = rcgen::CertificateParams::default();
         params.not_after = rcgen::date_time_ymd(year, 1, 5);
-        params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem()
+        params
+            .self_signed(&rcgen::KeyPair::generate().unwrap())
+            .unwrap()
+            .pem()
     }
 
     #[test]
     fn a_message_gives_its_leafs_expiry_or_says_what_is_wrong() {
-        let (leaf, issuer, expected) = (pem(2030), pem(2040), Ok("2030-01-05T00:00:00Z".parse().unwrap()));
+        let (leaf, issuer, expected) = (
+            pem(2030),
+            pem(2040),
+            Ok("2030-01-05T00:00:00Z".parse().unwrap()),
+        );
         let chain = format!("{leaf}{issuer}");
-        let usual = [leaf.replace('\n', "\r\n"), format!("\u{feff}{}", leaf.trim()), format!("fetched\n{chain}")];
-        for message in usual.iter().map(String::as_str).chain(["notAfter=Jan  5 00:00:00 2030 GMT\n"]) {
+        let usual = [
+            leaf.replace('\n', "\r\n"),
+            format!("\u{feff}{}", leaf.trim()),
+            format!("fetched\n{chain}"),
+        ];
+        for message in usual
+            .iter()
+            .map(String::as_str)
+            .chain(["notAfter=Jan  5 00:00:00 2030 GMT\n"])
+        {
             assert_eq!(expiry_in_message(message), expected, "{message}");
         }
-        let with_key = format!("{leaf}{}", rcgen::KeyPair::generate().unwrap().serialize_pem());
-        let found =
-            [" \n", &leaf[..200], &chain[200..], "done", &with_key].map(|it| expiry_in_message(it).unwrap_err());
+        let with_key = format!(
+            "{leaf}{}",
+            rcgen::KeyPair::generate().unwrap().serialize_pem()
+        );
+        let found = [" \n", &leaf[..200], &chain[200..], "done", &with_key]
+            .map(|it| expiry_in_message(it).unwrap_err());
         use Unreadable::*;
         assert_eq!(found, [Empty, CutOff, CutOff, NoCertificate, PrivateKey]);
-        assert_eq!(expiry_in_message(&pem(9999)).map(|time| time.to_string()), Ok("9999-01-05T00:00:00Z".to_owned()));
+        assert_eq!(
+            expiry_in_message(&pem(9999)).map(|time| time.to_string()),
+            Ok("9999-01-05T00:00:00Z".to_owned())
+        );
     }
 
     proptest! {

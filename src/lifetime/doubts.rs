@@ -21,8 +21,9 @@ impl Rules {
         let mut doubts = Vec::new();
         for (position, policy) in self.policies.iter().enumerate() {
             let (name, mut earlier) = (quote(&policy.name), self.policies[..position].iter());
-            let hides =
-                |cap, earlier: &Policy| earlier.max_lifetime.is_none_or(|own| own > cap) && overlap(earlier, policy);
+            let hides = |cap, earlier: &Policy| {
+                earlier.max_lifetime.is_none_or(|own| own > cap) && overlap(earlier, policy)
+            };
             if let Some(cap) = policy.max_lifetime.filter(|_| !policy.enforce)
                 && let Some(first) = earlier.clone().find(|earlier| hides(cap, earlier))
             {
@@ -41,7 +42,11 @@ impl Rules {
                 && is_reached
                 && takes_in_the_system(policy)
                 && !policy.namespaces.iter().any(|own| own == SYSTEM)
-                && self.reach.as_ref().unwrap_or(&self.scope).has_namespace(SYSTEM)
+                && self
+                    .reach
+                    .as_ref()
+                    .unwrap_or(&self.scope)
+                    .has_namespace(SYSTEM)
             {
                 doubts.push(Doubt {
                     detail: format!("policy {name} takes in {SYSTEM} without naming it"),
@@ -69,7 +74,8 @@ fn takes_in_the_system(policy: &Policy) -> bool {
 /// Selectors are taken to overlap, since any pod or namespace can get both labels.
 fn overlap(a: &Policy, b: &Policy) -> bool {
     let share = |a: &[String], b: &[String]| {
-        let within = |a: &[String], b: &[String]| a.is_empty() || b.iter().any(|name| is_named(a, name));
+        let within =
+            |a: &[String], b: &[String]| a.is_empty() || b.iter().any(|name| is_named(a, name));
         within(a, b) || within(b, a)
     };
     share(&a.namespaces, &b.namespaces) && share(&a.owner_kinds, &b.owner_kinds)

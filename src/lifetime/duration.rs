@@ -31,13 +31,17 @@ pub enum DurationError {
 }
 
 pub fn parse_positive(text: &str) -> Result<Duration, DurationError> {
-    Some(parse(text)?).filter(|duration| !duration.is_zero()).ok_or(DurationError::Zero)
+    Some(parse(text)?)
+        .filter(|duration| !duration.is_zero())
+        .ok_or(DurationError::Zero)
 }
 
 pub fn parse(text: &str) -> Result<Duration, DurationError> {
     let text = text.trim();
     match parse_signed(text) {
-        Err(error @ (DurationError::Malformed | DurationError::NoUnit(_))) => Err(advise(text).unwrap_or(error)),
+        Err(error @ (DurationError::Malformed | DurationError::NoUnit(_))) => {
+            Err(advise(text).unwrap_or(error))
+        }
         result => result,
     }
 }
@@ -63,7 +67,11 @@ fn parse_signed(text: &str) -> Result<Duration, DurationError> {
     if text.starts_with('-') && nanos > 0 {
         return Err(DurationError::Negative);
     }
-    if nanos > MAX_NANOS { Err(DurationError::TooLong) } else { Ok(Duration::from_nanos(nanos as u64)) }
+    if nanos > MAX_NANOS {
+        Err(DurationError::TooLong)
+    } else {
+        Ok(Duration::from_nanos(nanos as u64))
+    }
 }
 
 fn split_while(text: &str, keep: impl Fn(char) -> bool) -> (&str, &str) {
@@ -77,10 +85,15 @@ fn part_nanos(number: &str, unit: &str) -> Result<u128, DurationError> {
     }
     let unit = unit_nanos(number, unit)?;
     let value = |digits: &str| {
-        digits.bytes().fold(0u128, |sum, digit| sum.saturating_mul(10).saturating_add(u128::from(digit - b'0')))
+        digits.bytes().fold(0u128, |sum, digit| {
+            sum.saturating_mul(10)
+                .saturating_add(u128::from(digit - b'0'))
+        })
     };
     let fraction = &fraction[..fraction.len().min(18)];
-    Ok(value(whole).saturating_mul(unit).saturating_add(value(fraction) * unit / 10u128.pow(fraction.len() as u32)))
+    Ok(value(whole)
+        .saturating_mul(unit)
+        .saturating_add(value(fraction) * unit / 10u128.pow(fraction.len() as u32)))
 }
 
 /// humantime is asked only for the length of one unit: on whole values it can panic, and it misreads `1 2h`.
@@ -89,7 +102,10 @@ fn unit_nanos(number: &str, unit: &str) -> Result<u128, DurationError> {
         "" => Err(DurationError::NoUnit(number.to_owned())),
         "M" => Err(DurationError::MinutesOrMonths(number.to_owned())),
         "mo" => Err(DurationError::NoFixedLength),
-        _ => match humantime::parse_duration(&format!("1{}", unit.to_lowercase().replace(['µ', 'μ'], "u"))) {
+        _ => match humantime::parse_duration(&format!(
+            "1{}",
+            unit.to_lowercase().replace(['µ', 'μ'], "u")
+        )) {
             Ok(length) if length <= Duration::from_secs(7 * 86_400) => Ok(length.as_nanos()),
             Ok(_) => Err(DurationError::NoFixedLength),
             Err(_) => Err(DurationError::Malformed),
@@ -100,16 +116,33 @@ fn unit_nanos(number: &str, unit: &str) -> Result<u128, DurationError> {
 /// Recognizes what people write instead of a duration, to show them their own value spelled right.
 fn advise(text: &str) -> Option<DurationError> {
     let lower = text.to_lowercase();
-    if ["never", "forever", "infinite", "none", "unlimited", "off", "false"].contains(&lower.as_str()) {
+    if [
+        "never",
+        "forever",
+        "infinite",
+        "none",
+        "unlimited",
+        "off",
+        "false",
+    ]
+    .contains(&lower.as_str())
+    {
         return Some(DurationError::Unlimited);
     }
     // In ISO 8601 an M before the T is months.
-    let iso = lower.strip_prefix('p').filter(|rest| !rest.split('t').next().unwrap_or("").contains('m'));
+    let iso = lower
+        .strip_prefix('p')
+        .filter(|rest| !rest.split('t').next().unwrap_or("").contains('m'));
     let guess = match iso {
         Some(rest) => rest.replace('t', ""),
-        None => text.trim_matches(['"', '\'']).replace(", ", " ").replace(',', "."),
+        None => text
+            .trim_matches(['"', '\''])
+            .replace(", ", " ")
+            .replace(',', "."),
     };
-    parse_signed(&guess).is_ok().then(|| DurationError::Respell(crate::text::printable(&guess, 40)))
+    parse_signed(&guess)
+        .is_ok()
+        .then(|| DurationError::Respell(crate::text::printable(&guess, 40)))
 }
 
 #[cfg(test)]
@@ -118,12 +151,19 @@ mod tests {
 
     #[test]
     fn every_listed_case_reads_as_listed() {
-        let cases: Vec<_> = include_str!("../../tests/data/durations.tsv").lines().skip(1).collect();
+        let cases: Vec<_> = include_str!("../../tests/data/durations.tsv")
+            .lines()
+            .skip(1)
+            .collect();
         assert_eq!(cases.len(), 48);
         for case in cases {
             let columns: Vec<_> = case.split('\t').collect();
             let value: String = serde_json::from_str(columns[0]).unwrap();
-            assert_eq!(parse_positive(&value).ok().map(|d| d.as_nanos()), columns[1].parse().ok(), "{case}");
+            assert_eq!(
+                parse_positive(&value).ok().map(|d| d.as_nanos()),
+                columns[1].parse().ok(),
+                "{case}"
+            );
         }
     }
 

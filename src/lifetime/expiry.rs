@@ -11,21 +11,37 @@ pub enum ExpiryError {
 }
 
 pub fn parse(text: &str) -> Result<Timestamp, ExpiryError> {
-    let words: Vec<_> = text.trim().trim_start_matches("notAfter=").split_whitespace().take(8).collect();
+    let words: Vec<_> = text
+        .trim()
+        .trim_start_matches("notAfter=")
+        .split_whitespace()
+        .take(8)
+        .collect();
     let (words, named_utc) = match words.split_last() {
         Some((&("GMT" | "UTC"), rest)) => (rest, true),
         _ => (&words[..], false),
     };
-    let (civil, offset) = openssl(words).or_else(|| rfc3339(words)).ok_or(ExpiryError::Malformed)?;
-    let offset = offset.or(named_utc.then_some(Offset::UTC)).ok_or(ExpiryError::NoZone(civil))?;
+    let (civil, offset) = openssl(words)
+        .or_else(|| rfc3339(words))
+        .ok_or(ExpiryError::Malformed)?;
+    let offset = offset
+        .or(named_utc.then_some(Offset::UTC))
+        .ok_or(ExpiryError::NoZone(civil))?;
     // Certificates without an end say 9999-12-31T23:59:59Z, a day past jiff's range.
-    Ok(offset.to_timestamp(civil).unwrap_or(if civil.year() > 0 { Timestamp::MAX } else { Timestamp::MIN }))
+    Ok(offset.to_timestamp(civil).unwrap_or(if civil.year() > 0 {
+        Timestamp::MAX
+    } else {
+        Timestamp::MIN
+    }))
 }
 
 /// `Jan  5 12:00:00 2030`
 fn openssl(words: &[&str]) -> Option<(DateTime, Option<Offset>)> {
     let year_in_full = words.last()?.len() == 4;
-    DateTime::strptime("%b %d %H:%M:%S %Y", words.join(" ")).ok().filter(|_| year_in_full).map(|civil| (civil, None))
+    DateTime::strptime("%b %d %H:%M:%S %Y", words.join(" "))
+        .ok()
+        .filter(|_| year_in_full)
+        .map(|civil| (civil, None))
 }
 
 /// The date, time and offset may stand apart, as Go and `date` print them.
@@ -37,7 +53,10 @@ fn rfc3339(words: &[&str]) -> Option<(DateTime, Option<Offset>)> {
         _ => return None,
     };
     let pieces = Pieces::parse(&joined).ok()?;
-    Some((pieces.date().to_datetime(pieces.time().unwrap_or_default()), pieces.to_numeric_offset()))
+    Some((
+        pieces.date().to_datetime(pieces.time().unwrap_or_default()),
+        pieces.to_numeric_offset(),
+    ))
 }
 
 #[cfg(test)]
@@ -59,17 +78,39 @@ mod tests {
             "notAfter=Jan  5 12:00:00 2030 GMT",
             "notAfter=2030-01-05 12:00:00Z",
         ] {
-            assert_eq!(parse(text).map(|time| time.to_string()).as_deref(), Ok("2030-01-05T12:00:00Z"), "{text}");
+            assert_eq!(
+                parse(text).map(|time| time.to_string()).as_deref(),
+                Ok("2030-01-05T12:00:00Z"),
+                "{text}"
+            );
         }
         assert_eq!(parse("9999-12-31T23:59:59Z"), Ok(Timestamp::MAX));
     }
 
     #[test]
     fn a_time_without_a_zone_is_not_guessed() {
-        for text in ["2030-01-05T00:00:00", "2030-01-05 00:00:00", "2030-01-05", "Jan 5 00:00:00 2030"] {
-            assert!(parse(text).unwrap_err().to_string().contains("write 2030-01-05T00:00:00Z"), "{text}");
+        for text in [
+            "2030-01-05T00:00:00",
+            "2030-01-05 00:00:00",
+            "2030-01-05",
+            "Jan 5 00:00:00 2030",
+        ] {
+            assert!(
+                parse(text)
+                    .unwrap_err()
+                    .to_string()
+                    .contains("write 2030-01-05T00:00:00Z"),
+                "{text}"
+            );
         }
-        for text in ["", "tomorrow", "1893844800", "01/05/2030", "2030-02-30T00:00:00Z", "Jan 5 00:00:00 30 GMT"] {
+        for text in [
+            "",
+            "tomorrow",
+            "1893844800",
+            "01/05/2030",
+            "2030-02-30T00:00:00Z",
+            "Jan 5 00:00:00 30 GMT",
+        ] {
             assert_eq!(parse(text), Err(ExpiryError::Malformed), "{text}");
         }
     }

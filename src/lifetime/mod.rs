@@ -69,7 +69,9 @@ pub struct Certificate {
 
 impl PodLifetime {
     pub fn exception_at(&self, time: Timestamp) -> Option<&Exception> {
-        self.exception.as_deref().filter(|exception| time < exception.until)
+        self.exception
+            .as_deref()
+            .filter(|exception| time < exception.until)
     }
 
     pub fn is_held_at(&self, time: Timestamp) -> bool {
@@ -79,22 +81,45 @@ impl PodLifetime {
 
 impl Rules {
     pub fn needs_namespace_labels(&self) -> bool {
-        self.policies.iter().any(|policy| !policy.namespace_selector.selects_all())
+        self.policies
+            .iter()
+            .any(|policy| !policy.namespace_selector.selects_all())
     }
 
     pub fn may_force(&self) -> bool {
-        self.force_after.is_some() || self.policies.iter().any(|policy| policy.force_after.is_some())
+        self.force_after.is_some()
+            || self
+                .policies
+                .iter()
+                .any(|policy| policy.force_after.is_some())
     }
 
-    pub fn lifetime_of(&self, pod: &Object, namespace_labels: &Labels, expiry_in_template: bool) -> PodLifetime {
+    pub fn lifetime_of(
+        &self,
+        pod: &Object,
+        namespace_labels: &Labels,
+        expiry_in_template: bool,
+    ) -> PodLifetime {
         self.derive(pod, namespace_labels, expiry_in_template).0
     }
 
     /// Also returns how it came about, for `explain`.
-    pub fn derive(&self, pod: &Object, labels: &Labels, expiry_in_template: bool) -> (PodLifetime, Derivation<'_>) {
-        let Some(created) = pod.created() else { return Default::default() };
+    pub fn derive(
+        &self,
+        pod: &Object,
+        labels: &Labels,
+        expiry_in_template: bool,
+    ) -> (PodLifetime, Derivation<'_>) {
+        let Some(created) = pod.created() else {
+            return Default::default();
+        };
         let stated = Stated::read(pod.annotations(), pod.labels(), created, expiry_in_template);
-        let exception = self.exceptions.iter().filter(|it| it.covers(pod)).max_by_key(|it| it.until).cloned();
+        let exception = self
+            .exceptions
+            .iter()
+            .filter(|it| it.covers(pod))
+            .max_by_key(|it| it.until)
+            .cloned();
         // These count outside the scope too: a restart for a sibling would replace the pod.
         let anywhere = PodLifetime {
             strategy: stated.strategy,
@@ -105,24 +130,56 @@ impl Rules {
         if !self.scope.contains(pod) {
             return (anywhere, Derivation::default());
         }
-        let out_of_reach = self.reach.as_ref().is_some_and(|reach| !reach.contains(pod));
-        let mut matching = self.policies.iter().filter(|policy| !out_of_reach && policy.covers(pod, labels));
+        let out_of_reach = self
+            .reach
+            .as_ref()
+            .is_some_and(|reach| !reach.contains(pod));
+        let mut matching = self
+            .policies
+            .iter()
+            .filter(|policy| !out_of_reach && policy.covers(pod, labels));
         let policy = matching.next();
-        let capping = policy.into_iter().chain(matching.filter(|policy| policy.enforce));
-        let cap = capping.filter_map(|policy| Some((policy.max_lifetime?, &*policy.name))).min();
-        let (mut timing, held_until, derivation) = PodRules { rules: self, policy, cap, pod, stated: &stated }.derive();
+        let capping = policy
+            .into_iter()
+            .chain(matching.filter(|policy| policy.enforce));
+        let cap = capping
+            .filter_map(|policy| Some((policy.max_lifetime?, &*policy.name)))
+            .min();
+        let (mut timing, held_until, derivation) = PodRules {
+            rules: self,
+            policy,
+            cap,
+            pod,
+            stated: &stated,
+        }
+        .derive();
         if self.reap_evicted && pod.was_evicted_by_kubelet() {
-            timing = Some(Timing { deadline: timing.and_then(|timing| timing.deadline), ..Timing::at(created) });
+            timing = Some(Timing {
+                deadline: timing.and_then(|timing| timing.deadline),
+                ..Timing::at(created)
+            });
         }
         let is_stated = pod.annotations().contains_key(annotations::CERTIFICATE);
         let certificate = Certificate {
-            source: if is_stated { stated.certificate } else { policy.and_then(|policy| policy.certificate.clone()) },
+            source: if is_stated {
+                stated.certificate
+            } else {
+                policy.and_then(|policy| policy.certificate.clone())
+            },
             expiry: stated.certificate_expiry,
             stated_lifetime: stated.lifetime,
         };
         let problems = stated.problems;
         (
-            PodLifetime { in_scope: true, out_of_reach, timing, certificate, held_until, problems, ..anywhere },
+            PodLifetime {
+                in_scope: true,
+                out_of_reach,
+                timing,
+                certificate,
+                held_until,
+                problems,
+                ..anywhere
+            },
             derivation,
         )
     }

@@ -63,16 +63,24 @@ impl Scope {
         if self.namespaces.is_empty() {
             return vec![None];
         }
-        self.namespaces.iter().filter(|name| self.has_namespace(name)).cloned().map(Some).collect()
+        self.namespaces
+            .iter()
+            .filter(|name| self.has_namespace(name))
+            .cloned()
+            .map(Some)
+            .collect()
     }
 
     pub fn has_namespace(&self, name: &str) -> bool {
-        (self.namespaces.is_empty() || self.namespaces.iter().any(|own| own == name)) && !is_named(&self.excluded, name)
+        (self.namespaces.is_empty() || self.namespaces.iter().any(|own| own == name))
+            && !is_named(&self.excluded, name)
     }
 
     /// The excluded namespaces that are not given by a glob.
     pub fn excluded_by_name(&self) -> impl Iterator<Item = &String> {
-        self.excluded.iter().filter(|name| !name.contains(['*', '?']))
+        self.excluded
+            .iter()
+            .filter(|name| !name.contains(['*', '?']))
     }
 
     pub fn contains(&self, pod: &Object) -> bool {
@@ -84,7 +92,9 @@ impl Policy {
     pub fn covers(&self, pod: &Object, namespace_labels: &Labels) -> bool {
         // Nobody thinks of a Deployment's pods as a ReplicaSet's.
         let is_its_kind = |kind: &String| match pod.controller().map(|owner| owner.kind.as_str()) {
-            Some("ReplicaSet") if kind == "Deployment" => pod.labels().contains_key("pod-template-hash"),
+            Some("ReplicaSet") if kind == "Deployment" => {
+                pod.labels().contains_key("pod-template-hash")
+            }
             own => kind == own.unwrap_or("Pod"),
         };
         takes_in(&self.namespaces, pod.namespace())
@@ -96,9 +106,14 @@ impl Policy {
     /// The key of an annotation by which it holds this pod.
     pub fn holds(&self, pod: &Object) -> Option<&str> {
         let has = |(key, wanted): &&(String, Option<String>)| {
-            pod.annotations().get(key).is_some_and(|value| wanted.as_ref().is_none_or(|wanted| wanted == value))
+            pod.annotations()
+                .get(key)
+                .is_some_and(|value| wanted.as_ref().is_none_or(|wanted| wanted == value))
         };
-        self.hold_annotations.iter().find(has).map(|(key, _)| key.as_str())
+        self.hold_annotations
+            .iter()
+            .find(has)
+            .map(|(key, _)| key.as_str())
     }
 }
 

@@ -26,7 +26,11 @@ pub fn parse(text: &str) -> Result<Selector, SelectorError> {
 
 fn requirement(text: &str) -> Option<Expression> {
     if let Some((head, set)) = text.split_once('(') {
-        let values = set.strip_suffix(')')?.split(',').map(value).collect::<Option<BTreeSet<_>>>()?;
+        let values = set
+            .strip_suffix(')')?
+            .split(',')
+            .map(value)
+            .collect::<Option<BTreeSet<_>>>()?;
         return match head.split_whitespace().collect::<Vec<_>>()[..] {
             [name, "in"] => Some(Expression::In(key(name)?, values)),
             [name, "notin"] => Some(Expression::NotIn(key(name)?, values)),
@@ -47,7 +51,9 @@ fn requirement(text: &str) -> Option<Expression> {
 
 fn key(text: &str) -> Option<String> {
     let text = text.trim();
-    let (prefix_is_valid, name) = text.split_once('/').map_or((true, text), |(p, name)| (is_object_name(p), name));
+    let (prefix_is_valid, name) = text
+        .split_once('/')
+        .map_or((true, text), |(p, name)| (is_object_name(p), name));
     (prefix_is_valid && is_word(name)).then(|| text.to_owned())
 }
 
@@ -71,12 +77,23 @@ mod tests {
     #[test]
     fn reads_every_operator() {
         let selector = parse("a=1, b == 2,c!=3,example.com/d,!e,f in (x, y),g notin (z)").unwrap();
-        assert_eq!(selector.to_string(), "a=1,b=2,c!=3,example.com/d,!e,f in (x,y),g notin (z)");
+        assert_eq!(
+            selector.to_string(),
+            "a=1,b=2,c!=3,example.com/d,!e,f in (x,y),g notin (z)"
+        );
     }
 
     #[test]
     fn refuses_what_the_api_server_would() {
-        for text in ["app: web", "a=1,", "=x", "a in x", "a in (x", "a=b&watch=1", "a b"] {
+        for text in [
+            "app: web",
+            "a=1,",
+            "=x",
+            "a in x",
+            "a in (x",
+            "a=b&watch=1",
+            "a b",
+        ] {
             assert!(parse(text).is_err(), "{text}");
         }
     }

@@ -16,61 +16,162 @@ fn span(seconds: u64) -> Option<Duration> {
 }
 
 fn pod(created: u64, annotations: Value) -> Object {
-    let metadata =
-        json!({"name": "web", "namespace": "shop", "creationTimestamp": at(created), "annotations": annotations});
+    let metadata = json!({"name": "web", "namespace": "shop", "creationTimestamp": at(created), "annotations": annotations});
     Object::deserialize(json!({"metadata": metadata})).unwrap()
 }
 
 fn under(policy: Policy) -> Rules {
-    Rules { policies: vec![policy], ..Rules::default() }
+    Rules {
+        policies: vec![policy],
+        ..Rules::default()
+    }
 }
 
 /// Due and deadline in seconds after creation, and the number of problems.
 fn outcome(rules: &Rules, annotations: Value) -> (Option<(u64, u64)>, usize) {
     let terms = rules.lifetime_of(&pod(0, annotations), &NO_LABELS, false);
     let age = |time: Timestamp| time.after(at(0)).as_secs();
-    (terms.timing.map(|timing| (age(timing.due), age(timing.deadline.unwrap()))), terms.problems.len())
+    (
+        terms
+            .timing
+            .map(|timing| (age(timing.due), age(timing.deadline.unwrap()))),
+        terms.problems.len(),
+    )
 }
 
 #[test]
 fn the_earliest_valid_source_gives_the_deadline() {
-    let rules = under(Policy { lifetime: span(20), max_lifetime: span(30), ..Policy::default() });
+    let rules = under(Policy {
+        lifetime: span(20),
+        max_lifetime: span(30),
+        ..Policy::default()
+    });
     assert_eq!(outcome(&Rules::default(), json!({})), (None, 0));
     assert_eq!(outcome(&rules, json!({})), (Some((20, 20)), 0));
-    assert_eq!(outcome(&rules, json!({LIFETIME: "25s"})), (Some((25, 25)), 0));
-    assert_eq!(outcome(&rules, json!({LIFETIME: "1h"})), (Some((30, 30)), 0));
-    assert_eq!(outcome(&rules, json!({LIFETIME: "25s", EXPIRES_AT: at(9)})), (Some((9, 9)), 0));
+    assert_eq!(
+        outcome(&rules, json!({LIFETIME: "25s"})),
+        (Some((25, 25)), 0)
+    );
+    assert_eq!(
+        outcome(&rules, json!({LIFETIME: "1h"})),
+        (Some((30, 30)), 0)
+    );
+    assert_eq!(
+        outcome(&rules, json!({LIFETIME: "25s", EXPIRES_AT: at(9)})),
+        (Some((9, 9)), 0)
+    );
 }
 
 #[test]
 fn a_certificate_makes_a_pod_due_a_tenth_before_its_expiry_unless_a_lead_time_is_set() {
-    let (usual, leading) = (Rules::default(), Rules { lead_time: Duration::from_secs(3), ..Rules::default() });
-    assert_eq!(outcome(&usual, json!({LIFETIME: "29d", CERTIFICATE_EXPIRY: at(100)})), (Some((90, 100)), 0));
-    assert_eq!(outcome(&usual, json!({LIFETIME: "95s", CERTIFICATE_EXPIRY: at(100)})), (Some((90, 95)), 0));
-    assert_eq!(outcome(&usual, json!({LIFETIME: "80s", CERTIFICATE_EXPIRY: at(100)})), (Some((80, 80)), 0));
-    assert_eq!(outcome(&usual, json!({LEAD_TIME: "0s", CERTIFICATE_EXPIRY: at(100)})), (Some((100, 100)), 0));
-    assert_eq!(outcome(&leading, json!({CERTIFICATE_EXPIRY: at(100)})), (Some((97, 100)), 0));
-    assert_eq!(outcome(&usual, json!({CERTIFICATE: "https", CERTIFICATE_EXPIRY: "soon"})), (None, 2));
+    let (usual, leading) = (
+        Rules::default(),
+        Rules {
+            lead_time: Duration::from_secs(3),
+            ..Rules::default()
+        },
+    );
+    assert_eq!(
+        outcome(
+            &usual,
+            json!({LIFETIME: "29d", CERTIFICATE_EXPIRY: at(100)})
+        ),
+        (Some((90, 100)), 0)
+    );
+    assert_eq!(
+        outcome(
+            &usual,
+            json!({LIFETIME: "95s", CERTIFICATE_EXPIRY: at(100)})
+        ),
+        (Some((90, 95)), 0)
+    );
+    assert_eq!(
+        outcome(
+            &usual,
+            json!({LIFETIME: "80s", CERTIFICATE_EXPIRY: at(100)})
+        ),
+        (Some((80, 80)), 0)
+    );
+    assert_eq!(
+        outcome(
+            &usual,
+            json!({LEAD_TIME: "0s", CERTIFICATE_EXPIRY: at(100)})
+        ),
+        (Some((100, 100)), 0)
+    );
+    assert_eq!(
+        outcome(&leading, json!({CERTIFICATE_EXPIRY: at(100)})),
+        (Some((97, 100)), 0)
+    );
+    assert_eq!(
+        outcome(
+            &usual,
+            json!({CERTIFICATE: "https", CERTIFICATE_EXPIRY: "soon"})
+        ),
+        (None, 2)
+    );
 }
 
 #[test]
 fn an_invalid_value_gives_no_deadline_and_leaves_the_cap() {
-    let rules = under(Policy { lifetime: span(20), max_lifetime: span(30), ..Policy::default() });
-    assert_eq!(outcome(&Rules::default(), json!({LIFETIME: "30"})), (None, 1));
-    assert_eq!(outcome(&rules, json!({LIFETIME: "30"})), (Some((30, 30)), 1));
-    assert_eq!(outcome(&Rules::default(), json!({EXPIRES_AT: at(0)})), (None, 1));
-    assert_eq!(Rules::default().lifetime_of(&pod(0, json!({EXPIRES_AT: at(9)})), &NO_LABELS, true).timing, None);
+    let rules = under(Policy {
+        lifetime: span(20),
+        max_lifetime: span(30),
+        ..Policy::default()
+    });
+    assert_eq!(
+        outcome(&Rules::default(), json!({LIFETIME: "30"})),
+        (None, 1)
+    );
+    assert_eq!(
+        outcome(&rules, json!({LIFETIME: "30"})),
+        (Some((30, 30)), 1)
+    );
+    assert_eq!(
+        outcome(&Rules::default(), json!({EXPIRES_AT: at(0)})),
+        (None, 1)
+    );
+    assert_eq!(
+        Rules::default()
+            .lifetime_of(&pod(0, json!({EXPIRES_AT: at(9)})), &NO_LABELS, true)
+            .timing,
+        None
+    );
 }
 
 #[test]
 fn the_pods_lead_time_beats_the_policys_which_beats_the_flag() {
-    let flag = Rules { lead_time: Duration::from_secs(10), ..Rules::default() };
-    let policy = Rules { policies: vec![Policy { lead_time: span(20), ..Policy::default() }], ..flag.clone() };
-    assert_eq!(outcome(&flag, json!({LIFETIME: "100s"})), (Some((90, 100)), 0));
-    assert_eq!(outcome(&policy, json!({LIFETIME: "100s"})), (Some((80, 100)), 0));
-    assert_eq!(outcome(&policy, json!({LIFETIME: "100s", LEAD_TIME: "0s"})), (Some((100, 100)), 0));
-    assert_eq!(outcome(&policy, json!({LIFETIME: "100s", LEAD_TIME: "1h"})), (Some((50, 100)), 0));
-    assert_eq!(outcome(&policy, json!({LIFETIME: "100s", LEAD_TIME: "-5s"})), (Some((80, 100)), 1));
+    let flag = Rules {
+        lead_time: Duration::from_secs(10),
+        ..Rules::default()
+    };
+    let policy = Rules {
+        policies: vec![Policy {
+            lead_time: span(20),
+            ..Policy::default()
+        }],
+        ..flag.clone()
+    };
+    assert_eq!(
+        outcome(&flag, json!({LIFETIME: "100s"})),
+        (Some((90, 100)), 0)
+    );
+    assert_eq!(
+        outcome(&policy, json!({LIFETIME: "100s"})),
+        (Some((80, 100)), 0)
+    );
+    assert_eq!(
+        outcome(&policy, json!({LIFETIME: "100s", LEAD_TIME: "0s"})),
+        (Some((100, 100)), 0)
+    );
+    assert_eq!(
+        outcome(&policy, json!({LIFETIME: "100s", LEAD_TIME: "1h"})),
+        (Some((50, 100)), 0)
+    );
+    assert_eq!(
+        outcome(&policy, json!({LIFETIME: "100s", LEAD_TIME: "-5s"})),
+        (Some((80, 100)), 1)
+    );
 }
 
 #[test]
@@ -81,25 +182,60 @@ fn the_first_policy_that_matches_applies() {
         namespace_selector: selector::parse(labels).unwrap(),
         ..Policy::default()
     };
-    let policies =
-        vec![policy(1, &["other"], ""), policy(2, &[], "mesh=on"), policy(3, &["shop"], ""), policy(4, &[], "")];
-    let rules = Rules { policies, ..Rules::default() };
-    let deadline = |labels: Labels| rules.lifetime_of(&pod(0, json!({})), &labels, false).timing.unwrap().deadline;
+    let policies = vec![
+        policy(1, &["other"], ""),
+        policy(2, &[], "mesh=on"),
+        policy(3, &["shop"], ""),
+        policy(4, &[], ""),
+    ];
+    let rules = Rules {
+        policies,
+        ..Rules::default()
+    };
+    let deadline = |labels: Labels| {
+        rules
+            .lifetime_of(&pod(0, json!({})), &labels, false)
+            .timing
+            .unwrap()
+            .deadline
+    };
     assert_eq!(deadline(Labels::new()), Some(at(3)));
-    assert_eq!(deadline([("mesh".to_owned(), "on".to_owned())].into()), Some(at(2)));
+    assert_eq!(
+        deadline([("mesh".to_owned(), "on".to_owned())].into()),
+        Some(at(2))
+    );
 }
 
 #[test]
 fn a_window_moves_due_to_its_start_unless_that_is_in_the_first_half_of_life() {
     // `at(0)` is a Friday, 08:00 UTC.
-    let window =
-        Window { days: vec![Weekday::Monday], start: time(2, 0, 0, 0), end: time(5, 0, 0, 0), zone: TimeZone::UTC };
-    let rules = under(Policy { windows: vec![window], ..Policy::default() });
+    let window = Window {
+        days: vec![Weekday::Monday],
+        start: time(2, 0, 0, 0),
+        end: time(5, 0, 0, 0),
+        zone: TimeZone::UTC,
+    };
+    let rules = under(Policy {
+        windows: vec![window],
+        ..Policy::default()
+    });
     let monday = 2 * DAY + 18 * HOUR;
-    let timing = rules.lifetime_of(&pod(0, json!({LIFETIME: "4d"})), &NO_LABELS, false).timing.unwrap();
-    assert_eq!((timing.due, timing.closed_window), (at(monday), Some(at(monday + 3 * HOUR)..at(4 * DAY))));
-    assert_eq!(outcome(&rules, json!({LIFETIME: "67h"})).0, Some((monday + HOUR, monday + HOUR)));
-    assert_eq!(outcome(&rules, json!({LIFETIME: "6d"})).0, Some((6 * DAY, 6 * DAY)));
+    let timing = rules
+        .lifetime_of(&pod(0, json!({LIFETIME: "4d"})), &NO_LABELS, false)
+        .timing
+        .unwrap();
+    assert_eq!(
+        (timing.due, timing.closed_window),
+        (at(monday), Some(at(monday + 3 * HOUR)..at(4 * DAY)))
+    );
+    assert_eq!(
+        outcome(&rules, json!({LIFETIME: "67h"})).0,
+        Some((monday + HOUR, monday + HOUR))
+    );
+    assert_eq!(
+        outcome(&rules, json!({LIFETIME: "6d"})).0,
+        Some((6 * DAY, 6 * DAY))
+    );
 }
 
 #[test]
@@ -107,86 +243,189 @@ fn jitter_is_one_share_for_all_revisions_of_a_deployment() {
     let share = |deployment: &str, hash: &str| {
         let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{deployment}-{hash}"), "uid": hash, "controller": true});
         let metadata = json!({"name": hash, "labels": {"pod-template-hash": hash}, "ownerReferences": [owner]});
-        timing::share_of(Duration::from_secs(6 * HOUR), &Object::deserialize(json!({"metadata": metadata})).unwrap())
+        timing::share_of(
+            Duration::from_secs(6 * HOUR),
+            &Object::deserialize(json!({"metadata": metadata})).unwrap(),
+        )
     };
     assert_eq!(share("web", "aaa"), share("web", "bbb"));
     // Every replica and release has to come to this same figure.
     assert_eq!(share("web", "aaa"), Duration::from_millis(10_545_941));
-    let hours: std::collections::BTreeSet<_> =
-        (0..60).map(|n| share(&format!("web{n}"), "aaa").as_secs() / HOUR).collect();
+    let hours: std::collections::BTreeSet<_> = (0..60)
+        .map(|n| share(&format!("web{n}"), "aaa").as_secs() / HOUR)
+        .collect();
     assert_eq!(hours.len(), 6);
 }
 
 fn freeze(days: std::ops::Range<u64>) -> Freeze {
-    let (start, end, prepare) = (at(days.start * DAY), at(days.end * DAY), Duration::from_secs(2 * DAY));
-    Freeze { name: "sale".into(), namespaces: vec!["sh*".to_owned()], start, end, prepare }
+    let (start, end, prepare) = (
+        at(days.start * DAY),
+        at(days.end * DAY),
+        Duration::from_secs(2 * DAY),
+    );
+    Freeze {
+        name: "sale".into(),
+        namespaces: vec!["sh*".to_owned()],
+        start,
+        end,
+        prepare,
+    }
 }
 
 #[test]
 fn a_freeze_pulls_only_a_pod_whose_replacement_would_outlast_it() {
-    let rules = Rules { freezes: vec![freeze(10..18)], ..Rules::default() };
+    let rules = Rules {
+        freezes: vec![freeze(10..18)],
+        ..Rules::default()
+    };
     let timing = |created, lifetime| {
-        rules.lifetime_of(&pod(created * DAY, json!({LIFETIME: lifetime})), &NO_LABELS, false).timing.unwrap()
+        rules
+            .lifetime_of(
+                &pod(created * DAY, json!({LIFETIME: lifetime})),
+                &NO_LABELS,
+                false,
+            )
+            .timing
+            .unwrap()
     };
     let pulled = timing(3, "12d");
     assert!((at(8 * DAY)..at(10 * DAY)).contains(&pulled.due) && pulled.inside_freeze.is_none());
-    assert_eq!((pulled.closed_window, pulled.deadline), (Some(at(10 * DAY)..at(15 * DAY)), Some(at(15 * DAY))));
-    assert_eq!((timing(5, "7d").due, timing(5, "7d").inside_freeze), (at(12 * DAY), Some("sale".into())));
-    assert_eq!([timing(0, "9d").due, timing(0, "18d").due], [at(9 * DAY), at(18 * DAY)]);
+    assert_eq!(
+        (pulled.closed_window, pulled.deadline),
+        (Some(at(10 * DAY)..at(15 * DAY)), Some(at(15 * DAY)))
+    );
+    assert_eq!(
+        (timing(5, "7d").due, timing(5, "7d").inside_freeze),
+        (at(12 * DAY), Some("sale".into()))
+    );
+    assert_eq!(
+        [timing(0, "9d").due, timing(0, "18d").due],
+        [at(9 * DAY), at(18 * DAY)]
+    );
 }
 
 #[test]
 fn a_thousand_workloads_are_spread_over_a_preparation_and_over_a_window() {
-    let frozen = Rules { freezes: vec![freeze(25..33)], ..Rules::default() };
-    let jittered = Rules { jitter: Duration::from_secs(60), ..Rules::default() };
+    let frozen = Rules {
+        freezes: vec![freeze(25..33)],
+        ..Rules::default()
+    };
+    let jittered = Rules {
+        jitter: Duration::from_secs(60),
+        ..Rules::default()
+    };
     // Day 28 is a Friday.
-    for (rules, window, start, length) in
-        [(frozen, "00:00-24:00", 23 * DAY, 2 * DAY), (jittered, "Fri 09:00-14:00", 28 * DAY + HOUR, 5 * HOUR)]
-    {
+    for (rules, window, start, length) in [
+        (frozen, "00:00-24:00", 23 * DAY, 2 * DAY),
+        (jittered, "Fri 09:00-14:00", 28 * DAY + HOUR, 5 * HOUR),
+    ] {
         let mut tenths = [0; 10];
         for number in 0..1_000 {
             let mut pod = pod(0, json!({LIFETIME: "29d", WINDOW: window}));
             pod.metadata.name = Some(format!("service-{number}"));
-            let due = rules.lifetime_of(&pod, &NO_LABELS, false).timing.unwrap().due;
+            let due = rules
+                .lifetime_of(&pod, &NO_LABELS, false)
+                .timing
+                .unwrap()
+                .due;
             assert!(due >= at(start));
             tenths[(due.after(at(start)).as_secs() * 10 / length) as usize] += 1;
         }
-        assert!(tenths.iter().all(|tenth| (60..=140).contains(tenth)), "{tenths:?}");
+        assert!(
+            tenths.iter().all(|tenth| (60..=140).contains(tenth)),
+            "{tenths:?}"
+        );
     }
 }
 
 #[test]
 fn a_hold_may_pass_the_lifetime_and_a_bad_one_holds_nothing() {
     let holding = vec![("example.com/keep".to_owned(), Some("true".to_owned()))];
-    let capped =
-        under(Policy { max_lifetime: span(100), lead_time: span(10), hold_annotations: holding, ..Policy::default() });
+    let capped = under(Policy {
+        max_lifetime: span(100),
+        lead_time: span(10),
+        hold_annotations: holding,
+        ..Policy::default()
+    });
     let held = |rules: &Rules, key: &str, value: Value| {
-        let lifetime = rules.lifetime_of(&pod(0, json!({LIFETIME: "50s", key: value})), &NO_LABELS, false);
+        let lifetime = rules.lifetime_of(
+            &pod(0, json!({LIFETIME: "50s", key: value})),
+            &NO_LABELS,
+            false,
+        );
         (lifetime.held_until, lifetime.problems.len())
     };
-    assert_eq!(held(&Rules::default(), HOLD_UNTIL, json!(at(500))), (Some(at(500)), 0));
-    assert_eq!([70, 500].map(|until| held(&capped, HOLD_UNTIL, json!(at(until))).0), [Some(at(70)), Some(at(90))]);
-    assert_eq!(["true", "false"].map(|value| held(&capped, "example.com/keep", json!(value)).0), [Some(at(90)), None]);
-    assert_eq!([HOLD_UNTIL, WINDOW].map(|key| held(&capped, key, json!("friday"))), [(None, 1); 2]);
+    assert_eq!(
+        held(&Rules::default(), HOLD_UNTIL, json!(at(500))),
+        (Some(at(500)), 0)
+    );
+    assert_eq!(
+        [70, 500].map(|until| held(&capped, HOLD_UNTIL, json!(at(until))).0),
+        [Some(at(70)), Some(at(90))]
+    );
+    assert_eq!(
+        ["true", "false"].map(|value| held(&capped, "example.com/keep", json!(value)).0),
+        [Some(at(90)), None]
+    );
+    assert_eq!(
+        [HOLD_UNTIL, WINDOW].map(|key| held(&capped, key, json!("friday"))),
+        [(None, 1); 2]
+    );
 }
 
 #[test]
 fn an_enforced_cap_holds_behind_an_earlier_policy_and_a_hidden_one_is_doubted() {
-    let first = Policy { name: "first".to_owned(), namespaces: vec!["s*".to_owned()], ..Policy::default() };
-    let jobs = Policy { owner_kinds: vec!["Job".to_owned()], max_lifetime: span(1), ..first.clone() };
+    let first = Policy {
+        name: "first".to_owned(),
+        namespaces: vec!["s*".to_owned()],
+        ..Policy::default()
+    };
+    let jobs = Policy {
+        owner_kinds: vec!["Job".to_owned()],
+        max_lifetime: span(1),
+        ..first.clone()
+    };
     let rules = |enforce| Rules {
-        policies: vec![jobs.clone(), first.clone(), Policy { max_lifetime: span(30), enforce, ..Policy::default() }],
+        policies: vec![
+            jobs.clone(),
+            first.clone(),
+            Policy {
+                max_lifetime: span(30),
+                enforce,
+                ..Policy::default()
+            },
+        ],
         ..Rules::default()
     };
-    assert_eq!([false, true].map(|enforce| outcome(&rules(enforce), json!({})).0), [None, Some((30, 30))]);
-    let doubts = |enforce| rules(enforce).doubts().into_iter().map(|doubt| doubt.detail).collect::<Vec<_>>();
+    assert_eq!(
+        [false, true].map(|enforce| outcome(&rules(enforce), json!({})).0),
+        [None, Some((30, 30))]
+    );
+    let doubts = |enforce| {
+        rules(enforce)
+            .doubts()
+            .into_iter()
+            .map(|doubt| doubt.detail)
+            .collect::<Vec<_>>()
+    };
     let system = r#"policy "" takes in kube-system without naming it"#;
-    assert_eq!(doubts(false), [r#"pods that match policy "first" first lose the cap of 30s in policy """#, system]);
+    assert_eq!(
+        doubts(false),
+        [
+            r#"pods that match policy "first" first lose the cap of 30s in policy """#,
+            system
+        ]
+    );
     assert_eq!(doubts(true), [system]);
 }
 
 fn any_rules() -> impl Strategy<Value = Rules> {
-    let zones = prop::sample::select(vec!["UTC", "Europe/Berlin", "Australia/Lord_Howe", "America/Santiago"]);
+    let zones = prop::sample::select(vec![
+        "UTC",
+        "Europe/Berlin",
+        "Australia/Lord_Howe",
+        "America/Santiago",
+    ]);
     let window = (1..=7i8, 0..24i8, 0..24i8, zones).prop_map(|(day, start, end, zone)| Window {
         days: vec![Weekday::from_monday_one_offset(day).unwrap()],
         start: time(start, 0, 0, 0),
@@ -194,11 +433,21 @@ fn any_rules() -> impl Strategy<Value = Rules> {
         zone: TimeZone::get(zone).unwrap(),
     });
     let some_span = || prop::option::of((1..60 * DAY).prop_map(Duration::from_secs));
-    (some_span(), some_span(), some_span(), prop::collection::vec(window, 0..3)).prop_map(
-        |(max_lifetime, lead_time, jitter, windows)| {
-            under(Policy { max_lifetime, lead_time, jitter, windows, ..Policy::default() })
-        },
+    (
+        some_span(),
+        some_span(),
+        some_span(),
+        prop::collection::vec(window, 0..3),
     )
+        .prop_map(|(max_lifetime, lead_time, jitter, windows)| {
+            under(Policy {
+                max_lifetime,
+                lead_time,
+                jitter,
+                windows,
+                ..Policy::default()
+            })
+        })
 }
 
 proptest! {

@@ -24,7 +24,11 @@ impl Window {
     /// The latest opening that began at or before `moment`.
     fn last_opening(&self, moment: Timestamp) -> Option<Range<Timestamp>> {
         let today = self.zone.to_datetime(moment).date();
-        today.series(-1.day()).take(16).filter_map(|day| self.opening(day)).find(|opening| opening.start <= moment)
+        today
+            .series(-1.day())
+            .take(16)
+            .filter_map(|day| self.opening(day))
+            .find(|opening| opening.start <= moment)
     }
 
     /// A time that daylight saving skips moves forward by the gap; of one that it repeats, the first counts.
@@ -32,9 +36,16 @@ impl Window {
         if !self.days.contains(&day.weekday()) {
             return None;
         }
-        let last_day = if self.end > self.start { day } else { day.tomorrow().ok()? };
+        let last_day = if self.end > self.start {
+            day
+        } else {
+            day.tomorrow().ok()?
+        };
         let start = self.zone.to_timestamp(day.to_datetime(self.start)).ok()?;
-        let end = self.zone.to_timestamp(last_day.to_datetime(self.end)).ok()?;
+        let end = self
+            .zone
+            .to_timestamp(last_day.to_datetime(self.end))
+            .ok()?;
         (start < end).then_some(start..end)
     }
 }
@@ -47,7 +58,11 @@ pub fn parse(text: &str) -> Result<Vec<Window>, String> {
         let position = words.iter().position(|word| word.contains(':'))?;
         let (start, end) = words[position].split_once('-')?;
         Some(Window {
-            days: if position == 0 { week().collect() } else { days(&words[..position].join(",")).ok()? },
+            days: if position == 0 {
+                week().collect()
+            } else {
+                days(&words[..position].join(",")).ok()?
+            },
             start: time_of_day(start).ok()?,
             end: time_of_day(end).ok()?,
             zone: if position + 1 == words.len() {
@@ -57,7 +72,12 @@ pub fn parse(text: &str) -> Result<Vec<Window>, String> {
             },
         })
     };
-    let windows: Option<Vec<_>> = text.trim().trim_end_matches(';').splitn(MOST_WINDOWS, ';').map(one).collect();
+    let windows: Option<Vec<_>> = text
+        .trim()
+        .trim_end_matches(';')
+        .splitn(MOST_WINDOWS, ';')
+        .map(one)
+        .collect();
     windows.ok_or("is no window; write one such as Mon-Thu 02:00-05:00 Europe/Berlin".to_owned())
 }
 
@@ -67,15 +87,32 @@ pub fn week() -> impl Iterator<Item = Weekday> {
 
 pub fn days(text: &str) -> Result<Vec<Weekday>, String> {
     let day = |name: &str| {
-        week().find(|day| name.len() >= 3 && format!("{day:?}").to_lowercase().starts_with(&name.to_lowercase()))
+        week().find(|day| {
+            name.len() >= 3
+                && format!("{day:?}")
+                    .to_lowercase()
+                    .starts_with(&name.to_lowercase())
+        })
     };
     let range = |text: &str| {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
-        Some(day(first)?.cycle_forward().take(day(last)?.since(day(first)?) as usize + 1))
+        Some(
+            day(first)?
+                .cycle_forward()
+                .take(day(last)?.since(day(first)?) as usize + 1),
+        )
     };
     let ranges: Option<Vec<_>> = list(text).map(range).collect();
-    let ranges = ranges.filter(|it| !it.is_empty()).ok_or("is no list of days; write one such as [Mon, Tue]")?;
-    Ok(week().filter(|day| ranges.iter().any(|range| range.clone().any(|own| own == *day))).collect())
+    let ranges = ranges
+        .filter(|it| !it.is_empty())
+        .ok_or("is no list of days; write one such as [Mon, Tue]")?;
+    Ok(week()
+        .filter(|day| {
+            ranges
+                .iter()
+                .any(|range| range.clone().any(|own| own == *day))
+        })
+        .collect())
 }
 
 pub fn time_of_day(text: &str) -> Result<Time, String> {
@@ -85,7 +122,8 @@ pub fn time_of_day(text: &str) -> Result<Time, String> {
 }
 
 pub fn zone(text: &str) -> Result<TimeZone, String> {
-    TimeZone::get(text).map_err(|_| "is no time zone; write an IANA name such as Europe/Berlin or UTC".to_owned())
+    TimeZone::get(text)
+        .map_err(|_| "is no time zone; write an IANA name such as Europe/Berlin or UTC".to_owned())
 }
 
 /// If `moment` is outside every window: when the last one before it opened, and since when all have been closed.
@@ -105,8 +143,14 @@ mod tests {
 
     fn last(day: Weekday, start: i8, end: i8, moment: &str) -> Option<String> {
         let zone = TimeZone::get("Europe/Berlin").unwrap();
-        let window = Window { days: vec![day], start: time(start, 0, 0, 0), end: time(end, 0, 0, 0), zone };
-        last_before(&[window], moment.parse().unwrap()).map(|open| format!("{} {}", open.start, open.end))
+        let window = Window {
+            days: vec![day],
+            start: time(start, 0, 0, 0),
+            end: time(end, 0, 0, 0),
+            zone,
+        };
+        last_before(&[window], moment.parse().unwrap())
+            .map(|open| format!("{} {}", open.start, open.end))
     }
 
     #[test]
@@ -121,17 +165,44 @@ mod tests {
     #[test]
     fn a_teams_window_is_read_as_people_type_it() {
         let shown = |text| {
-            let show = |it: &Window| format!("{} {} {} {:?}", it.days.len(), it.start, it.end, it.zone.iana_name());
-            parse(text).map(|windows| windows.iter().map(show).collect::<Vec<_>>().join("; ")).ok()
+            let show = |it: &Window| {
+                format!(
+                    "{} {} {} {:?}",
+                    it.days.len(),
+                    it.start,
+                    it.end,
+                    it.zone.iana_name()
+                )
+            };
+            parse(text)
+                .map(|windows| windows.iter().map(show).collect::<Vec<_>>().join("; "))
+                .ok()
         };
-        for text in ["Mon-Thu 02:00-05:00 Europe/Berlin", " fri, sat - MON 2:00 – 05:00  europe/berlin;\n"] {
-            assert_eq!(shown(text).as_deref(), Some(r#"4 02:00:00 05:00:00 Some("Europe/Berlin")"#), "{text}");
+        for text in [
+            "Mon-Thu 02:00-05:00 Europe/Berlin",
+            " fri, sat - MON 2:00 – 05:00  europe/berlin;\n",
+        ] {
+            assert_eq!(
+                shown(text).as_deref(),
+                Some(r#"4 02:00:00 05:00:00 Some("Europe/Berlin")"#),
+                "{text}"
+            );
         }
         let two = r#"7 22:00:00 00:00:00 Some("UTC"); 1 09:00:00 10:00:00 Some("UTC")"#;
-        assert_eq!(shown("22:00-24:00; Sunday 09:00-10:00 UTC").as_deref(), Some(two));
-        for text in
-            ["", "Mon", "Mo 02:00-05:00", "02:00", "2-5", "25:00-05:00", "02:00-05:00 Berlin", "Mon- 02:00-05:00"]
-        {
+        assert_eq!(
+            shown("22:00-24:00; Sunday 09:00-10:00 UTC").as_deref(),
+            Some(two)
+        );
+        for text in [
+            "",
+            "Mon",
+            "Mo 02:00-05:00",
+            "02:00",
+            "2-5",
+            "25:00-05:00",
+            "02:00-05:00 Berlin",
+            "Mon- 02:00-05:00",
+        ] {
             assert_eq!(shown(text), None, "{text}");
         }
     }
@@ -139,9 +210,18 @@ mod tests {
     #[test]
     fn windows_follow_daylight_saving() {
         let spring = "2027-03-29T00:00:00Z";
-        assert_eq!(last(Weekday::Sunday, 2, 5, spring).unwrap(), "2027-03-28T01:00:00Z 2027-03-28T03:00:00Z");
-        assert_eq!(last(Weekday::Sunday, 2, 3, spring).unwrap(), "2027-03-21T01:00:00Z 2027-03-21T02:00:00Z");
+        assert_eq!(
+            last(Weekday::Sunday, 2, 5, spring).unwrap(),
+            "2027-03-28T01:00:00Z 2027-03-28T03:00:00Z"
+        );
+        assert_eq!(
+            last(Weekday::Sunday, 2, 3, spring).unwrap(),
+            "2027-03-21T01:00:00Z 2027-03-21T02:00:00Z"
+        );
         let autumn = "2027-11-01T00:00:00Z";
-        assert_eq!(last(Weekday::Sunday, 2, 5, autumn).unwrap(), "2027-10-31T00:00:00Z 2027-10-31T04:00:00Z");
+        assert_eq!(
+            last(Weekday::Sunday, 2, 5, autumn).unwrap(),
+            "2027-10-31T00:00:00Z 2027-10-31T04:00:00Z"
+        );
     }
 }

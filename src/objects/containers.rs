@@ -49,12 +49,17 @@ pub struct Status {
 
 impl Status {
     pub fn is_ready(&self) -> bool {
-        self.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True")
+        self.conditions
+            .iter()
+            .any(|it| it.r#type == "Ready" && it.status == "True")
     }
 
     /// The termination message of an init container that has succeeded.
     pub fn message_of(&self, container: &str) -> Option<&str> {
-        let ended = &self.init_container_statuses.iter().find(|it| it["name"] == container)?["state"]["terminated"];
+        let ended = &self
+            .init_container_statuses
+            .iter()
+            .find(|it| it["name"] == container)?["state"]["terminated"];
         (ended["exitCode"] == 0).then(|| ended["message"].as_str().unwrap_or_default())
     }
 }

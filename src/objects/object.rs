@@ -29,7 +29,10 @@ pub struct Object {
 
 impl From<ObjectMeta> for Object {
     fn from(metadata: ObjectMeta) -> Self {
-        Self { metadata, ..Self::default() }
+        Self {
+            metadata,
+            ..Self::default()
+        }
     }
 }
 
@@ -64,7 +67,11 @@ impl Object {
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {
-        self.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+        self.metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .find(|owner| owner.controller == Some(true))
     }
 
     /// A mirror pod's controller is its node, which is no workload.
@@ -73,7 +80,8 @@ impl Object {
     }
 
     pub fn is_mirror(&self) -> bool {
-        self.annotations().contains_key("kubernetes.io/config.mirror")
+        self.annotations()
+            .contains_key("kubernetes.io/config.mirror")
     }
 
     pub fn is_pending(&self) -> bool {
@@ -85,7 +93,8 @@ impl Object {
     }
 
     pub fn trouble(&self) -> Option<Trouble> {
-        self.status.trouble(self.name(), || self.spec.repels(self.labels()))
+        self.status
+            .trouble(self.name(), || self.spec.repels(self.labels()))
     }
 
     pub fn was_evicted_by_kubelet(&self) -> bool {
@@ -122,8 +131,13 @@ fn lenient_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Object
         uid: slim.uid,
         resource_version: slim.resource_version,
         generation: slim.generation,
-        creation_timestamp: slim.creation_timestamp.and_then(|text| text.parse().ok()).map(Time),
-        deletion_timestamp: slim.deletion_timestamp.map(|text| Time(text.parse().unwrap_or(Timestamp::MAX))),
+        creation_timestamp: slim
+            .creation_timestamp
+            .and_then(|text| text.parse().ok())
+            .map(Time),
+        deletion_timestamp: slim
+            .deletion_timestamp
+            .map(|text| Time(text.parse().unwrap_or(Timestamp::MAX))),
         labels: slim.labels,
         annotations: slim.annotations,
         owner_references: slim.owner_references,
@@ -170,6 +184,9 @@ mod tests {
             "deletionTimestamp": "292277026596-12-04T15:30:07Z"}, "status": {"conditions": 3}},
             {"metadata": {"name": "fine"}}]"#;
         let pods: Vec<Object> = serde_json::from_str(page).unwrap();
-        assert_eq!((pods[0].created(), pods[0].gone_by(), pods[1].name()), (None, Some(Timestamp::MAX), "fine"));
+        assert_eq!(
+            (pods[0].created(), pods[0].gone_by(), pods[1].name()),
+            (None, Some(Timestamp::MAX), "fine")
+        );
     }
 }

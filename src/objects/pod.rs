@@ -84,42 +84,84 @@ impl PodSpec {
 
     /// Whether it must not run beside a pod with these labels.
     pub fn repels(&self, labels: &BTreeMap<String, String>) -> bool {
-        let terms = self.affinity["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"].as_array();
-        let selector = |term: &Value| Selector::try_from(LabelSelector::deserialize(&term["labelSelector"]).ok()?).ok();
-        terms.into_iter().flatten().filter_map(selector).any(|selector| selector.matches(labels))
+        let terms =
+            self.affinity["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+                .as_array();
+        let selector = |term: &Value| {
+            Selector::try_from(LabelSelector::deserialize(&term["labelSelector"]).ok()?).ok()
+        };
+        terms
+            .into_iter()
+            .flatten()
+            .filter_map(selector)
+            .any(|selector| selector.matches(labels))
     }
 }
 
 impl PodStatus {
     pub fn ready_since(&self) -> Option<Timestamp> {
-        let ready = self.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True")?;
-        Some(ready.last_transition_time.as_ref().and_then(|time| time.parse().ok()).unwrap_or_default())
+        let ready = self
+            .conditions
+            .iter()
+            .find(|it| it.r#type == "Ready" && it.status == "True")?;
+        Some(
+            ready
+                .last_transition_time
+                .as_ref()
+                .and_then(|time| time.parse().ok())
+                .unwrap_or_default(),
+        )
     }
 
     /// When this container last ended, rounded down to the second.
     pub fn last_end_of(&self, container: &str) -> Option<Timestamp> {
-        let Container { state, last_state, .. } = self.container_statuses.iter().find(|it| it.name == container)?;
-        [state, last_state].iter().filter_map(|it| it.terminated.as_ref()?.finished_at.as_ref()?.parse().ok()).max()
+        let Container {
+            state, last_state, ..
+        } = self
+            .container_statuses
+            .iter()
+            .find(|it| it.name == container)?;
+        [state, last_state]
+            .iter()
+            .filter_map(|it| it.terminated.as_ref()?.finished_at.as_ref()?.parse().ok())
+            .max()
     }
 
     /// Why it does not start, if it shows that. `repels_its_like` is whether its siblings keep it off their nodes.
     pub fn trouble(&self, pod: &str, repels_its_like: impl FnOnce() -> bool) -> Option<Trouble> {
-        if let Some(condition) = self.conditions.iter().find(|it| it.reason == "Unschedulable") {
+        if let Some(condition) = self
+            .conditions
+            .iter()
+            .find(|it| it.reason == "Unschedulable")
+        {
             return Some(Trouble::no_node(pod, &condition.message, repels_its_like()));
         }
-        let mut unready = self.init_container_statuses.iter().chain(&self.container_statuses).filter(|it| !it.ready);
+        let mut unready = self
+            .init_container_statuses
+            .iter()
+            .chain(&self.container_statuses)
+            .filter(|it| !it.ready);
         unready.find_map(|container| {
-            let cause = match (&container.state.waiting, container.state.terminated.as_ref()) {
+            let cause = match (
+                &container.state.waiting,
+                container.state.terminated.as_ref(),
+            ) {
                 (Some(Waiting { reason, message }), _) if HOPELESS.contains(&reason.as_str()) => {
                     format!("{reason}: {message}")
                 }
                 // Between two waits, a crash loop shows as running or as ended.
-                (_, ended) => match ended.or(container.last_state.terminated.as_ref())?.exit_code {
+                (_, ended) => match ended
+                    .or(container.last_state.terminated.as_ref())?
+                    .exit_code
+                {
                     0 => return None,
                     code => format!("it crashes with exit code {code}"),
                 },
             };
-            Some(Trouble::new(&format!("container {} of pod {pod}: {cause}", container.name)))
+            Some(Trouble::new(&format!(
+                "container {} of pod {pod}: {cause}",
+                container.name
+            )))
         })
     }
 }

@@ -15,8 +15,15 @@ pub struct Reference {
 
 impl Reference {
     pub fn pod(namespace: &str, name: &str, uid: &str) -> Self {
-        let [api_version, kind, namespace, name, uid] = ["v1", "Pod", namespace, name, uid].map(str::to_owned);
-        Self { api_version, kind, namespace, name, uid }
+        let [api_version, kind, namespace, name, uid] =
+            ["v1", "Pod", namespace, name, uid].map(str::to_owned);
+        Self {
+            api_version,
+            kind,
+            namespace,
+            name,
+            uid,
+        }
     }
 
     /// Whoever made the pod wrote these fields, and the API server checks none of them.

@@ -19,16 +19,24 @@ impl<'a> Resource<'a> {
     pub const EVENTS: Self = Self::new("events.k8s.io/v1", "events");
 
     pub const fn new(api_version: &'a str, plural: &'a str) -> Self {
-        Self { api_version, plural }
+        Self {
+            api_version,
+            plural,
+        }
     }
 
     pub fn group(self) -> &'a str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        self.api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
     }
 
     pub fn for_kube(self) -> ApiResource {
         let version = self.api_version.rsplit('/').next().unwrap_or_default();
-        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(self.group(), version, ""), self.plural)
+        ApiResource::from_gvk_with_plural(
+            &GroupVersionKind::gvk(self.group(), version, ""),
+            self.plural,
+        )
     }
 
     /// In one namespace, or else in all.

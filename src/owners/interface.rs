@@ -42,7 +42,12 @@ pub const USUAL: OwnerKind = OwnerKind {
     replaces_pods: true,
     restartable: false,
     child: None,
-    selector: |owner| LabelSelector::deserialize(&owner.spec.selector).ok()?.try_into().ok(),
+    selector: |owner| {
+        LabelSelector::deserialize(&owner.spec.selector)
+            .ok()?
+            .try_into()
+            .ok()
+    },
     facts: OwnerFacts::usual,
     ordinal: |_, _| None,
     revision: |pod| pod.labels().get("controller-revision-hash"),
@@ -76,7 +81,10 @@ pub struct OwnerFacts {
 /// What the owner does when its template changes.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Update {
-    Rolling { max_unavailable: u32, partition: u32 },
+    Rolling {
+        max_unavailable: u32,
+        partition: u32,
+    },
     Recreate,
     OnDelete,
     Never,
@@ -84,12 +92,22 @@ pub enum Update {
 
 impl OwnerFacts {
     pub fn usual(owner: &OwnerObject) -> Self {
-        let failure = owner.status.conditions.iter().find(|it| it.reason == "FailedCreate" && it.status == "True");
+        let failure = owner
+            .status
+            .conditions
+            .iter()
+            .find(|it| it.reason == "FailedCreate" && it.status == "True");
         Self {
             generation: owner.head.metadata.generation.unwrap_or(0),
-            resource_version: owner.head.metadata.resource_version.clone().unwrap_or_default(),
+            resource_version: owner
+                .head
+                .metadata
+                .resource_version
+                .clone()
+                .unwrap_or_default(),
             wanted: owner.replicas(),
-            observed: owner.status.observed_generation >= owner.head.metadata.generation.unwrap_or(0),
+            observed: owner.status.observed_generation
+                >= owner.head.metadata.generation.unwrap_or(0),
             paused: owner.spec.paused,
             update: Update::Never,
             in_place: false,
@@ -112,7 +130,14 @@ impl OwnerFacts {
     }
 
     pub fn max_unavailable(&self) -> u32 {
-        if let Update::Rolling { max_unavailable, .. } = self.update { max_unavailable } else { self.wanted }
+        if let Update::Rolling {
+            max_unavailable, ..
+        } = self.update
+        {
+            max_unavailable
+        } else {
+            self.wanted
+        }
     }
 }
 

@@ -30,7 +30,12 @@ impl Hash for OwnerKey {
 impl OwnerKey {
     pub fn new(kind: Kind, namespace: &str, name: &str, uid: &str) -> Self {
         let name = if is_object_name(name) { name } else { "" };
-        Self { id: fingerprint(&[namespace, uid]), namespace: namespace.into(), kind, name: name.into() }
+        Self {
+            id: fingerprint(&[namespace, uid]),
+            namespace: namespace.into(),
+            kind,
+            name: name.into(),
+        }
     }
 
     pub fn of_object(kind: Kind, object: &Object) -> Self {
@@ -38,12 +43,20 @@ impl OwnerKey {
     }
 
     pub fn of_owner(namespace: &str, owner: &OwnerReference) -> Self {
-        Self::new(Kind::of(&owner.api_version, &owner.kind), namespace, &owner.name, &owner.uid)
+        Self::new(
+            Kind::of(&owner.api_version, &owner.kind),
+            namespace,
+            &owner.name,
+            &owner.uid,
+        )
     }
 
     /// As far as a pod's metadata tells. Only a read shows that a ReplicaSet is part of a Deployment.
     pub fn of_pod(pod: &Object) -> Self {
-        pod.owner().map_or_else(|| Self::of_object(BARE_POD, pod), |owner| Self::of_owner(pod.namespace(), owner))
+        pod.owner().map_or_else(
+            || Self::of_object(BARE_POD, pod),
+            |owner| Self::of_owner(pod.namespace(), owner),
+        )
     }
 
     /// The owner that runs its pods through this one, as a Deployment does through a ReplicaSet.
@@ -54,7 +67,11 @@ impl OwnerKey {
 
     pub fn reference(&self, uid: &str) -> Reference {
         Reference {
-            api_version: self.kind.resource.map_or("v1", |resource| resource.api_version).to_owned(),
+            api_version: self
+                .kind
+                .resource
+                .map_or("v1", |resource| resource.api_version)
+                .to_owned(),
             kind: self.kind.name.to_owned(),
             ..Reference::pod(&self.namespace, &self.name, uid)
         }

@@ -6,7 +6,11 @@ use crate::objects::Resource;
 
 static ALL: &[&OwnerKind] = &[
     &USUAL,
-    &OwnerKind { name: "Pod", replaces_pods: false, ..USUAL },
+    &OwnerKind {
+        name: "Pod",
+        replaces_pods: false,
+        ..USUAL
+    },
     &deployment::KIND,
     &replica_set::KIND,
     &stateful_set::KIND,
@@ -25,17 +29,28 @@ pub struct Kind(usize);
 impl Kind {
     /// Those that can be read.
     pub fn known() -> impl Iterator<Item = (Self, Resource<'static>)> {
-        (0..ALL.len()).map(Self).filter_map(|kind| Some((kind, kind.resource?)))
+        (0..ALL.len())
+            .map(Self)
+            .filter_map(|kind| Some((kind, kind.resource?)))
     }
 
     /// The group matters: OpenKruise has a `StatefulSet` of its own.
     pub fn of(api_version: &str, name: &str) -> Self {
         let (kind, group) = (Self::named(name), Resource::new(api_version, "").group());
-        if kind.resource.is_some_and(|resource| resource.group() == group) { kind } else { UNKNOWN }
+        if kind
+            .resource
+            .is_some_and(|resource| resource.group() == group)
+        {
+            kind
+        } else {
+            UNKNOWN
+        }
     }
 
     pub fn named(name: &str) -> Self {
-        ALL.iter().position(|kind| kind.name == name).map_or(UNKNOWN, Self)
+        ALL.iter()
+            .position(|kind| kind.name == name)
+            .map_or(UNKNOWN, Self)
     }
 }
 
@@ -68,13 +83,26 @@ mod tests {
             ("Deployment", 5, json!({}), 1),
             ("Deployment", 1, json!({"maxSurge": 0}), 1),
             ("DaemonSet", 5, json!({"maxUnavailable": "25%"}), 2),
-            ("DaemonSet", 5, json!({"maxUnavailable": 0, "maxSurge": 1}), 0),
+            (
+                "DaemonSet",
+                5,
+                json!({"maxUnavailable": 0, "maxSurge": 1}),
+                0,
+            ),
             ("StatefulSet", 9, json!({}), 1),
         ] {
             let spec = json!({"replicas": replicas, "strategy": {"rollingUpdate": rolling}});
-            let owner = OwnerObject::deserialize(json!({"spec": spec, "status": {"desiredNumberScheduled": replicas}}));
+            let owner = OwnerObject::deserialize(
+                json!({"spec": spec, "status": {"desiredNumberScheduled": replicas}}),
+            );
             let update = (Kind::named(kind).facts)(&owner.unwrap()).update;
-            assert_eq!(update, Update::Rolling { max_unavailable: expected, partition: 0 });
+            assert_eq!(
+                update,
+                Update::Rolling {
+                    max_unavailable: expected,
+                    partition: 0
+                }
+            );
         }
     }
 }

@@ -37,8 +37,14 @@ impl Operator {
 impl Trigger {
     /// As `kubectl rollout restart` does it.
     pub fn rollout(resource: Resource) -> Self {
-        let path = "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt".to_owned();
-        Self { api_version: resource.api_version.to_owned(), plural: resource.plural.to_owned(), path, value: None }
+        let path =
+            "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt".to_owned();
+        Self {
+            api_version: resource.api_version.to_owned(),
+            plural: resource.plural.to_owned(),
+            path,
+            value: None,
+        }
     }
 
     pub fn resource(&self) -> Resource<'_> {

@@ -13,7 +13,8 @@ use crate::lifetime::{Certificate, Exception};
 use crate::text::count;
 use crate::time::{Moment, brief};
 
-const STRAY: &str = "its workload has a lifetime on its own metadata; move that to the pod template";
+const STRAY: &str =
+    "its workload has a lifetime on its own metadata; move that to the pod template";
 const UNREAD: &str = "see its Event CertificateUnreadable, or turn on --read-certificates";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -95,27 +96,62 @@ impl<'a> Audit<'a> {
         let (mut summary, mut entries, mut excepted) = (Summary::default(), Vec::new(), Vec::new());
         for prospects in &snapshot.prospects {
             for (pod, verdict) in prospects.pods().filter(|(pod, _)| !pod.finished) {
-                if let Some(Exception { until, reason, approver, .. }) = pod.lifetime.exception_at(criteria.now) {
-                    let item = Item { reason: Some(Reason::Excepted.to_string()), ..prospects.item(pod, verdict) };
-                    excepted.push(Excepted { item, until: *until, reason, approver: approver.as_deref() });
+                if let Some(Exception {
+                    until,
+                    reason,
+                    approver,
+                    ..
+                }) = pod.lifetime.exception_at(criteria.now)
+                {
+                    let item = Item {
+                        reason: Some(Reason::Excepted.to_string()),
+                        ..prospects.item(pod, verdict)
+                    };
+                    excepted.push(Excepted {
+                        item,
+                        until: *until,
+                        reason,
+                        approver: approver.as_deref(),
+                    });
                     continue;
                 }
                 let findings = criteria.findings(pod);
-                summary.add(&prospects.workload.reference.namespace, pod, &findings, criteria.now);
+                summary.add(
+                    &prospects.workload.reference.namespace,
+                    pod,
+                    &findings,
+                    criteria.now,
+                );
                 if findings.is_empty() {
-                    *passing.entry(&*prospects.workload.reference.namespace).or_default() += 1;
+                    *passing
+                        .entry(&*prospects.workload.reference.namespace)
+                        .or_default() += 1;
                 } else {
-                    let note = (prospects.workload.has_stray_lifetime && pod.deadline().is_none()).then_some(STRAY);
-                    entries.push(Entry { item: prospects.item(pod, verdict), findings, note });
+                    let note = (prospects.workload.has_stray_lifetime && pod.deadline().is_none())
+                        .then_some(STRAY);
+                    entries.push(Entry {
+                        item: prospects.item(pod, verdict),
+                        findings,
+                        note,
+                    });
                 }
             }
         }
         entries.sort_by_key(|Entry { item, .. }| (item.created, item.namespace, item.pod));
-        Self { criteria, summary, entries, passing, excepted, errors }
+        Self {
+            criteria,
+            summary,
+            entries,
+            passing,
+            excepted,
+            errors,
+        }
     }
 
     pub fn passed(&self) -> bool {
-        self.entries.is_empty() && self.errors.is_empty() && !(self.criteria.strict && self.has_judged_none())
+        self.entries.is_empty()
+            && self.errors.is_empty()
+            && !(self.criteria.strict && self.has_judged_none())
     }
 
     pub fn has_judged_none(&self) -> bool {
@@ -127,21 +163,43 @@ impl<'a> Audit<'a> {
         if layout.bare {
             return table;
         }
-        let excepted = self.excepted.iter().map(|Excepted { item, until, reason, .. }| {
-            format!("Excepted until {until:.0}: {}/{} ({reason})\n", item.namespace, item.pod)
-        });
-        let details = if table.is_empty() { table } else { table + "\n" } + &excepted.collect::<String>();
+        let excepted = self.excepted.iter().map(
+            |Excepted {
+                 item,
+                 until,
+                 reason,
+                 ..
+             }| {
+                format!(
+                    "Excepted until {until:.0}: {}/{} ({reason})\n",
+                    item.namespace, item.pod
+                )
+            },
+        );
+        let details = if table.is_empty() {
+            table
+        } else {
+            table + "\n"
+        } + &excepted.collect::<String>();
         let verdict = match (self.passed(), self.errors.is_empty()) {
             (true, _) => paint("PASS", GOOD),
             (_, true) => paint("FAIL", BAD),
             (_, false) => paint("INCOMPLETE", BAD),
         };
-        format!("{details}{verdict}: {}\n", self.summary.sentence(self.criteria))
+        format!(
+            "{details}{verdict}: {}\n",
+            self.summary.sentence(self.criteria)
+        )
     }
 
     /// `circumstances` has the cluster, the scope and the settings.
     pub fn json(&self, circumstances: Value) -> Value {
-        let Criteria { now, grace, max_age, strict } = self.criteria;
+        let Criteria {
+            now,
+            grace,
+            max_age,
+            strict,
+        } = self.criteria;
         json!({
             "passed": self.passed(),
             "time": now,
@@ -160,19 +218,32 @@ impl<'a> Audit<'a> {
 
 impl Criteria {
     fn findings(self, pod: &Pod) -> Vec<Finding> {
-        let overdue = pod.deadline().is_some_and(|deadline| deadline.plus(self.grace) < self.now);
-        let too_old = self.max_age.is_some_and(|max_age| self.now.after(pod.created) > max_age);
+        let overdue = pod
+            .deadline()
+            .is_some_and(|deadline| deadline.plus(self.grace) < self.now);
+        let too_old = self
+            .max_age
+            .is_some_and(|max_age| self.now.after(pod.created) > max_age);
         let Certificate { source, expiry, .. } = &pod.lifetime.certificate;
         let has_run = pod.is_live() && !pod.pending && pod.created.plus(self.grace) < self.now;
         let checks = [
             (overdue, Finding::Overdue),
             (!pod.lifetime.problems.is_empty(), Finding::InvalidLifetime),
             (too_old, Finding::TooOld),
-            (expiry.is_some_and(|expiry| expiry < self.now), Finding::CertificateExpired),
-            (source.is_some() && expiry.is_none() && has_run, Finding::CertificateUnread),
+            (
+                expiry.is_some_and(|expiry| expiry < self.now),
+                Finding::CertificateExpired,
+            ),
+            (
+                source.is_some() && expiry.is_none() && has_run,
+                Finding::CertificateUnread,
+            ),
             (self.strict && pod.deadline().is_none(), Finding::Uncovered),
         ];
-        checks.into_iter().filter_map(|(found, finding)| found.then_some(finding)).collect()
+        checks
+            .into_iter()
+            .filter_map(|(found, finding)| found.then_some(finding))
+            .collect()
     }
 }
 
@@ -185,23 +256,57 @@ impl Summary {
         self.too_old += usize::from(findings.contains(&Finding::TooOld));
         self.certificates_expired += usize::from(findings.contains(&Finding::CertificateExpired));
         self.certificates_unread += usize::from(findings.contains(&Finding::CertificateUnread));
-        if self.oldest.as_ref().is_none_or(|oldest| pod.created < oldest.created) {
+        if self
+            .oldest
+            .as_ref()
+            .is_none_or(|oldest| pod.created < oldest.created)
+        {
             let (age_seconds, created) = (now.after(pod.created).as_secs(), pod.created);
-            self.oldest = Some(Oldest { namespace: namespace.to_owned(), pod: pod.name.clone(), created, age_seconds });
+            self.oldest = Some(Oldest {
+                namespace: namespace.to_owned(),
+                pod: pod.name.clone(),
+                created,
+                age_seconds,
+            });
         }
     }
 
     fn sentence(&self, criteria: Criteria) -> String {
-        let Self { pods, covered, overdue, invalid, too_old, certificates_expired, certificates_unread, oldest } = self;
-        let certificates = [(certificates_expired, "expired"), (certificates_unread, "unread")].into_iter();
+        let Self {
+            pods,
+            covered,
+            overdue,
+            invalid,
+            too_old,
+            certificates_expired,
+            certificates_unread,
+            oldest,
+        } = self;
+        let certificates = [
+            (certificates_expired, "expired"),
+            (certificates_unread, "unread"),
+        ]
+        .into_iter();
         let certificates: String = (certificates.filter(|(number, _)| **number > 0))
             .map(|(number, state)| format!(", {} {state}", count(*number, "certificate")))
             .collect();
-        let too_old =
-            criteria.max_age.map(|max_age| format!(", {too_old} older than {}", brief(max_age))).unwrap_or_default();
-        let oldest = oldest.as_ref().map(|Oldest { namespace, pod, created, .. }| {
-            format!(" The oldest is {namespace}/{pod} at {}.", brief(criteria.now.after(*created)))
-        });
+        let too_old = criteria
+            .max_age
+            .map(|max_age| format!(", {too_old} older than {}", brief(max_age)))
+            .unwrap_or_default();
+        let oldest = oldest.as_ref().map(
+            |Oldest {
+                 namespace,
+                 pod,
+                 created,
+                 ..
+             }| {
+                format!(
+                    " The oldest is {namespace}/{pod} at {}.",
+                    brief(criteria.now.after(*created))
+                )
+            },
+        );
         if *pods == 0 {
             return "no pod was judged; check the namespaces and the selector.".to_owned();
         }
@@ -215,25 +320,75 @@ impl Summary {
 
 fn table(entries: &[Entry], layout: Layout, now: Timestamp) -> String {
     let row = |entry @ Entry { item, findings, .. }: &Entry| {
-        let findings: Vec<_> = findings.iter().map(|finding| format!("{finding:?}")).collect();
-        let (owner, age) = (item.owner.clone().unwrap_or("-".to_owned()), brief(now.after(item.created)));
+        let findings: Vec<_> = findings
+            .iter()
+            .map(|finding| format!("{finding:?}"))
+            .collect();
+        let (owner, age) = (
+            item.owner.clone().unwrap_or("-".to_owned()),
+            brief(now.after(item.created)),
+        );
         let [namespace, pod, uid] = [item.namespace, item.pod, item.uid].map(str::to_owned);
-        (PLAIN, [namespace, pod, owner, age, findings.join(","), entry.detail(now), time(item.deadline), uid])
+        (
+            PLAIN,
+            [
+                namespace,
+                pod,
+                owner,
+                age,
+                findings.join(","),
+                entry.detail(now),
+                time(item.deadline),
+                uid,
+            ],
+        )
     };
-    let header = ["NAMESPACE", "POD", "OWNER", "AGE", "FINDING", "DETAIL", "DEADLINE", "UID"];
-    if entries.is_empty() { String::new() } else { layout.table(header, 2, entries.iter().map(row).collect()) }
+    let header = [
+        "NAMESPACE",
+        "POD",
+        "OWNER",
+        "AGE",
+        "FINDING",
+        "DETAIL",
+        "DEADLINE",
+        "UID",
+    ];
+    if entries.is_empty() {
+        String::new()
+    } else {
+        layout.table(header, 2, entries.iter().map(row).collect())
+    }
 }
 
 impl Entry<'_> {
     pub fn detail(&self, now: Timestamp) -> String {
-        let Self { item, findings, note } = self;
-        let late = item.deadline.filter(|_| findings.contains(&Finding::Overdue)).map(|deadline| {
-            let held = item.reason.as_ref().map(|reason| format!(", held: {reason}")).unwrap_or_default();
-            format!("{} past its deadline{held}", brief(now.after(deadline)))
-        });
-        let unlimited = (item.deadline.is_none() && item.problems.is_empty()).then_some("has no lifetime");
-        let unread = findings.contains(&Finding::CertificateUnread).then_some(UNREAD);
-        let details = [late.as_deref(), unlimited, *note, unread].into_iter().flatten();
-        details.chain(item.problems.iter().copied()).collect::<Vec<_>>().join("; ")
+        let Self {
+            item,
+            findings,
+            note,
+        } = self;
+        let late = item
+            .deadline
+            .filter(|_| findings.contains(&Finding::Overdue))
+            .map(|deadline| {
+                let held = item
+                    .reason
+                    .as_ref()
+                    .map(|reason| format!(", held: {reason}"))
+                    .unwrap_or_default();
+                format!("{} past its deadline{held}", brief(now.after(deadline)))
+            });
+        let unlimited =
+            (item.deadline.is_none() && item.problems.is_empty()).then_some("has no lifetime");
+        let unread = findings
+            .contains(&Finding::CertificateUnread)
+            .then_some(UNREAD);
+        let details = [late.as_deref(), unlimited, *note, unread]
+            .into_iter()
+            .flatten();
+        details
+            .chain(item.problems.iter().copied())
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 }

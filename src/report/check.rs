@@ -23,24 +23,52 @@ pub struct Check {
 
 impl Check {
     pub fn ok(check: &'static str, detail: String) -> Self {
-        Self { check, status: Status::Ok, detail, fix: None }
+        Self {
+            check,
+            status: Status::Ok,
+            detail,
+            fix: None,
+        }
     }
 
     pub fn warn(check: &'static str, detail: String, fix: String) -> Self {
-        Self { check, status: Status::Warn, detail, fix: Some(fix) }
+        Self {
+            check,
+            status: Status::Warn,
+            detail,
+            fix: Some(fix),
+        }
     }
 
     pub fn fail(check: &'static str, detail: String, fix: String) -> Self {
-        Self { check, status: Status::Fail, detail, fix: Some(fix) }
+        Self {
+            check,
+            status: Status::Fail,
+            detail,
+            fix: Some(fix),
+        }
     }
 }
 
-pub fn line(Check { check, status, detail, fix }: &Check) -> String {
+pub fn line(
+    Check {
+        check,
+        status,
+        detail,
+        fix,
+    }: &Check,
+) -> String {
     let status = match status {
         Status::Ok => paint("ok  ", GOOD),
         Status::Warn => paint("warn", DOUBTFUL),
         Status::Fail => paint("FAIL", BAD),
     };
-    let fix = fix.as_ref().map(|fix| format!(". Fix: {fix}")).unwrap_or_default();
-    format!("{status}  {check:<10}  {}\n", printable(&format!("{detail}{fix}"), 2_000))
+    let fix = fix
+        .as_ref()
+        .map(|fix| format!(". Fix: {fix}"))
+        .unwrap_or_default();
+    format!(
+        "{status}  {check:<10}  {}\n",
+        printable(&format!("{detail}{fix}"), 2_000)
+    )
 }

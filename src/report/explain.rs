@@ -69,36 +69,81 @@ pub struct PastEvent {
 
 impl<'a> Explanation<'a> {
     /// None if no pod goes by that name.
-    pub fn new(snapshot: &Snapshot<'a>, target: &Target, rules: &'a Rules, originals: &Originals) -> Option<Self> {
-        let named =
-            |it: &Prospects<'a>| it.pods().filter(|(pod, _)| target.includes(it.workload, pod)).collect::<Vec<_>>();
-        let mut all: Vec<_> =
-            snapshot.prospects.iter().flat_map(|it| named(it).into_iter().map(move |pod| (it, pod))).collect();
-        all.sort_by_key(|(_, (pod, _))| (!pod.is_live(), pod.timing().map_or(Timestamp::MAX, |it| it.due), &pod.name));
+    pub fn new(
+        snapshot: &Snapshot<'a>,
+        target: &Target,
+        rules: &'a Rules,
+        originals: &Originals,
+    ) -> Option<Self> {
+        let named = |it: &Prospects<'a>| {
+            it.pods()
+                .filter(|(pod, _)| target.includes(it.workload, pod))
+                .collect::<Vec<_>>()
+        };
+        let mut all: Vec<_> = snapshot
+            .prospects
+            .iter()
+            .flat_map(|it| named(it).into_iter().map(move |pod| (it, pod)))
+            .collect();
+        all.sort_by_key(|(_, (pod, _))| {
+            (
+                !pod.is_live(),
+                pod.timing().map_or(Timestamp::MAX, |it| it.due),
+                &pod.name,
+            )
+        });
         let ((prospects, (pod, verdict)), now) = (*all.first()?, snapshot.now);
-        let (workload, item, lifetime) = (prospects.workload, prospects.item(pod, verdict), &pod.lifetime);
-        let (_, derivation) =
-            rules.derive(originals.pods.get(&pod.uid)?, &originals.namespace_labels, workload.expiry_in_template);
-        let source =
-            |&(source, time): &_| Source { source: source_name(source), time, won: Some(time) == item.deadline };
-        let reason = verdict.and_then(Verdict::reason).or(lifetime.out_of_reach.then_some(Reason::OutOfScope));
-        let hold = lifetime.held_until.filter(|until| now < *until).zip(derivation.held_by).map(|(until, key)| {
-            match until == Timestamp::MAX {
+        let (workload, item, lifetime) = (
+            prospects.workload,
+            prospects.item(pod, verdict),
+            &pod.lifetime,
+        );
+        let (_, derivation) = rules.derive(
+            originals.pods.get(&pod.uid)?,
+            &originals.namespace_labels,
+            workload.expiry_in_template,
+        );
+        let source = |&(source, time): &_| Source {
+            source: source_name(source),
+            time,
+            won: Some(time) == item.deadline,
+        };
+        let reason = verdict
+            .and_then(Verdict::reason)
+            .or(lifetime.out_of_reach.then_some(Reason::OutOfScope));
+        let hold = lifetime
+            .held_until
+            .filter(|until| now < *until)
+            .zip(derivation.held_by)
+            .map(|(until, key)| match until == Timestamp::MAX {
                 true => format!("by {key}, without an end"),
                 false => format!("by {key}, until {until:.0}"),
-            }
-        });
+            });
         Some(Self {
             answer: answer(pod, verdict, reason, now),
             policy: derivation.policy,
             sources: derivation.ends.iter().map(source).collect(),
-            shifts: derivation.shifts.iter().map(|&(shift, to)| Step { shift: shift_name(shift), to }).collect(),
+            shifts: derivation
+                .shifts
+                .iter()
+                .map(|&(shift, to)| Step {
+                    shift: shift_name(shift),
+                    to,
+                })
+                .collect(),
             hold,
-            exception: lifetime.exception_at(now).map(|it| format!("{}, until {:.0}", it.reason, it.until)),
-            no_restart: verdict.and_then(Verdict::obstacle).map(|obstacle| obstacle.to_string()),
+            exception: lifetime
+                .exception_at(now)
+                .map(|it| format!("{}, until {:.0}", it.reason, it.until)),
+            no_restart: verdict
+                .and_then(Verdict::obstacle)
+                .map(|obstacle| obstacle.to_string()),
             gap_in_service: verdict.and_then(|verdict| gap_in_service(workload, verdict)),
             fix: reason.map(|reason| reason.profile().advice),
-            pods: all.iter().map(|(prospects, (pod, verdict))| prospects.item(pod, *verdict)).collect(),
+            pods: all
+                .iter()
+                .map(|(prospects, (pod, verdict))| prospects.item(pod, *verdict))
+                .collect(),
             events: Vec::new(),
             item,
             workload,
@@ -118,31 +163,84 @@ impl<'a> Explanation<'a> {
         let (item, mut lines) = (&self.item, Vec::new());
         let mut add = |label: &str, values: Vec<String>| {
             let labels = [label].into_iter().chain(std::iter::repeat(""));
-            lines.extend(labels.zip(values).map(|(label, value)| format!("{label:<11} {}\n", printable(&value, 400))));
+            lines.extend(
+                labels
+                    .zip(values)
+                    .map(|(label, value)| format!("{label:<11} {}\n", printable(&value, 400))),
+            );
         };
         let won = |won| if won { "  (wins)" } else { "" };
-        let among =
-            Some(self.pods.len()).filter(|pods| *pods > 1).map(|pods| format!(", the first of {}", count(pods, "pod")));
-        add("Pod", vec![format!("{}/{}{}", item.namespace, item.pod, among.unwrap_or_default())]);
+        let among = Some(self.pods.len())
+            .filter(|pods| *pods > 1)
+            .map(|pods| format!(", the first of {}", count(pods, "pod")));
+        add(
+            "Pod",
+            vec![format!(
+                "{}/{}{}",
+                item.namespace,
+                item.pod,
+                among.unwrap_or_default()
+            )],
+        );
         add("Workload", item.owner.iter().cloned().collect());
-        add("Policy", self.policy.iter().map(|name| (*name).to_owned()).collect());
+        add(
+            "Policy",
+            self.policy.iter().map(|name| (*name).to_owned()).collect(),
+        );
         add("Created", vec![time(Some(item.created))]);
         add(
             "Deadline",
-            self.sources.iter().map(|it| format!("{:.0}  {}{}", it.time, it.source, won(it.won))).collect(),
+            self.sources
+                .iter()
+                .map(|it| format!("{:.0}  {}{}", it.time, it.source, won(it.won)))
+                .collect(),
         );
-        add("Due", self.shifts.iter().map(|it| format!("{:.0}  {}", it.to, it.shift)).collect());
+        add(
+            "Due",
+            self.shifts
+                .iter()
+                .map(|it| format!("{:.0}  {}", it.to, it.shift))
+                .collect(),
+        );
         add(
             "Freeze",
-            item.freeze.iter().map(|name| format!("{name}: no earlier replacement would outlast it")).collect(),
+            item.freeze
+                .iter()
+                .map(|name| format!("{name}: no earlier replacement would outlast it"))
+                .collect(),
         );
         add("Hold", self.hold.iter().cloned().collect());
         add("Exception", self.exception.iter().cloned().collect());
         add("No restart", self.no_restart.iter().cloned().collect());
-        add("Gap", self.gap_in_service.iter().map(|gap| (*gap).to_owned()).collect());
-        add("Held back", item.reason.iter().zip(self.fix).map(|(reason, fix)| format!("{reason}: {fix}")).collect());
-        add("Invalid", item.problems.iter().map(|problem| (*problem).to_owned()).collect());
-        add("Events", self.events.iter().map(|it| format!("{:.0}  {}: {}", it.time, it.reason, it.message)).collect());
+        add(
+            "Gap",
+            self.gap_in_service
+                .iter()
+                .map(|gap| (*gap).to_owned())
+                .collect(),
+        );
+        add(
+            "Held back",
+            item.reason
+                .iter()
+                .zip(self.fix)
+                .map(|(reason, fix)| format!("{reason}: {fix}"))
+                .collect(),
+        );
+        add(
+            "Invalid",
+            item.problems
+                .iter()
+                .map(|problem| (*problem).to_owned())
+                .collect(),
+        );
+        add(
+            "Events",
+            self.events
+                .iter()
+                .map(|it| format!("{:.0}  {}: {}", it.time, it.reason, it.message))
+                .collect(),
+        );
         let row = |it: &Item| {
             (
                 PLAIN,
@@ -155,19 +253,36 @@ impl<'a> Explanation<'a> {
                 ],
             )
         };
-        let table =
-            layout.table(["POD", "DUE", "DEADLINE", "ACTION", "REASON"], 0, self.pods.iter().map(row).collect());
-        let table = if layout.wide { format!("\n{table}") } else { String::new() };
-        format!("{}\n\n{}{table}", paint(&self.answer, PLAIN.bold()), lines.concat())
+        let table = layout.table(
+            ["POD", "DUE", "DEADLINE", "ACTION", "REASON"],
+            0,
+            self.pods.iter().map(row).collect(),
+        );
+        let table = if layout.wide {
+            format!("\n{table}")
+        } else {
+            String::new()
+        };
+        format!(
+            "{}\n\n{}{table}",
+            paint(&self.answer, PLAIN.bold()),
+            lines.concat()
+        )
     }
 }
 
 fn answer(pod: &Pod, verdict: Option<Verdict>, reason: Option<Reason>, now: Timestamp) -> String {
     let subject = format!("Pod {}", pod.name);
-    let Some(due) = pod.timing().map(|timing| timing.due).filter(|_| reason != Some(Reason::OutOfScope)) else {
+    let Some(due) = pod
+        .timing()
+        .map(|timing| timing.due)
+        .filter(|_| reason != Some(Reason::OutOfScope))
+    else {
         let why = match reason {
             Some(_) => "the installation does not cover it".to_owned(),
-            None if pod.lifetime.problems.is_empty() => format!("it has no {LIFETIME}, and no policy gives it one"),
+            None if pod.lifetime.problems.is_empty() => {
+                format!("it has no {LIFETIME}, and no policy gives it one")
+            }
             None => "its annotation is invalid".to_owned(),
         };
         return format!("{subject} will not be replaced: {why}.");

@@ -21,14 +21,31 @@ impl Audit<'_> {
             })
         };
         for entry in &self.entries {
-            let message = format!("It is {} old. {}", brief(now.after(entry.item.created)), entry.detail(now));
-            let failures = entry
-                .findings
-                .iter()
-                .map(|finding| result(&format!("{finding:?}"), "fail", message.trim_end().into(), Some(&entry.item)));
-            results.entry(entry.item.namespace).or_default().extend(failures);
+            let message = format!(
+                "It is {} old. {}",
+                brief(now.after(entry.item.created)),
+                entry.detail(now)
+            );
+            let failures = entry.findings.iter().map(|finding| {
+                result(
+                    &format!("{finding:?}"),
+                    "fail",
+                    message.trim_end().into(),
+                    Some(&entry.item),
+                )
+            });
+            results
+                .entry(entry.item.namespace)
+                .or_default()
+                .extend(failures);
         }
-        for Excepted { item, until, reason, .. } in &self.excepted {
+        for Excepted {
+            item,
+            until,
+            reason,
+            ..
+        } in &self.excepted
+        {
             results.entry(item.namespace).or_default().push(result(
                 "Excepted",
                 "skip",
@@ -45,7 +62,15 @@ impl Audit<'_> {
             ));
         }
         let report = |(namespace, results): (&str, Vec<Value>)| {
-            let number = |outcome| (outcome, results.iter().filter(|result| result["result"] == outcome).count());
+            let number = |outcome| {
+                (
+                    outcome,
+                    results
+                        .iter()
+                        .filter(|result| result["result"] == outcome)
+                        .count(),
+                )
+            };
             json!({
                 "apiVersion": "wgpolicyk8s.io/v1alpha2", "kind": "PolicyReport",
                 "metadata": {"name": "pod-reaper", "namespace": namespace, "labels": {"app.kubernetes.io/managed-by": "pod-reaper"}},

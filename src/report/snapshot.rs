@@ -52,12 +52,25 @@ impl<'a> Snapshot<'a> {
         let tenure = Tenure::alone(books, 0);
         let mut positions = HashMap::new();
         for (position, Workload { key, children, .. }) in workloads.iter().enumerate() {
-            positions.extend(children.iter().map(|(child, _)| child).chain([key]).map(|key| (key, position)));
+            positions.extend(
+                children
+                    .iter()
+                    .map(|(child, _)| child)
+                    .chain([key])
+                    .map(|key| (key, position)),
+            );
         }
         let mut verdicts = vec![None; workloads.len()];
-        let mut unjudged = (0..workloads.len()).filter(|n| workloads[*n].pods.iter().any(|pod| pod.timing().is_some()));
+        let mut unjudged = (0..workloads.len())
+            .filter(|n| workloads[*n].pods.iter().any(|pod| pod.timing().is_some()));
         loop {
-            engine.handle(now, Input::Tick { tenure: Some(&tenure), event_room: 0 });
+            engine.handle(
+                now,
+                Input::Tick {
+                    tenure: Some(&tenure),
+                    event_room: 0,
+                },
+            );
             let mut is_idle = true;
             while let Some(effect) = engine.poll_effect() {
                 match effect {
@@ -66,38 +79,79 @@ impl<'a> Snapshot<'a> {
                             Some(position) => Facts::Found(Box::new(workloads[*position].clone())),
                             None => Facts::NotAsked,
                         };
-                        engine.handle(now, Input::Read(read, Box::new(Reading { refusal: None, facts })));
+                        engine.handle(
+                            now,
+                            Input::Read(
+                                read,
+                                Box::new(Reading {
+                                    refusal: None,
+                                    facts,
+                                }),
+                            ),
+                        );
                         is_idle = false;
                     }
-                    Effect::Judged(key, judged) => _ = verdicts[positions[&*key]].get_or_insert(judged),
+                    Effect::Judged(key, judged) => {
+                        _ = verdicts[positions[&*key]].get_or_insert(judged)
+                    }
                     _ => {}
                 }
             }
             // The limits are spent on those whose turn it is, before the rest are asked about.
             if is_idle {
-                let Some(next) = unjudged.find(|position| verdicts[*position].is_none()) else { break };
+                let Some(next) = unjudged.find(|position| verdicts[*position].is_none()) else {
+                    break;
+                };
                 engine.handle(now, Input::Inspect(workloads[next].key.clone()));
             }
         }
         let prospects = workloads.iter().zip(verdicts).map(|(workload, verdicts)| {
-            let pods: HashMap<_, _> = workload.pods.iter().map(|pod| (pod_id(&pod.uid), pod)).collect();
-            let decisions = verdicts.into_iter().flatten().map(|(id, verdict)| Decision { pod: pods[&id], verdict });
-            Prospects { workload, decisions: decisions.collect() }
+            let pods: HashMap<_, _> = workload
+                .pods
+                .iter()
+                .map(|pod| (pod_id(&pod.uid), pod))
+                .collect();
+            let decisions = verdicts
+                .into_iter()
+                .flatten()
+                .map(|(id, verdict)| Decision {
+                    pod: pods[&id],
+                    verdict,
+                });
+            Prospects {
+                workload,
+                decisions: decisions.collect(),
+            }
         });
-        Self { now: now.time, prospects: prospects.collect() }
+        Self {
+            now: now.time,
+            prospects: prospects.collect(),
+        }
     }
 }
 
 impl<'a> Prospects<'a> {
     /// Every pod in scope, with its verdict if it has a deadline.
     pub fn pods(&self) -> impl Iterator<Item = (&'a Pod, Option<Verdict>)> {
-        let unlimited = self.workload.pods.iter().filter(|pod| pod.lifetime.in_scope && pod.timing().is_none());
-        self.decisions.iter().map(|it| (it.pod, Some(it.verdict))).chain(unlimited.map(|pod| (pod, None)))
+        let unlimited = self
+            .workload
+            .pods
+            .iter()
+            .filter(|pod| pod.lifetime.in_scope && pod.timing().is_none());
+        self.decisions
+            .iter()
+            .map(|it| (it.pod, Some(it.verdict)))
+            .chain(unlimited.map(|pod| (pod, None)))
     }
 
     pub fn item(&self, pod: &'a Pod, verdict: Option<Verdict>) -> Item<'a> {
         let owner = &self.workload.reference;
-        let problems: Vec<_> = pod.lifetime.problems.iter().map(|problem| problem.message.as_str()).collect();
+        let problems: Vec<_> = pod
+            .lifetime
+            .problems
+            .iter()
+            .map(|problem| problem.message.as_str())
+            .collect();
         Item {
             namespace: &owner.namespace,
             pod: &pod.name,
@@ -107,7 +161,9 @@ impl<'a> Prospects<'a> {
             deadline: pod.deadline(),
             due: pod.timing().map(|timing| timing.due),
             certificate_expiry: pod.lifetime.certificate.expiry,
-            freeze: pod.timing().and_then(|timing| timing.inside_freeze.as_deref()),
+            freeze: pod
+                .timing()
+                .and_then(|timing| timing.inside_freeze.as_deref()),
             action: Action::name_of(verdict.and_then(Verdict::action)),
             reason: match verdict {
                 Some(verdict) => verdict.reason().map(|reason| reason.to_string()),

@@ -49,10 +49,19 @@ struct Row<'a> {
 
 impl<'a> Status<'a> {
     /// `record` is an error if the Lease cannot be read, and says why.
-    pub fn new(snapshot: &Snapshot<'a>, lease: String, record: Result<&Record, String>, ledger: &'a Ledger) -> Self {
+    pub fn new(
+        snapshot: &Snapshot<'a>,
+        lease: String,
+        record: Result<&Record, String>,
+        ledger: &'a Ledger,
+    ) -> Self {
         let (now, all) = (snapshot.now, &snapshot.prospects);
         let rows = |test: &dyn Fn(Option<Timestamp>, Option<Timestamp>) -> bool| {
-            let mut rows: Vec<_> = all.iter().map(|it| Row::of(it, test)).filter(|row| row.pods > 0).collect();
+            let mut rows: Vec<_> = all
+                .iter()
+                .map(|it| Row::of(it, test))
+                .filter(|row| row.pods > 0)
+                .collect();
             rows.sort_by_key(|row| (row.due, row.namespace));
             rows
         };
@@ -61,14 +70,23 @@ impl<'a> Status<'a> {
             answer: String::new(),
             time: now,
             lease,
-            leader: record.as_ref().ok().and_then(|record| record.live_holder(now)).map(|name| printable(name, 128)),
+            leader: record
+                .as_ref()
+                .ok()
+                .and_then(|record| record.live_holder(now))
+                .map(|name| printable(name, 128)),
             pauses: ledger.pauses.at(now).collect(),
             brakes: ledger
                 .brake
                 .scopes()
-                .map(|namespace| Braked { namespace, failed: ledger.brake.describe(namespace) })
+                .map(|namespace| Braked {
+                    namespace,
+                    failed: ledger.brake.describe(namespace),
+                })
                 .collect(),
-            in_flight: flying.map(|it| Row::of(it, &|due, _| due <= Some(now))).collect(),
+            in_flight: flying
+                .map(|it| Row::of(it, &|due, _| due <= Some(now)))
+                .collect(),
             overdue: rows(&|_, deadline| deadline.is_some_and(|deadline| deadline < now)),
             next: rows(&|_, deadline| deadline.is_none_or(|deadline| deadline >= now)),
         };
@@ -81,10 +99,13 @@ impl<'a> Status<'a> {
             unreadable
                 .map(|why| format!("Unknown: {why}."))
                 .or(self.leader.is_none().then(|| "No replica leads.".into())),
-            places(self.pauses.iter().map(|pause| &*pause.namespace)).map(|place| format!("Paused for {place}.")),
-            places(self.brakes.iter().map(|brake| brake.namespace)).map(|place| format!("The brake holds {place}.")),
+            places(self.pauses.iter().map(|pause| &*pause.namespace))
+                .map(|place| format!("Paused for {place}.")),
+            places(self.brakes.iter().map(|brake| brake.namespace))
+                .map(|place| format!("The brake holds {place}.")),
         ];
-        let state = Some(states.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|state| !state.is_empty());
+        let state = Some(states.into_iter().flatten().collect::<Vec<_>>().join(" "))
+            .filter(|state| !state.is_empty());
         let overdue = count(self.overdue.iter().map(|row| row.pods).sum(), "pod");
         format!(
             "{} {overdue} overdue, {} in flight.",
@@ -94,12 +115,32 @@ impl<'a> Status<'a> {
     }
 
     pub fn text(&self, layout: Layout) -> String {
-        let most = if layout.wide || layout.bare { usize::MAX } else { MOST_ROWS };
-        let lists = [("in flight", &self.in_flight), ("overdue", &self.overdue), ("next", &self.next)];
-        let rows = lists
-            .iter()
-            .flat_map(|(state, rows)| rows.iter().take(most).map(|row| (PLAIN, row.cells(state, self.time))));
-        let header = ["STATE", "NAMESPACE", "WORKLOAD", "PODS", "WHEN", "ACTION", "REASON", "DUE", "DEADLINE"];
+        let most = if layout.wide || layout.bare {
+            usize::MAX
+        } else {
+            MOST_ROWS
+        };
+        let lists = [
+            ("in flight", &self.in_flight),
+            ("overdue", &self.overdue),
+            ("next", &self.next),
+        ];
+        let rows = lists.iter().flat_map(|(state, rows)| {
+            rows.iter()
+                .take(most)
+                .map(|row| (PLAIN, row.cells(state, self.time)))
+        });
+        let header = [
+            "STATE",
+            "NAMESPACE",
+            "WORKLOAD",
+            "PODS",
+            "WHEN",
+            "ACTION",
+            "REASON",
+            "DUE",
+            "DEADLINE",
+        ];
         let table = layout.table(header, 2, rows.collect());
         if layout.bare {
             return table;
@@ -110,33 +151,67 @@ impl<'a> Status<'a> {
             false => BAD,
         };
         let leader = self.leader.as_deref().unwrap_or("none");
-        let mut text = format!("{}\n\nLeader  {leader}, by the Lease {}\n", paint(&self.answer, style), self.lease);
-        for Pause { namespace, until, reason, .. } in self.pauses.iter().take(most) {
-            let until =
-                until.map_or("until resumed".to_owned(), |until| format!("for {} more", brief(until.after(self.time))));
-            text +=
-                &(format!("Pause   {}, {until}: {reason}", place(namespace)).trim_end_matches(": ").to_owned() + "\n");
+        let mut text = format!(
+            "{}\n\nLeader  {leader}, by the Lease {}\n",
+            paint(&self.answer, style),
+            self.lease
+        );
+        for Pause {
+            namespace,
+            until,
+            reason,
+            ..
+        } in self.pauses.iter().take(most)
+        {
+            let until = until.map_or("until resumed".to_owned(), |until| {
+                format!("for {} more", brief(until.after(self.time)))
+            });
+            text += &(format!("Pause   {}, {until}: {reason}", place(namespace))
+                .trim_end_matches(": ")
+                .to_owned()
+                + "\n");
         }
         for Braked { namespace, failed } in self.brakes.iter().take(most) {
-            text +=
-                &format!("Brake   {}: {}\n", place(namespace), printable(failed, if layout.wide { 700 } else { 200 }));
+            text += &format!(
+                "Brake   {}: {}\n",
+                place(namespace),
+                printable(failed, if layout.wide { 700 } else { 200 })
+            );
         }
         if lists.iter().any(|(_, rows)| !rows.is_empty()) {
             text += &format!("\n{table}");
         }
-        let hidden: usize = lists.iter().map(|(_, rows)| rows.len().saturating_sub(most)).sum();
-        if hidden > 0 { format!("{text}\n-o wide shows {hidden} more.\n") } else { text }
+        let hidden: usize = lists
+            .iter()
+            .map(|(_, rows)| rows.len().saturating_sub(most))
+            .sum();
+        if hidden > 0 {
+            format!("{text}\n-o wide shows {hidden} more.\n")
+        } else {
+            text
+        }
     }
 }
 
 impl<'a> Row<'a> {
     /// Of the pods whose due time and deadline pass the test.
-    fn of(prospects: &Prospects<'a>, test: &dyn Fn(Option<Timestamp>, Option<Timestamp>) -> bool) -> Self {
+    fn of(
+        prospects: &Prospects<'a>,
+        test: &dyn Fn(Option<Timestamp>, Option<Timestamp>) -> bool,
+    ) -> Self {
         let due = |pod: &Pod| pod.timing().map(|timing| timing.due);
-        let own = prospects.decisions.iter().filter(|it| !it.pod.lifetime.out_of_reach);
-        let pods: Vec<_> = own.filter(|it| test(due(it.pod), it.pod.deadline())).collect();
-        let (first, owner) =
-            (pods.iter().min_by_key(|it| (!it.pod.is_live(), due(it.pod))), &prospects.workload.reference);
+        let own = prospects
+            .decisions
+            .iter()
+            .filter(|it| !it.pod.lifetime.out_of_reach);
+        let pods: Vec<_> = own
+            .filter(|it| test(due(it.pod), it.pod.deadline()))
+            .collect();
+        let (first, owner) = (
+            pods.iter()
+                .min_by_key(|it| (!it.pod.is_live(), due(it.pod))),
+            &prospects.workload.reference,
+        );
         Self {
             namespace: &owner.namespace,
             workload: owner.to_string(),
@@ -144,17 +219,25 @@ impl<'a> Row<'a> {
             due: first.and_then(|first| due(first.pod)),
             deadline: first.and_then(|first| first.pod.deadline()),
             action: Action::name_of(first.and_then(|first| first.verdict.action())),
-            reason: first.and_then(|first| first.verdict.reason()).map(|reason| reason.to_string()),
+            reason: first
+                .and_then(|first| first.verdict.reason())
+                .map(|reason| reason.to_string()),
         }
     }
 
     fn cells(&self, state: &str, now: Timestamp) -> [String; 9] {
-        let when = match (self.deadline.filter(|deadline| *deadline < now), self.due.filter(|due| *due > now)) {
+        let when = match (
+            self.deadline.filter(|deadline| *deadline < now),
+            self.due.filter(|due| *due > now),
+        ) {
             (Some(deadline), _) => format!("{} late", brief(now.after(deadline))),
             (_, Some(due)) => format!("in {}", brief(due.after(now))),
             _ => "now".to_owned(),
         };
-        let (pods, reason) = (self.pods.to_string(), self.reason.clone().unwrap_or_default());
+        let (pods, reason) = (
+            self.pods.to_string(),
+            self.reason.clone().unwrap_or_default(),
+        );
         [
             state.into(),
             self.namespace.into(),

@@ -21,13 +21,29 @@ pub struct Layout {
 
 impl Layout {
     /// The last `extra` columns show only when it is wide.
-    pub fn table<const N: usize>(self, header: [&str; N], extra: usize, rows: Vec<(Style, [String; N])>) -> String {
+    pub fn table<const N: usize>(
+        self,
+        header: [&str; N],
+        extra: usize,
+        rows: Vec<(Style, [String; N])>,
+    ) -> String {
         let header = (!self.bare).then(|| (PLAIN.bold(), header.map(str::to_owned)));
         let rows: Vec<_> = header.into_iter().chain(rows).collect();
-        let width = |column: usize| rows.iter().map(|(_, row)| row[column].chars().count()).max().unwrap_or(0);
-        let widths: Vec<_> = (0..if self.wide { N } else { N - extra }).map(width).collect();
+        let width = |column: usize| {
+            rows.iter()
+                .map(|(_, row)| row[column].chars().count())
+                .max()
+                .unwrap_or(0)
+        };
+        let widths: Vec<_> = (0..if self.wide { N } else { N - extra })
+            .map(width)
+            .collect();
         let line = |(style, row): &(Style, [String; N])| {
-            let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+            let cells: Vec<_> = row
+                .iter()
+                .zip(&widths)
+                .map(|(cell, width)| format!("{cell:width$}"))
+                .collect();
             paint(cells.join("  ").trim_end(), *style) + "\n"
         };
         rows.iter().map(line).collect()

@@ -23,11 +23,16 @@ impl Target {
     pub fn parse(text: &str) -> Result<Self, String> {
         let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
         let kind = kind.split('.').next().unwrap_or_default().to_lowercase();
-        let kind =
-            SHORT_NAMES.iter().find(|(short, _)| *short == kind).map_or(kind.clone(), |(_, long)| (*long).into());
+        let kind = SHORT_NAMES
+            .iter()
+            .find(|(short, _)| *short == kind)
+            .map_or(kind.clone(), |(_, long)| (*long).into());
         let is_sound = is_object_name(&kind) && is_object_name(name);
         is_sound
-            .then(|| Self { kind, name: name.to_owned() })
+            .then(|| Self {
+                kind,
+                name: name.to_owned(),
+            })
             .ok_or("write a pod's name, or KIND/NAME as in deploy/web".into())
     }
 
@@ -38,8 +43,13 @@ impl Target {
         };
         let above = workload.operated.iter().map(|operated| &operated.resource);
         is("Pod", &pod.name)
-            || above.chain([&workload.reference]).any(|owner| is(&owner.kind, &owner.name))
-            || workload.children.iter().any(|(key, _)| is(key.kind.name, &key.name) && pod.name.starts_with(&*key.name))
+            || above
+                .chain([&workload.reference])
+                .any(|owner| is(&owner.kind, &owner.name))
+            || workload
+                .children
+                .iter()
+                .any(|(key, _)| is(key.kind.name, &key.name) && pod.name.starts_with(&*key.name))
     }
 }
 

@@ -5,41 +5,78 @@ use jiff::Timestamp;
 use crate::cluster::events::{Event, EventReason::*};
 use crate::decision::{Action, Method, Nature, Reason};
 use crate::election::BRAKE;
-use crate::engine::{BrakeNews, CertificateNews, Change, DuePod, Gone, Notice, Outcome, Risk, place};
+use crate::engine::{
+    BrakeNews, CertificateNews, Change, DuePod, Gone, Notice, Outcome, Risk, place,
+};
 use crate::objects::Reference;
 use crate::telemetry::Metrics;
 use crate::time::{Moment, brief};
 
 const KEEP: &str = " To keep pods longer, raise their lifetime.";
 const STALLS: &str = "Nothing needs doing unless the rollout stalls.";
-const NO_ROOM: &str = "A new pod has no room beside the old ones, so those go one at a time where that leaves one.";
+const NO_ROOM: &str =
+    "A new pod has no room beside the old ones, so those go one at a time where that leaves one.";
 
-pub fn announce(notice: Notice, metrics: &Metrics, lease: Option<Reference>, now: Timestamp) -> Option<Event> {
+pub fn announce(
+    notice: Notice,
+    metrics: &Metrics,
+    lease: Option<Reference>,
+    now: Timestamp,
+) -> Option<Event> {
     match notice {
         Notice::Acted(due, change, outcome) => {
-            metrics.count_action(change.action(), result_of(&outcome), &change.target().namespace);
+            metrics.count_action(
+                change.action(),
+                result_of(&outcome),
+                &change.target().namespace,
+            );
             log_action(&due, Some(&outcome), now);
             return matches!(outcome, Outcome::Accepted).then(|| event_of(*due, &change, now));
         }
         Notice::DryRun(due) => log_action(&due, None, now),
-        Notice::Held { regarding, reason, pod, detail } => {
-            let (namespace, owner, advice) = (&regarding.namespace, regarding.to_string(), reason.profile().advice);
+        Notice::Held {
+            regarding,
+            reason,
+            pod,
+            detail,
+        } => {
+            let (namespace, owner, advice) = (
+                &regarding.namespace,
+                regarding.to_string(),
+                reason.profile().advice,
+            );
             let warning = !matches!(reason.profile().nature, Nature::Waiting | Nature::Intended);
             match warning {
                 true => tracing::warn!(namespace, owner, %reason, detail, advice, "held back"),
                 false => tracing::info!(namespace, owner, %reason, advice, "held back"),
             }
             let pod = pod.map_or("A pod".to_owned(), |name| format!("Pod {name}"));
-            let cause = detail.map(|detail| format!(" ({detail})")).unwrap_or_default();
-            let (note, occasion) =
-                (format!("{pod} is due and held back by {reason}: {advice}.{cause}"), reason.to_string());
-            return Some(Event { reason: LifetimeBlocked, regarding, warning, note, occasion });
+            let cause = detail
+                .map(|detail| format!(" ({detail})"))
+                .unwrap_or_default();
+            let (note, occasion) = (
+                format!("{pod} is due and held back by {reason}: {advice}.{cause}"),
+                reason.to_string(),
+            );
+            return Some(Event {
+                reason: LifetimeBlocked,
+                regarding,
+                warning,
+                note,
+                occasion,
+            });
         }
         Notice::InvalidAnnotation(regarding, problem) => {
             let (namespace, pod) = (&regarding.namespace, &regarding.name);
             tracing::warn!(namespace, pod, problem = &*problem, "invalid annotation");
             let (note, occasion) = (problem.to_string(), problem.to_string());
-            return Some(Event { reason: InvalidLifetime, regarding, warning: true, note, occasion });
+            return Some(Event {
+                reason: InvalidLifetime,
+                regarding,
+                warning: true,
+                note,
+                occasion,
+            });
         }
         Notice::PodGone { pod, .. } => log_gone(&pod, now),
         Notice::Brake(news) => return brake(news, lease, now),
@@ -64,8 +101,14 @@ fn result_of(outcome: &Outcome) -> &'static str {
 /// A dry run has no outcome.
 fn log_action(due: &DuePod, outcome: Option<&Outcome>, now: Timestamp) {
     let (verdict, refusal) = (due.verdict, outcome.and_then(Outcome::refusal));
-    let reason = refusal.map(|refusal| refusal.reason).or(verdict.reason()).or(verdict.overruled());
-    let obstacle = verdict.obstacle().filter(|_| outcome.is_none()).map(|it| format!("no restart, because {it}"));
+    let reason = refusal
+        .map(|refusal| refusal.reason)
+        .or(verdict.reason())
+        .or(verdict.overruled());
+    let obstacle = verdict
+        .obstacle()
+        .filter(|_| outcome.is_none())
+        .map(|it| format!("no restart, because {it}"));
     macro_rules! line {
         ($level:ident, $message:literal) => {
             tracing::$level!(
@@ -78,7 +121,9 @@ fn log_action(due: &DuePod, outcome: Option<&Outcome>, now: Timestamp) {
                 age = brief(now.after(due.created)),
                 deadline = due.deadline.map(|deadline| deadline.to_string()),
                 reason = reason.map(|reason| reason.to_string()),
-                detail = refusal.map(|refusal| &refusal.message).or(obstacle.as_ref()),
+                detail = refusal
+                    .map(|refusal| &refusal.message)
+                    .or(obstacle.as_ref()),
                 $message
             )
         };
@@ -91,74 +136,159 @@ fn log_action(due: &DuePod, outcome: Option<&Outcome>, now: Timestamp) {
 }
 
 fn event_of(
-    DuePod { pod, owner, created, deadline, expires, verdict, revision }: DuePod,
+    DuePod {
+        pod,
+        owner,
+        created,
+        deadline,
+        expires,
+        verdict,
+        revision,
+    }: DuePod,
     change: &Change,
     now: Timestamp,
 ) -> Event {
     let age = brief(now.after(created));
-    let why = deadline.map(|deadline| format!("pod {} is {age} old and its deadline is {deadline}", pod.name));
+    let why = deadline.map(|deadline| {
+        format!(
+            "pod {} is {age} old and its deadline is {deadline}",
+            pod.name
+        )
+    });
     let why = why.unwrap_or(format!("the kubelet evicted pod {}", pod.name));
     let (reason, done, more) = match verdict.method() {
-        Some(Method::Evict(obstacle)) => {
-            (LifetimeEviction, "Evicted", format!("No restart, because {obstacle}.{}", if expires { "" } else { KEEP }))
-        }
+        Some(Method::Evict(obstacle)) => (
+            LifetimeEviction,
+            "Evicted",
+            format!(
+                "No restart, because {obstacle}.{}",
+                if expires { "" } else { KEEP }
+            ),
+        ),
         Some(Method::Delete(held)) => (
             LifetimeForced,
             "Deleted under --force-after",
             format!("It was held by {held}: {}.", held.profile().advice),
         ),
         Some(Method::TakeBack) => (LifetimeRestart, "Took the restart back", NO_ROOM.to_owned()),
-        _ if *change.target() != owner || revision.is_none() => {
-            (LifetimeRestart, "Restarted", format!("The operator of {} was asked to do it.", change.target()))
-        }
+        _ if *change.target() != owner || revision.is_none() => (
+            LifetimeRestart,
+            "Restarted",
+            format!("The operator of {} was asked to do it.", change.target()),
+        ),
         _ => (
             LifetimeRestart,
             "Restarted",
-            format!("The new revision is a copy of revision {}. {STALLS}", revision.unwrap_or_default()),
+            format!(
+                "The new revision is a copy of revision {}. {STALLS}",
+                revision.unwrap_or_default()
+            ),
         ),
     };
-    let (regarding, note) = (if reason == LifetimeRestart { owner } else { pod }, format!("{done}: {why}. {more}"));
-    Event { reason, regarding, warning: reason == LifetimeForced, note, occasion: now.to_string() }
+    let (regarding, note) = (
+        if reason == LifetimeRestart {
+            owner
+        } else {
+            pod
+        },
+        format!("{done}: {why}. {more}"),
+    );
+    Event {
+        reason,
+        regarding,
+        warning: reason == LifetimeForced,
+        note,
+        occasion: now.to_string(),
+    }
 }
 
-pub fn log_gone(Gone { owner, deadline, named }: &Gone, now: Timestamp) {
-    let (pod, uid) = named.as_ref().map(|named| (&named.name, &named.uid)).unzip();
-    let (age, late) = (named.as_ref().map(|named| brief(now.after(named.created))), brief(now.after(*deadline)));
+pub fn log_gone(
+    Gone {
+        owner,
+        deadline,
+        named,
+    }: &Gone,
+    now: Timestamp,
+) {
+    let (pod, uid) = named
+        .as_ref()
+        .map(|named| (&named.name, &named.uid))
+        .unzip();
+    let (age, late) = (
+        named.as_ref().map(|named| brief(now.after(named.created))),
+        brief(now.after(*deadline)),
+    );
     tracing::info!(namespace = &*owner.namespace, pod, uid, owner = %owner.reference(""), age, late, "pod gone");
 }
 
-fn due_soon(DuePod { pod, owner, verdict, .. }: DuePod, due: Timestamp, risk: Option<Risk>) -> Event {
+fn due_soon(
+    DuePod {
+        pod,
+        owner,
+        verdict,
+        ..
+    }: DuePod,
+    due: Timestamp,
+    risk: Option<Risk>,
+) -> Event {
     let outlook = match (risk, verdict.reason()) {
-        (Some(Risk::Gap(cause)), _) => format!("Its replacement would leave a gap in service: {cause}."),
-        (_, Some(reason)) => format!("It would be held back by {reason}: {}.", reason.profile().advice),
+        (Some(Risk::Gap(cause)), _) => {
+            format!("Its replacement would leave a gap in service: {cause}.")
+        }
+        (_, Some(reason)) => format!(
+            "It would be held back by {reason}: {}.",
+            reason.profile().advice
+        ),
         (_, None) => format!("The action will be: {}.", Action::name_of(verdict.action())),
     };
-    let (note, warning) = (format!("Pod {} is due at {due:.0}. {outlook}", pod.name), risk.is_some());
-    Event { reason: LifetimeDueSoon, regarding: owner, warning, note, occasion: format!("{} {warning}", pod.uid) }
+    let (note, warning) = (
+        format!("Pod {} is due at {due:.0}. {outlook}", pod.name),
+        risk.is_some(),
+    );
+    Event {
+        reason: LifetimeDueSoon,
+        regarding: owner,
+        warning,
+        note,
+        occasion: format!("{} {warning}", pod.uid),
+    }
 }
 
 fn certificate(regarding: Reference, news: CertificateNews) -> Event {
     let (reason, note, occasion) = match news {
-        CertificateNews::Unreadable(source, why) => {
-            (CertificateUnreadable, format!("The certificate at {source} cannot be read: {why}."), source.to_string())
-        }
+        CertificateNews::Unreadable(source, why) => (
+            CertificateUnreadable,
+            format!("The certificate at {source} cannot be read: {why}."),
+            source.to_string(),
+        ),
         CertificateNews::ShorterThanLifetime { lifetime, validity } => {
             let facts = format!(
                 "The pod states a lifetime of {}, but its certificate lasts {}",
                 brief(lifetime),
                 brief(validity)
             );
-            let note =
-                format!("{facts}, and it is replaced by that. Shorten the lifetime, or raise the issuer's limit.");
+            let note = format!(
+                "{facts}, and it is replaced by that. Shorten the lifetime, or raise the issuer's limit."
+            );
             (LifetimeExceedsCertificate, note, String::new())
         }
         CertificateNews::NotRenewed { expiry } => {
             let advice = Reason::CertificateNotRenewed.profile().advice;
-            (CertificateNotRenewed, format!("A new pod expires at {expiry}: {advice}."), expiry.to_string())
+            (
+                CertificateNotRenewed,
+                format!("A new pod expires at {expiry}: {advice}."),
+                expiry.to_string(),
+            )
         }
     };
     tracing::warn!(namespace = regarding.namespace, object = %regarding, ?reason, detail = note, "certificate");
-    Event { reason, regarding, warning: true, note, occasion }
+    Event {
+        reason,
+        regarding,
+        warning: true,
+        note,
+        occasion,
+    }
 }
 
 fn brake(news: BrakeNews, lease: Option<Reference>, now: Timestamp) -> Option<Event> {
@@ -166,21 +296,47 @@ fn brake(news: BrakeNews, lease: Option<Reference>, now: Timestamp) -> Option<Ev
         BrakeNews::Engaged { scope, failed } => {
             tracing::error!(namespace = scope, failed, "brake engaged");
             let effect = "No ready pod is taken down there until new pods start again";
-            (BrakeEngaged, format!("The brake holds {}. Failed: {failed}. {effect}.", place(&scope)))
+            (
+                BrakeEngaged,
+                format!(
+                    "The brake holds {}. Failed: {failed}. {effect}.",
+                    place(&scope)
+                ),
+            )
         }
-        BrakeNews::Released { scope, failed, because } => {
+        BrakeNews::Released {
+            scope,
+            failed,
+            because,
+        } => {
             tracing::info!(namespace = scope, failed, because, "brake released");
             (
                 BrakeReleased,
-                format!("The brake has let go of {}, since {because}. Had failed: {failed}.", place(&scope)),
+                format!(
+                    "The brake has let go of {}, since {because}. Had failed: {failed}.",
+                    place(&scope)
+                ),
             )
         }
         BrakeNews::Unreadable => {
-            let Reference { namespace, name, .. } = lease.as_ref()?;
+            let Reference {
+                namespace, name, ..
+            } = lease.as_ref()?;
             let fix = format!("kubectl -n {namespace} annotate lease {name} {BRAKE}-");
             tracing::error!(fix, "brake engaged: its record on the Lease cannot be read");
-            (BrakeEngaged, format!("The brake holds the cluster, since its record cannot be read. To clear it: {fix}"))
+            (
+                BrakeEngaged,
+                format!(
+                    "The brake holds the cluster, since its record cannot be read. To clear it: {fix}"
+                ),
+            )
         }
     };
-    Some(Event { reason, regarding: lease?, warning: reason == BrakeEngaged, occasion: format!("{now} {note}"), note })
+    Some(Event {
+        reason,
+        regarding: lease?,
+        warning: reason == BrakeEngaged,
+        occasion: format!("{now} {note}"),
+        note,
+    })
 }

@@ -59,9 +59,22 @@ impl Candidate {
         wishes: watch::Receiver<Wish>,
         standing: watch::Sender<Standing>,
     ) -> Self {
-        let elector = Elector::new(settings.identity.clone(), settings.timings, fastrand::u64(..));
+        let elector = Elector::new(
+            settings.identity.clone(),
+            settings.timings,
+            fastrand::u64(..),
+        );
         let (settings, events, telemetry) = (settings.clone(), events.clone(), telemetry.clone());
-        Self { lease, elector, settings, events, telemetry, wishes, standing, seen: Seen::default() }
+        Self {
+            lease,
+            elector,
+            settings,
+            events,
+            telemetry,
+            wishes,
+            standing,
+            seen: Seen::default(),
+        }
     }
 
     pub async fn run(mut self, resigned: oneshot::Receiver<oneshot::Sender<()>>) {
@@ -76,14 +89,22 @@ impl Candidate {
     }
 
     async fn contend(&mut self) {
-        let (mut changes, mut returns) = (pin!(self.lease.changes()), self.lease.connection.returns());
-        let (mut own_end, mut rival_end) = (self.watch_pod(self.settings.pod.clone()), self.watch_pod(None));
+        let (mut changes, mut returns) =
+            (pin!(self.lease.changes()), self.lease.connection.returns());
+        let (mut own_end, mut rival_end) = (
+            self.watch_pod(self.settings.pod.clone()),
+            self.watch_pod(None),
+        );
         let mut rival_pod = None;
         loop {
-            self.telemetry.health.beat("election", self.settings.timings.lease_duration + Duration::from_secs(120));
+            self.telemetry.health.beat(
+                "election",
+                self.settings.timings.lease_duration + Duration::from_secs(120),
+            );
             let next = {
                 let (now, wish) = (self.now(), self.wishes.borrow_and_update());
-                self.elector.next(now.uptime, now.time, wish.eligible, &wish.draft)
+                self.elector
+                    .next(now.uptime, now.time, wish.eligible, &wish.draft)
             };
             self.publish();
             if rival_pod != self.elector.rival_pod() {
@@ -116,8 +137,12 @@ impl Candidate {
     }
 
     fn watch_pod(&self, pod: Option<HolderPod>) -> BoxStream<'static, (HolderPod, bool)> {
-        let Some(pod) = pod else { return stream::pending().boxed() };
-        holder_pod::has_ended(&self.lease.connection, pod.clone()).map(move |ended| (pod.clone(), ended)).boxed()
+        let Some(pod) = pod else {
+            return stream::pending().boxed();
+        };
+        holder_pod::has_ended(&self.lease.connection, pod.clone())
+            .map(move |ended| (pod.clone(), ended))
+            .boxed()
     }
 
     async fn write(&mut self, write: &Write) {
@@ -135,17 +160,38 @@ impl Candidate {
     }
 
     fn failed(&mut self, error: &ApiError) {
-        self.elector.failed(self.now().uptime, error.retry_after().unwrap_or_default());
+        self.elector
+            .failed(self.now().uptime, error.retry_after().unwrap_or_default());
         let (now, timings) = (Instant::now(), self.settings.timings);
-        let unbroken = self.seen.failing.take().filter(|failing| now - failing.end < timings.renew_deadline);
-        let failing = self.seen.failing.insert(unbroken.map_or(now, |failing| failing.start)..now);
-        self.standing.send_modify(|standing| standing.locked_out = now - failing.start > timings.lease_duration);
-        if self.seen.warned_at.is_none_or(|time| time.elapsed() > Duration::from_secs(60)) {
+        let unbroken = self
+            .seen
+            .failing
+            .take()
+            .filter(|failing| now - failing.end < timings.renew_deadline);
+        let failing = self
+            .seen
+            .failing
+            .insert(unbroken.map_or(now, |failing| failing.start)..now);
+        self.standing.send_modify(|standing| {
+            standing.locked_out = now - failing.start > timings.lease_duration
+        });
+        if self
+            .seen
+            .warned_at
+            .is_none_or(|time| time.elapsed() > Duration::from_secs(60))
+        {
             self.seen.warned_at = Some(Instant::now());
             tracing::warn!(lease = %self.lease, %error, "cannot read or write the Lease; if this lasts, run pod-reaper doctor");
             let who = &self.settings.identity;
-            let note = format!("{who} cannot read or write the Lease: {error}. If this lasts, run pod-reaper doctor.");
-            self.announce(EventReason::FailedToUpdateLease, true, note, &format!("{:?}", error.code()));
+            let note = format!(
+                "{who} cannot read or write the Lease: {error}. If this lasts, run pod-reaper doctor."
+            );
+            self.announce(
+                EventReason::FailedToUpdateLease,
+                true,
+                note,
+                &format!("{:?}", error.code()),
+            );
         }
     }
 
@@ -157,15 +203,27 @@ impl Candidate {
         }
         let record = self.elector.record();
         standing.lease = Some(self.lease.reference(record));
-        let renewal = self.elector.rival().map(|holder| (printable(holder, 200), record.spec.renew_time.clone()));
-        if let Some((holder, _)) = renewal.as_ref().filter(|_| renewal != self.seen.last_renewal) {
-            if self.seen.last_renewal.as_ref().is_none_or(|(last, _)| last != holder) {
+        let renewal = self
+            .elector
+            .rival()
+            .map(|holder| (printable(holder, 200), record.spec.renew_time.clone()));
+        if let Some((holder, _)) = renewal
+            .as_ref()
+            .filter(|_| renewal != self.seen.last_renewal)
+        {
+            if self
+                .seen
+                .last_renewal
+                .as_ref()
+                .is_none_or(|(last, _)| last != holder)
+            {
                 tracing::info!(lease = %self.lease, holder, "standing by");
             }
             standing.live_rival = self.seen.last_renewal.is_some().then(|| holder.clone());
         }
         (self.seen.last_renewal, standing.tenure) = (renewal, tenure);
-        self.standing.send_if_modified(|current| std::mem::replace(current, standing.clone()) != standing);
+        self.standing
+            .send_if_modified(|current| std::mem::replace(current, standing.clone()) != standing);
     }
 
     fn report_change(&self, leads: bool) {
@@ -175,15 +233,28 @@ impl Candidate {
             format!("{identity} became leader")
         } else {
             tracing::warn!(lease = %self.lease, identity, "stopped leading: the Lease was taken, or not renewed in time");
-            format!("{identity} stopped leading: the Lease was taken, or not renewed in time. It stands by.")
+            format!(
+                "{identity} stopped leading: the Lease was taken, or not renewed in time. It stands by."
+            )
         };
-        self.announce(EventReason::LeaderElection, !leads, note, &self.elector.record().metadata.resource_version);
+        self.announce(
+            EventReason::LeaderElection,
+            !leads,
+            note,
+            &self.elector.record().metadata.resource_version,
+        );
     }
 
     fn announce(&self, reason: EventReason, warning: bool, note: String, occasion: &str) {
         let occasion = format!("{} {warning} {occasion}", self.settings.identity);
         let regarding = self.lease.reference(self.elector.record());
-        self.events.send(Event { reason, regarding, warning, note, occasion });
+        self.events.send(Event {
+            reason,
+            regarding,
+            warning,
+            note,
+            occasion,
+        });
     }
 
     /// A write that was cancelled a moment ago can still land, so a conflict calls for a read and another try.
@@ -195,11 +266,15 @@ impl Candidate {
                 self.elector.read(record, self.now().uptime);
             }
             let now = self.now().time;
-            let Some(record) = self.elector.release(now, &self.wishes.borrow().draft) else { return };
+            let Some(record) = self.elector.release(now, &self.wishes.borrow().draft) else {
+                return;
+            };
             match self.lease.write(&record, timeout).await {
                 Ok(_) => return tracing::info!(lease = %self.lease, "released the Lease"),
                 Err(error) if is_conflict(&error) => in_doubt = true,
-                Err(error) => tracing::warn!(lease = %self.lease, %error, "cannot release the Lease"),
+                Err(error) => {
+                    tracing::warn!(lease = %self.lease, %error, "cannot release the Lease")
+                }
             }
         }
     }

@@ -37,7 +37,11 @@ impl Executor {
             }
             Effect::LookUp(lookup) => {
                 let guard = self.leadership.guard.clone();
-                let connection = if lookup.waiting.is_some() { connection } else { self.first_lookups.clone() };
+                let connection = if lookup.waiting.is_some() {
+                    connection
+                } else {
+                    self.first_lookups.clone()
+                };
                 self.reads.spawn(async move {
                     let answer = look_up(&connection, &lookup, || guard.tenure().is_some()).await;
                     Input::LookedUp(lookup, answer)
@@ -49,19 +53,28 @@ impl Executor {
                 self.actions.spawn(async move {
                     // The checks come after this wait, so that nothing is sent late.
                     connection.throttle().await;
-                    let timeout = action.timeout(connection.clock().uptime(), guard.tenure().as_ref());
+                    let timeout =
+                        action.timeout(connection.clock().uptime(), guard.tenure().as_ref());
                     let outcome = match timeout.filter(|_| !stopping.load(Ordering::Relaxed)) {
-                        Some(timeout) => Some(act::apply(&connection, &action.change, timeout).await),
+                        Some(timeout) => {
+                            Some(act::apply(&connection, &action.change, timeout).await)
+                        }
                         None => None,
                     };
                     Input::Replied(action, outcome)
                 });
             }
-            Effect::Notice(Notice::PodGone { pod, was_deleted: false }) if self.reader.has_selector() => {
+            Effect::Notice(Notice::PodGone {
+                pod,
+                was_deleted: false,
+            }) if self.reader.has_selector() => {
                 tokio::spawn(async move {
                     let Some(named) = &pod.named else { return };
-                    let (connection, place) = (connection.in_background(), Some(&*pod.owner.namespace));
-                    let found = Collection::new(&connection, Resource::PODS, place).get::<Object>(&named.name).await;
+                    let (connection, place) =
+                        (connection.in_background(), Some(&*pod.owner.namespace));
+                    let found = Collection::new(&connection, Resource::PODS, place)
+                        .get::<Object>(&named.name)
+                        .await;
                     if found.is_ok_and(|found| found.is_none_or(|found| found.uid() != named.uid)) {
                         log_gone(&pod, connection.clock().now().time);
                     }
@@ -69,7 +82,12 @@ impl Executor {
             }
             Effect::Notice(notice) => {
                 let lease = self.leadership.guard.standing().lease;
-                let event = announce(notice, &self.telemetry.metrics, lease, connection.clock().now().time);
+                let event = announce(
+                    notice,
+                    &self.telemetry.metrics,
+                    lease,
+                    connection.clock().now().time,
+                );
                 event.into_iter().for_each(|event| self.events.send(event));
             }
             Effect::Judged(..) => {}

@@ -17,7 +17,11 @@ pub struct LeaseGuard {
 
 impl LeaseGuard {
     pub fn tenure(&self) -> Option<Tenure> {
-        self.standing.borrow().tenure.clone().filter(|tenure| self.clock.uptime() < tenure.deadline)
+        self.standing
+            .borrow()
+            .tenure
+            .clone()
+            .filter(|tenure| self.clock.uptime() < tenure.deadline)
     }
 
     pub fn standing(&self) -> Standing {
@@ -52,11 +56,18 @@ impl Leadership {
         let (resign, resigned) = oneshot::channel();
         match lease {
             None => tasks.spawn(lead_alone(wishes, standing)),
-            Some(lease) => {
-                tasks.spawn(Candidate::new(lease, settings, events, telemetry, wishes, standing).run(resigned))
-            }
+            Some(lease) => tasks.spawn(
+                Candidate::new(lease, settings, events, telemetry, wishes, standing).run(resigned),
+            ),
         };
-        Self { guard: LeaseGuard { standing: guard, clock: clock.clone() }, wish, resign }
+        Self {
+            guard: LeaseGuard {
+                standing: guard,
+                clock: clock.clone(),
+            },
+            wish,
+            resign,
+        }
     }
 
     /// A replica stands only once its index is warm, so that a leader is always able to act.
@@ -78,6 +89,8 @@ impl Leadership {
 async fn lead_alone(mut wishes: watch::Receiver<Wish>, standing: watch::Sender<Standing>) {
     while wishes.changed().await.is_ok() {
         let stored = wishes.borrow().draft.number;
-        standing.send_modify(|standing| standing.tenure = Some(Tenure::alone(Books::default(), stored)));
+        standing.send_modify(|standing| {
+            standing.tenure = Some(Tenure::alone(Books::default(), stored))
+        });
     }
 }

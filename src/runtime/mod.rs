@@ -15,7 +15,9 @@ use leadership::Leadership;
 use tokio::{task::JoinSet, time::timeout_at};
 
 use crate::cluster::pod_watch::{self, Update};
-use crate::cluster::{Clock, Connection, SLOWEST_PAGE, WorkloadReader, events::Events, lease::LeaseApi, settle_time};
+use crate::cluster::{
+    Clock, Connection, SLOWEST_PAGE, WorkloadReader, events::Events, lease::LeaseApi, settle_time,
+};
 use crate::engine::{Engine, Input, Mode, Source};
 use crate::{server_time::TOLERATED_SKEW, settings::Settings, telemetry::Telemetry, time::Moment};
 
@@ -46,7 +48,9 @@ pub enum RuntimeError {
     TaskEnded,
     #[error("the pods cannot be listed; see the log above, or run pod-reaper doctor")]
     NoPods,
-    #[error("the Lease cannot be taken; see the log above, run pod-reaper doctor, or give --leader-elect=false")]
+    #[error(
+        "the Lease cannot be taken; see the log above, run pod-reaper doctor, or give --leader-elect=false"
+    )]
     NoLease,
 }
 
@@ -80,15 +84,35 @@ pub async fn run(
 ) -> Result<Ending, RuntimeError> {
     let (config, events) = match settings.dry_run {
         true => (settings.engine(Mode::DryRun), Events::default()),
-        false => (settings.engine(Mode::Act), Events::start(&connection, &settings.election.identity, &mut tasks)),
+        false => (
+            settings.engine(Mode::Act),
+            Events::start(&connection, &settings.election.identity, &mut tasks),
+        ),
     };
     let clock = connection.clock().clone();
-    let leadership = Leadership::start(lease, &clock, &settings.election, &events, &telemetry, &mut tasks);
+    let leadership = Leadership::start(
+        lease,
+        &clock,
+        &settings.election,
+        &events,
+        &telemetry,
+        &mut tasks,
+    );
     let mut watch = pod_watch::start(&connection, settings.rules.clone(), &telemetry, &mut tasks);
-    let (reader, reads, actions) = (Arc::new(WorkloadReader::new(config.clone())), JoinSet::new(), JoinSet::new());
-    let (awaited, stopping) = (pod_watch::sources(&settings.rules).into_iter().collect(), Arc::default());
-    let (first_lookups, mut returns, mut next_return) =
-        (connection.for_a_crowd(), connection.returns(), Instant::now());
+    let (reader, reads, actions) = (
+        Arc::new(WorkloadReader::new(config.clone())),
+        JoinSet::new(),
+        JoinSet::new(),
+    );
+    let (awaited, stopping) = (
+        pod_watch::sources(&settings.rules).into_iter().collect(),
+        Arc::default(),
+    );
+    let (first_lookups, mut returns, mut next_return) = (
+        connection.for_a_crowd(),
+        connection.returns(),
+        Instant::now(),
+    );
     tasks.spawn(keep_time(connection.in_background()));
     let mut runtime = Runtime {
         engine: Engine::new(config),
@@ -104,7 +128,12 @@ pub async fn run(
             stopping,
         },
         clock,
-        lists: Lists { awaited, any_listed: false, any_refused: false, last_page: Instant::now() },
+        lists: Lists {
+            awaited,
+            any_listed: false,
+            any_refused: false,
+            last_page: Instant::now(),
+        },
         run_ends: None,
         published: None,
         skew_warned: false,
@@ -112,12 +141,25 @@ pub async fn run(
 
     let (mut signal, mut updates) = (pin!(signal), Vec::new());
     let ending = loop {
-        runtime.executor.telemetry.health.beat("controller", Duration::from_secs(120));
+        runtime
+            .executor
+            .telemetry
+            .health
+            .beat("controller", Duration::from_secs(120));
         let sleep = runtime.tick();
-        if let Some(ending) = settings.once.then(|| runtime.end_of_run(settings.limits.interval)).flatten() {
+        if let Some(ending) = settings
+            .once
+            .then(|| runtime.end_of_run(settings.limits.interval))
+            .flatten()
+        {
             break ending;
         }
-        let Executor { reads, actions, leadership, .. } = &mut runtime.executor;
+        let Executor {
+            reads,
+            actions,
+            leadership,
+            ..
+        } = &mut runtime.executor;
         let server_back = async {
             tokio::time::sleep_until(next_return.into()).await;
             drop(returns.changed().await);
@@ -140,7 +182,9 @@ pub async fn run(
             None => {}
         }
     };
-    runtime.shut_down(matches!(ending, Ok(Ending::Ran { .. })), signal).await;
+    runtime
+        .shut_down(matches!(ending, Ok(Ending::Ran { .. })), signal)
+        .await;
     ending
 }
 
@@ -148,7 +192,12 @@ pub async fn run(
 async fn keep_time(connection: Connection) {
     loop {
         settle_time(&connection).await;
-        tokio::time::sleep(if connection.clock().needs_a_stamp() { 30 * TICK } else { TICK }).await;
+        tokio::time::sleep(if connection.clock().needs_a_stamp() {
+            30 * TICK
+        } else {
+            TICK
+        })
+        .await;
     }
 }
 
@@ -157,15 +206,30 @@ impl Runtime {
     fn tick(&mut self) -> Duration {
         let (now, tenure) = (self.clock.now(), self.executor.leadership.guard.tenure());
         let event_room = self.executor.events.room_for_findings();
-        self.engine.handle(now, Input::Tick { tenure: tenure.as_ref(), event_room });
+        self.engine.handle(
+            now,
+            Input::Tick {
+                tenure: tenure.as_ref(),
+                event_room,
+            },
+        );
         while let Some(effect) = self.engine.poll_effect() {
             self.executor.carry_out(effect);
         }
-        if self.published.is_none_or(|(time, led)| time.elapsed() >= TICK / 2 || led != self.engine.leads()) {
+        if self
+            .published
+            .is_none_or(|(time, led)| time.elapsed() >= TICK / 2 || led != self.engine.leads())
+        {
             self.publish();
         }
-        let wakeups = self.engine.next_wakeup(now.time).into_iter().chain(self.run_ends);
-        wakeups.map(|time| time.after(now.time)).fold(TICK, Duration::min)
+        let wakeups = self
+            .engine
+            .next_wakeup(now.time)
+            .into_iter()
+            .chain(self.run_ends);
+        wakeups
+            .map(|time| time.after(now.time))
+            .fold(TICK, Duration::min)
     }
 
     fn absorb(&mut self, update: Update) {
@@ -174,7 +238,11 @@ impl Runtime {
             Update::Listing(source) => self.engine.handle(now, Input::Listing(source)),
             Update::Listed(source) => {
                 self.engine.handle(now, Input::Listed(source.clone()));
-                tracing::debug!(namespace = source.namespace, tracked = self.engine.tracked_pods(), "listed");
+                tracing::debug!(
+                    namespace = source.namespace,
+                    tracked = self.engine.tracked_pods(),
+                    "listed"
+                );
                 self.lists.any_listed = true;
                 self.heard_from(&source);
             }
@@ -182,7 +250,9 @@ impl Runtime {
                 self.lists.any_refused = true;
                 self.heard_from(&source);
             }
-            Update::Namespace(name, labels) => self.engine.handle(now, Input::Namespace(name, labels)),
+            Update::Namespace(name, labels) => {
+                self.engine.handle(now, Input::Namespace(name, labels))
+            }
             Update::Page(page) => {
                 self.lists.last_page = Instant::now();
                 page.read(|pod| self.engine.handle(now, Input::Pod(pod)));
@@ -195,7 +265,10 @@ impl Runtime {
     /// A namespace that is forbidden must not keep the others waiting.
     fn heard_from(&mut self, source: &Source) {
         self.lists.awaited.remove(source);
-        if self.lists.awaited.is_empty() && self.lists.any_listed && !self.executor.telemetry.health.is_ready() {
+        if self.lists.awaited.is_empty()
+            && self.lists.any_listed
+            && !self.executor.telemetry.health.is_ready()
+        {
             self.publish();
             self.executor.telemetry.health.set_ready();
             tracing::info!(tracked = self.engine.tracked_pods(), "synced");
@@ -222,11 +295,19 @@ impl Runtime {
     fn end_of_run(&mut self, interval: Duration) -> Option<Result<Ending, RuntimeError>> {
         let now = self.clock.now().time;
         if self.engine.leads() {
-            let failed = self.engine.run_failed(*self.run_ends.get_or_insert(now.plus(interval)), now)?;
-            return Some(Ok(Ending::Ran { failed: failed || self.lists.any_refused }));
+            let failed = self
+                .engine
+                .run_failed(*self.run_ends.get_or_insert(now.plus(interval)), now)?;
+            return Some(Ok(Ending::Ran {
+                failed: failed || self.lists.any_refused,
+            }));
         }
-        let (standing, ready) = (self.executor.leadership.guard.standing(), self.executor.telemetry.health.is_ready());
-        let given_up = self.lists.awaited.is_empty() || self.lists.last_page.elapsed() > LIST_TIMEOUT;
+        let (standing, ready) = (
+            self.executor.leadership.guard.standing(),
+            self.executor.telemetry.health.is_ready(),
+        );
+        let given_up =
+            self.lists.awaited.is_empty() || self.lists.last_page.elapsed() > LIST_TIMEOUT;
         match standing.live_rival {
             _ if self.run_ends.is_some() => Some(Err(RuntimeError::NoLease)),
             Some(rival) => Some(Ok(Ending::Yielded(rival))),
@@ -241,7 +322,9 @@ impl Runtime {
         self.executor.stopping.store(true, Ordering::Relaxed);
         self.executor.reads.abort_all();
         self.engine.handle(self.clock.now(), Input::Stop);
-        while let Ok(Some(Ok(reply))) = timeout_at(start + DRAIN, self.executor.actions.join_next()).await {
+        while let Ok(Some(Ok(reply))) =
+            timeout_at(start + DRAIN, self.executor.actions.join_next()).await
+        {
             self.engine.handle(self.clock.now(), reply);
         }
         self.tick();

@@ -117,21 +117,35 @@ impl Setting {
     pub fn key(&self) -> String {
         let mut words = self.field.split('_');
         let first = words.next().unwrap_or_default().to_owned();
-        words.fold(first, |key, word| key + &word[..1].to_uppercase() + &word[1..])
+        words.fold(first, |key, word| {
+            key + &word[..1].to_uppercase() + &word[1..]
+        })
     }
 
     fn flag(&self) -> Arg {
-        let default = if self.default.is_empty() { String::new() } else { format!(" [default: {}]", self.default) };
+        let default = if self.default.is_empty() {
+            String::new()
+        } else {
+            format!(" [default: {}]", self.default)
+        };
         let flag = Arg::new(self.name())
             .long(self.name())
             .global(true)
             .help_heading(self.heading)
             .help(format!("{}{default}", self.help));
         match (self.field, self.value) {
-            (_, "") => flag.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true"),
+            (_, "") => flag
+                .value_name("BOOL")
+                .num_args(0..=1)
+                .require_equals(true)
+                .default_missing_value("true"),
             ("selector", value) => flag.value_name(value).short('l'),
-            (_, "FILE") => flag.value_name("FILE").value_hint(clap::ValueHint::FilePath),
-            (_, value) => flag.value_name(value).allow_hyphen_values(value == "DURATION" || value == "N"),
+            (_, "FILE") => flag
+                .value_name("FILE")
+                .value_hint(clap::ValueHint::FilePath),
+            (_, value) => flag
+                .value_name(value)
+                .allow_hyphen_values(value == "DURATION" || value == "N"),
         }
     }
 }

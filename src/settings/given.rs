@@ -28,7 +28,10 @@ pub struct Given {
 
 impl Given {
     pub fn parse<T>(self, parse: impl Fn(&str) -> Parsed<T>) -> Result<T, SettingsError> {
-        parse(self.text.trim()).map_err(|problem| SettingsError::Value { given: self, problem })
+        parse(self.text.trim()).map_err(|problem| SettingsError::Value {
+            given: self,
+            problem,
+        })
     }
 }
 
@@ -63,17 +66,35 @@ impl Origin {
 
     /// The text that would say the same on the command line.
     pub fn given(&self, key: &str, written: &Written) -> Result<Option<Given>, SettingsError> {
-        let Some(node) = written.0.as_ref().filter(|node| !node.is_null()) else { return Ok(None) };
-        let items = if node.text().is_some() { std::slice::from_ref(node) } else { node.items() };
+        let Some(node) = written.0.as_ref().filter(|node| !node.is_null()) else {
+            return Ok(None);
+        };
+        let items = if node.text().is_some() {
+            std::slice::from_ref(node)
+        } else {
+            node.items()
+        };
         let texts: Option<Vec<_>> = items.iter().map(|item| item.spelling(&self.text)).collect();
-        let advice = format!("{key} takes text, not a map; write it as you would on the command line");
-        let texts =
-            texts.filter(|_| !node.to_json().is_object()).ok_or_else(|| self.error(node.line as u64, &advice))?;
-        Ok(Some(Given { origin: format!("{} line {}: {key}", self.path, node.line), text: texts.join(",") }))
+        let advice =
+            format!("{key} takes text, not a map; write it as you would on the command line");
+        let texts = texts
+            .filter(|_| !node.to_json().is_object())
+            .ok_or_else(|| self.error(node.line as u64, &advice))?;
+        Ok(Some(Given {
+            origin: format!("{} line {}: {key}", self.path, node.line),
+            text: texts.join(","),
+        }))
     }
 
-    pub fn get<T>(&self, key: &str, value: &Written, parse: Parser<T>) -> Result<Option<T>, SettingsError> {
-        self.given(key, value)?.map(|given| given.parse(parse)).transpose()
+    pub fn get<T>(
+        &self,
+        key: &str,
+        value: &Written,
+        parse: Parser<T>,
+    ) -> Result<Option<T>, SettingsError> {
+        self.given(key, value)?
+            .map(|given| given.parse(parse))
+            .transpose()
     }
 }
 
@@ -86,11 +107,22 @@ pub struct Entry<'a> {
 
 impl Entry<'_> {
     /// Left blank, a matcher would widen its entry to every pod.
-    pub fn matcher<T: Default>(&self, key: &str, written: &Written, parse: Parser<T>) -> Result<T, SettingsError> {
+    pub fn matcher<T: Default>(
+        &self,
+        key: &str,
+        written: &Written,
+        parse: Parser<T>,
+    ) -> Result<T, SettingsError> {
         let given = self.file.given(key, written)?;
-        if written.0.is_some() && given.as_ref().is_none_or(|given| given.text.trim().is_empty()) {
-            let problem =
-                format!("the {}'s {key} has no value; give one, or remove the key to match everything", self.what);
+        if written.0.is_some()
+            && given
+                .as_ref()
+                .is_none_or(|given| given.text.trim().is_empty())
+        {
+            let problem = format!(
+                "the {}'s {key} has no value; give one, or remove the key to match everything",
+                self.what
+            );
             return Err(self.file.error(self.line, &problem));
         }
         given.map_or(Ok(T::default()), |given| given.parse(parse))
@@ -103,8 +135,13 @@ impl Entry<'_> {
         parse: Parser<T>,
         example: &str,
     ) -> Result<T, SettingsError> {
-        let problem = format!("the {} has no {key}; add one, such as {key}: {example}", self.what);
-        self.file.get(key, written, parse)?.ok_or_else(|| self.file.error(self.line, &problem))
+        let problem = format!(
+            "the {} has no {key}; add one, such as {key}: {example}",
+            self.what
+        );
+        self.file
+            .get(key, written, parse)?
+            .ok_or_else(|| self.file.error(self.line, &problem))
     }
 }
 

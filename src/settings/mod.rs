@@ -76,7 +76,10 @@ pub struct Election {
 }
 
 impl Settings {
-    pub fn load(flags: &ArgMatches, variables: BTreeMap<String, String>) -> Result<Self, SettingsError> {
+    pub fn load(
+        flags: &ArgMatches,
+        variables: BTreeMap<String, String>,
+    ) -> Result<Self, SettingsError> {
         Self::load_over(None, flags, variables)
     }
 
@@ -87,13 +90,20 @@ impl Settings {
         variables: BTreeMap<String, String>,
     ) -> Result<Self, SettingsError> {
         let sources = Sources::new(flags, variables, installed)?;
-        let text = |name| sources.optional(name, values::text).map(|text| text.filter(|text| !text.is_empty()));
+        let text = |name| {
+            sources
+                .optional(name, values::text)
+                .map(|text| text.filter(|text| !text.is_empty()))
+        };
         let api_qps = sources.get("api-qps", |text| values::number(text, 10_000))?;
         let mut settings = Self {
             access: Access {
                 kubeconfig: text("kubeconfig")?.map(PathBuf::from),
                 context: text("context")?,
-                in_cluster: sources.variable("REMOTE_EXEC").map(|given| given.parse(values::switch)).transpose()?,
+                in_cluster: sources
+                    .variable("REMOTE_EXEC")
+                    .map(|given| given.parse(values::switch))
+                    .transpose()?,
             },
             installation: sources
                 .get("installation", values::installation)?
@@ -101,11 +111,18 @@ impl Settings {
             is_installation_named: sources.is_given("installation"),
             doubts: Vec::new(),
             rules: Arc::new(rules(&sources)?),
-            operators: owners::read(&sources.file.origin, sources.file.content.owners.as_deref().unwrap_or_default())?
-                .into(),
+            operators: owners::read(
+                &sources.file.origin,
+                sources.file.content.owners.as_deref().unwrap_or_default(),
+            )?
+            .into(),
             limits: limits(&sources)?,
             api_qps,
-            command_qps: if sources.is_given("api-qps") { api_qps } else { COMMAND_QPS },
+            command_qps: if sources.is_given("api-qps") {
+                api_qps
+            } else {
+                COMMAND_QPS
+            },
             election: election(&sources)?,
             once: sources.get("once", values::switch)?,
             dry_run: sources.get("dry-run", values::switch)?,
@@ -120,12 +137,21 @@ impl Settings {
             }
         }
         settings.doubts = settings.rules.doubts();
-        if sources.file.json.get("namespaces").is_some_and(serde_json::Value::is_null)
+        if sources
+            .file
+            .json
+            .get("namespaces")
+            .is_some_and(serde_json::Value::is_null)
             && settings.rules.scope.namespaces.is_empty()
         {
-            let detail =
-                format!("namespaces has no value in {}, so every namespace is covered", sources.file.origin.path);
-            settings.doubts.push(Doubt { detail, fix: "write namespaces: all, or a list".to_owned() });
+            let detail = format!(
+                "namespaces has no value in {}, so every namespace is covered",
+                sources.file.origin.path
+            );
+            settings.doubts.push(Doubt {
+                detail,
+                fix: "write namespaces: all, or a list".to_owned(),
+            });
         }
         Ok(settings)
     }
@@ -149,20 +175,34 @@ impl Settings {
 fn rules(sources: &Sources) -> Result<Rules, SettingsError> {
     let scope = Scope {
         namespaces: sources.get("namespaces", values::covered_namespaces)?,
-        excluded: sources.optional("exclude-namespaces", values::namespace_patterns)?.unwrap_or_default(),
-        selector: sources.optional("selector", values::label_selector)?.unwrap_or_default(),
+        excluded: sources
+            .optional("exclude-namespaces", values::namespace_patterns)?
+            .unwrap_or_default(),
+        selector: sources
+            .optional("selector", values::label_selector)?
+            .unwrap_or_default(),
     };
     if scope.parts().is_empty() {
-        let (excluded, covered) = (sources.describe("exclude-namespaces"), sources.describe("namespaces"));
-        return Err(SettingsError::Other(format!("{excluded} leaves nothing of {covered}; remove a name from it")));
+        let (excluded, covered) = (
+            sources.describe("exclude-namespaces"),
+            sources.describe("namespaces"),
+        );
+        return Err(SettingsError::Other(format!(
+            "{excluded} leaves nothing of {covered}; remove a name from it"
+        )));
     }
-    let SettingsFile { origin, content, .. } = &sources.file;
+    let SettingsFile {
+        origin, content, ..
+    } = &sources.file;
     Ok(Rules {
         scope,
         reach: None,
         notice: sources.optional("notice", values::positive_span)?,
         freezes: calendar::freezes(origin, content.freezes.as_deref().unwrap_or_default())?,
-        exceptions: calendar::exceptions(origin, content.exceptions.as_deref().unwrap_or_default())?,
+        exceptions: calendar::exceptions(
+            origin,
+            content.exceptions.as_deref().unwrap_or_default(),
+        )?,
         reap_evicted: sources.get("reap-evicted", values::switch)?,
         read_certificates: sources.get("read-certificates", values::switch)?,
         lead_time: sources.get("lead-time", values::span)?,
@@ -175,10 +215,16 @@ fn rules(sources: &Sources) -> Result<Rules, SettingsError> {
 fn limits(sources: &Sources) -> Result<Limits, SettingsError> {
     Ok(Limits {
         interval: sources.get("interval", values::positive_span)?,
-        max_per_run: sources.get("max-per-run", |text| values::number(text, 1_000_000))?.get(),
+        max_per_run: sources
+            .get("max-per-run", |text| values::number(text, 1_000_000))?
+            .get(),
         namespace_rate: sources.get("namespace-rate", values::rate)?,
-        max_in_flight: sources.get("max-in-flight", |text| values::number(text, MAX_IN_FLIGHT))?.get(),
-        max_per_node: sources.optional("max-per-node", |text| values::number(text, 100))?.map(NonZeroU32::get),
+        max_in_flight: sources
+            .get("max-in-flight", |text| values::number(text, MAX_IN_FLIGHT))?
+            .get(),
+        max_per_node: sources
+            .optional("max-per-node", |text| values::number(text, 100))?
+            .map(NonZeroU32::get),
         max_stalled: sources.get("max-stalled", |text| values::count(text, MAX_STALLED))?,
         pace: Pace {
             rollout_timeout: sources.get("rollout-timeout", values::positive_span)?,
@@ -188,13 +234,23 @@ fn limits(sources: &Sources) -> Result<Limits, SettingsError> {
 }
 
 fn election(sources: &Sources) -> Result<Election, SettingsError> {
-    let names = ["leader-elect-lease-duration", "leader-elect-renew-deadline", "leader-elect-retry-period"];
-    let [lease_duration, renew_deadline, retry_period] = names.map(|name| sources.get(name, values::lease_span));
-    let timings =
-        Timings { lease_duration: lease_duration?, renew_deadline: renew_deadline?, retry_period: retry_period? };
+    let names = [
+        "leader-elect-lease-duration",
+        "leader-elect-renew-deadline",
+        "leader-elect-retry-period",
+    ];
+    let [lease_duration, renew_deadline, retry_period] =
+        names.map(|name| sources.get(name, values::lease_span));
+    let timings = Timings {
+        lease_duration: lease_duration?,
+        renew_deadline: renew_deadline?,
+        retry_period: retry_period?,
+    };
     let [duration, deadline, period] = names.map(|name| sources.describe(name));
     let must_exceed = |longer, shorter| {
-        Err(SettingsError::Other(format!("{longer} must be longer than {shorter}; 30s, 20s and 4s fit together")))
+        Err(SettingsError::Other(format!(
+            "{longer} must be longer than {shorter}; 30s, 20s and 4s fit together"
+        )))
     };
     if timings.lease_duration <= timings.renew_deadline {
         return must_exceed(duration, deadline);
@@ -202,10 +258,22 @@ fn election(sources: &Sources) -> Result<Election, SettingsError> {
     if timings.renew_deadline * 5 <= timings.retry_period * 6 {
         return must_exceed(deadline, format!("1.2 times {period}"));
     }
-    let own_name = || format!("{}_{:08x}", gethostname::gethostname().to_string_lossy(), fastrand::u32(..));
+    let own_name = || {
+        format!(
+            "{}_{:08x}",
+            gethostname::gethostname().to_string_lossy(),
+            fastrand::u32(..)
+        )
+    };
     let own_pod = || {
-        let [namespace, name, uid] = ["POD_NAMESPACE", "POD_NAME", "POD_UID"].map(|name| sources.variable(name));
-        Some(HolderPod { namespace: namespace?.text, name: name?.text, uid: uid?.text, started: Timestamp::now() })
+        let [namespace, name, uid] =
+            ["POD_NAMESPACE", "POD_NAME", "POD_UID"].map(|name| sources.variable(name));
+        Some(HolderPod {
+            namespace: namespace?.text,
+            name: name?.text,
+            uid: uid?.text,
+            started: Timestamp::now(),
+        })
     };
     Ok(Election {
         pod: own_pod().filter(HolderPod::is_sound),
@@ -214,6 +282,8 @@ fn election(sources: &Sources) -> Result<Election, SettingsError> {
         timings,
         lease_name: sources.get("leader-elect-resource-name", values::object_name)?,
         lease_namespace: sources.optional("leader-elect-resource-namespace", values::namespace)?,
-        identity: sources.optional("identity", values::identity)?.unwrap_or_else(own_name),
+        identity: sources
+            .optional("identity", values::identity)?
+            .unwrap_or_else(own_name),
     })
 }

@@ -2,26 +2,46 @@ use std::time::Duration;
 
 use super::*;
 
-fn load(arguments: &str, variables: &[(&str, &str)], file: Option<&str>) -> Result<Settings, String> {
+fn load(
+    arguments: &str,
+    variables: &[(&str, &str)],
+    file: Option<&str>,
+) -> Result<Settings, String> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("settings.yaml");
     std::fs::write(&path, file.unwrap_or_default()).unwrap();
     let config = format!("--config={}", path.display());
-    let words = ["pod-reaper", &config].into_iter().chain(arguments.split_whitespace());
-    let flags = clap::Command::new("pod-reaper").args(flags()).get_matches_from(words);
-    let variables = variables.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
+    let words = ["pod-reaper", &config]
+        .into_iter()
+        .chain(arguments.split_whitespace());
+    let flags = clap::Command::new("pod-reaper")
+        .args(flags())
+        .get_matches_from(words);
+    let variables = variables
+        .iter()
+        .map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
     Settings::load(&flags, variables.collect()).map_err(|error| error.to_string())
 }
 
 /// All that the controller goes by.
 fn effect(file: &str) -> String {
     let settings = load("--identity me", &[], Some(file)).unwrap();
-    format!("{:?}", Settings { record: serde_json::Value::Null, ..settings })
+    format!(
+        "{:?}",
+        Settings {
+            record: serde_json::Value::Null,
+            ..settings
+        }
+    )
 }
 
 #[test]
 fn a_flag_beats_a_variable_an_older_variable_and_the_file_in_that_order() {
-    let (own, older, file) = (("POD_REAPER_MAX_PER_RUN", "2"), ("MAX_REAP_COUNT_PER_RUN", "3"), Some("maxPerRun: 4"));
+    let (own, older, file) = (
+        ("POD_REAPER_MAX_PER_RUN", "2"),
+        ("MAX_REAP_COUNT_PER_RUN", "3"),
+        Some("maxPerRun: 4"),
+    );
     let found = [
         load("--max-per-run 1", &[own, older], file),
         load("", &[own, older], file),
@@ -29,12 +49,22 @@ fn a_flag_beats_a_variable_an_older_variable_and_the_file_in_that_order() {
         load("", &[], file),
         load("", &[], None),
     ];
-    assert_eq!(found.map(|settings| settings.unwrap().limits.max_per_run), [1, 2, 3, 4, 30]);
+    assert_eq!(
+        found.map(|settings| settings.unwrap().limits.max_per_run),
+        [1, 2, 3, 4, 30]
+    );
 }
 
 #[test]
 fn the_replaced_tools_variables_work_unchanged() {
-    for (yes, no) in [("1", "0"), ("t", "f"), ("T", "F"), ("true", "false"), ("TRUE", "FALSE"), ("True", "False")] {
+    for (yes, no) in [
+        ("1", "0"),
+        ("t", "f"),
+        ("T", "F"),
+        ("true", "false"),
+        ("TRUE", "FALSE"),
+        ("True", "False"),
+    ] {
         let variables = [
             ("REAPER_NAMESPACES", "shop,billing"),
             ("MAX_REAPER_COUNT_PER_RUN", "7"),
@@ -43,26 +73,57 @@ fn the_replaced_tools_variables_work_unchanged() {
             ("REAP_EVICTED_PODS", yes),
             ("REMOTE_EXEC", no),
         ];
-        let Settings { rules, limits, once, access, .. } = load("", &variables, None).unwrap();
+        let Settings {
+            rules,
+            limits,
+            once,
+            access,
+            ..
+        } = load("", &variables, None).unwrap();
         assert_eq!(
-            (&rules.scope.namespaces[..], limits.max_per_run, limits.interval),
-            (&["billing", "shop"].map(String::from)[..], 7, Duration::from_secs(90))
+            (
+                &rules.scope.namespaces[..],
+                limits.max_per_run,
+                limits.interval
+            ),
+            (
+                &["billing", "shop"].map(String::from)[..],
+                7,
+                Duration::from_secs(90)
+            )
         );
-        assert_eq!((once, rules.reap_evicted, access.in_cluster), (true, true, Some(false)));
+        assert_eq!(
+            (once, rules.reap_evicted, access.in_cluster),
+            (true, true, Some(false))
+        );
     }
-    assert_eq!(load("", &[("REAPER_NAMESPACES", "ALL")], None).unwrap().rules.scope.parts(), [None]);
+    assert_eq!(
+        load("", &[("REAPER_NAMESPACES", "ALL")], None)
+            .unwrap()
+            .rules
+            .scope
+            .parts(),
+        [None]
+    );
 }
 
 #[test]
 fn the_example_file_holds_the_defaults_and_the_docs_name_every_setting() {
-    assert_eq!(effect(include_str!("../../config/pod-reaper.yaml")), effect(""));
-    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md")).unwrap();
+    assert_eq!(
+        effect(include_str!("../../config/pod-reaper.yaml")),
+        effect("")
+    );
+    let page =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md")).unwrap();
     for setting in catalog::ALL {
         let row = page
             .lines()
             .find(|line| line.starts_with(&format!("| `--{}`", setting.name())))
             .unwrap_or_else(|| panic!("{}", setting.name()));
-        assert!(setting.default.is_empty() || row.contains(&format!("| `{}` |", setting.default)), "{row}");
+        assert!(
+            setting.default.is_empty() || row.contains(&format!("| `{}` |", setting.default)),
+            "{row}"
+        );
     }
 }
 
@@ -76,24 +137,50 @@ fn the_way_a_file_is_written_changes_nothing() {
     ] {
         assert_eq!(effect(file), clean, "{file}");
     }
-    assert_eq!([effect("\u{feff}"), effect("# nothing\n---\n")], [effect(""), effect("")]);
+    assert_eq!(
+        [effect("\u{feff}"), effect("# nothing\n---\n")],
+        [effect(""), effect("")]
+    );
 }
 
 #[test]
 fn a_name_that_yaml_takes_for_a_number_or_a_switch_keeps_its_spelling() {
-    let settings = load("", &[], Some("# é\nnamespaces: [1e3, 007, no]\nidentity: 0x10 # ours")).unwrap();
+    let settings = load(
+        "",
+        &[],
+        Some("# é\nnamespaces: [1e3, 007, no]\nidentity: 0x10 # ours"),
+    )
+    .unwrap();
     assert_eq!(
-        (&settings.rules.scope.namespaces[..], &*settings.election.identity),
+        (
+            &settings.rules.scope.namespaces[..],
+            &*settings.election.identity
+        ),
         (&["007", "1e3", "no"].map(String::from)[..], "0x10")
     );
 }
 
 #[test]
 fn every_preset_reads() {
-    let names = ["cloudnative-pg", "eck", "strimzi", "crunchy", "prometheus-operator"];
-    let file = format!("owners:{}", names.map(|name| format!("\n- preset: {name}")).concat());
+    let names = [
+        "cloudnative-pg",
+        "eck",
+        "strimzi",
+        "crunchy",
+        "prometheus-operator",
+    ];
+    let file = format!(
+        "owners:{}",
+        names.map(|name| format!("\n- preset: {name}")).concat()
+    );
     let operators = load("", &[], Some(&file)).unwrap().operators;
-    assert_eq!((operators.len(), operators[2].trigger.as_ref().unwrap().value.as_deref()), (8, Some("true")));
+    assert_eq!(
+        (
+            operators.len(),
+            operators[2].trigger.as_ref().unwrap().value.as_deref()
+        ),
+        (8, Some("true"))
+    );
 }
 
 #[test]
@@ -108,7 +195,8 @@ fn variables_that_kubernetes_adds_for_a_service_are_not_settings() {
 
 #[test]
 fn a_rates_period_may_be_a_fraction_or_a_bare_unit() {
-    let periods = ["10/0.5s", "10/ 05s", "10/m"].map(|text| values::rate(text).unwrap().period.as_millis());
+    let periods =
+        ["10/0.5s", "10/ 05s", "10/m"].map(|text| values::rate(text).unwrap().period.as_millis());
     assert_eq!(periods, [500, 5_000, 60_000]);
 }
 
@@ -126,30 +214,70 @@ fn a_bad_setting_is_named_with_its_source_and_a_right_value() {
         ),
         (load("--namespace-rate 10", &[], None), "such as 10/1m"),
         (load("--namespace-rate 10/0s", &[], None), "such as 10/1m"),
-        (load("", &[("POD_REAPER_NAMESPACE_RATE", "10/ 0s")], None), "such as 10/1m"),
-        (load("--installation pod-reaper", &[], None), "write NAMESPACE/NAME"),
-        (load("--namespaces team-1 --exclude-namespaces team-*", &[], None), "leaves nothing of --namespaces"),
+        (
+            load("", &[("POD_REAPER_NAMESPACE_RATE", "10/ 0s")], None),
+            "such as 10/1m",
+        ),
+        (
+            load("--installation pod-reaper", &[], None),
+            "write NAMESPACE/NAME",
+        ),
+        (
+            load("--namespaces team-1 --exclude-namespaces team-*", &[], None),
+            "leaves nothing of --namespaces",
+        ),
         (
             load("", &[], Some("policies:\n- {name: a, minLifetime: 1d}")),
             "line 2: unknown key \"minLifetime\"; the keys are",
         ),
-        (load("", &[], Some("policies:\n- {name: a, ownerKinds: [job]}")), "such as [Job, StatefulSet]"),
+        (
+            load("", &[], Some("policies:\n- {name: a, ownerKinds: [job]}")),
+            "such as [Job, StatefulSet]",
+        ),
         (
             load("", &[], Some("freezes:\n- {name: a, start: 2030-01-02}")),
             "line 2: start: \"2030-01-02\" has no time zone",
         ),
-        (load("", &[], Some("freezes:\n- {name: a, start: 2030-01-02T00:00Z, end: 2030-01-01T00:00Z}")), "a later end"),
-        (load("", &[], Some("exceptions:\n- {reason: x}")), "line 2: the exception has no until; add one, such as"),
-        (load("", &[], Some("exceptions:\n- {until: 2030-01-02T00:00Z}")), "such as reason: RISK-12"),
-        (load("", &[], Some("exceptions:\n- {selector: , reason: x}")), "the exception's selector has no value"),
-        (load("--namespaces=", &[], None), "names no namespace; write all"),
-        (load("--namespaces a --exclude-namespaces a", &[], None), "leaves nothing of --namespaces"),
+        (
+            load(
+                "",
+                &[],
+                Some("freezes:\n- {name: a, start: 2030-01-02T00:00Z, end: 2030-01-01T00:00Z}"),
+            ),
+            "a later end",
+        ),
+        (
+            load("", &[], Some("exceptions:\n- {reason: x}")),
+            "line 2: the exception has no until; add one, such as",
+        ),
+        (
+            load("", &[], Some("exceptions:\n- {until: 2030-01-02T00:00Z}")),
+            "such as reason: RISK-12",
+        ),
+        (
+            load("", &[], Some("exceptions:\n- {selector: , reason: x}")),
+            "the exception's selector has no value",
+        ),
+        (
+            load("--namespaces=", &[], None),
+            "names no namespace; write all",
+        ),
+        (
+            load("--namespaces a --exclude-namespaces a", &[], None),
+            "leaves nothing of --namespaces",
+        ),
         (
             load("--leader-elect-lease-duration 15s", &[], None),
             r#""15s" must be longer than the default of --leader-elect-renew-deadline: "20s""#,
         ),
-        (load("--leader-elect-renew-deadline 4.8s", &[], None), "must be longer than 1.2 times"),
-        (load("", &[("CRON_JOB", "maybe")], None), r#"variable CRON_JOB: "maybe" is neither true nor false"#),
+        (
+            load("--leader-elect-renew-deadline 4.8s", &[], None),
+            "must be longer than 1.2 times",
+        ),
+        (
+            load("", &[("CRON_JOB", "maybe")], None),
+            r#"variable CRON_JOB: "maybe" is neither true nor false"#,
+        ),
         (
             load("", &[("POD_REAPER_DRYRUN", "true")], None),
             "unknown variable POD_REAPER_DRYRUN; write POD_REAPER_DRY_RUN",
@@ -158,44 +286,125 @@ fn a_bad_setting_is_named_with_its_source_and_a_right_value() {
             load("", &[], Some("\nmax-per-run: 3")),
             r#"settings.yaml line 2: unknown key "max-per-run"; write maxPerRun"#,
         ),
-        (load("", &[], Some("once: true\nonce: false")), "line 2: once is given twice"),
-        (load("", &[], Some("once: true\n---\ndryRun: true")), "line 3: the file has a second document"),
-        (load("", &[], Some("selector: {app: web}")), "selector takes text"),
+        (
+            load("", &[], Some("once: true\nonce: false")),
+            "line 2: once is given twice",
+        ),
+        (
+            load("", &[], Some("once: true\n---\ndryRun: true")),
+            "line 3: the file has a second document",
+        ),
+        (
+            load("", &[], Some("selector: {app: web}")),
+            "selector takes text",
+        ),
         (
             load("", &[], Some("namespaces: [Shop]")),
             r#"line 1: namespaces: "Shop" has "Shop", which is no namespace name"#,
         ),
-        (load("", &[], Some("policies:\n  name: a")), "line 2: this takes a list; start each item with a dash"),
+        (
+            load("", &[], Some("policies:\n  name: a")),
+            "line 2: this takes a list; start each item with a dash",
+        ),
         (load("--max-stalled 41", &[], None), "from 0 to 40"),
         (
             load("", &[], Some("owners: [{preset: postgres}]")),
             r#"line 1: preset: "postgres" is no preset; write one of cloudnative-pg"#,
         ),
-        (load("", &[], Some("owners: [{preset: eck, path: /spec/a}]")), "a preset takes no other key"),
-        (load("", &[], Some("owners: [{preset: eck}, {preset: eck}]")), "has Elasticsearch twice"),
-        (load("", &[], Some("owners: [{apiVersion: a.io/v1, kind: A}]")), "either a path"),
-        (load("", &[], Some("owners: [{apiVersion: a.io/v1, kind: A, path: /spec/a}]")), "such as resource: databases"),
         (
-            load("", &[], Some("owners: [{apiVersion: a.io/v1, kind: A, path: /metadata/annotations/a.io/b}]")),
+            load("", &[], Some("owners: [{preset: eck, path: /spec/a}]")),
+            "a preset takes no other key",
+        ),
+        (
+            load("", &[], Some("owners: [{preset: eck}, {preset: eck}]")),
+            "has Elasticsearch twice",
+        ),
+        (
+            load("", &[], Some("owners: [{apiVersion: a.io/v1, kind: A}]")),
+            "either a path",
+        ),
+        (
+            load(
+                "",
+                &[],
+                Some("owners: [{apiVersion: a.io/v1, kind: A, path: /spec/a}]"),
+            ),
+            "such as resource: databases",
+        ),
+        (
+            load(
+                "",
+                &[],
+                Some(
+                    "owners: [{apiVersion: a.io/v1, kind: A, path: /metadata/annotations/a.io/b}]",
+                ),
+            ),
             "with ~1 for a slash",
         ),
         (
-            load("", &[], Some("owners: [{apiVersion: apps/v1, kind: Deployment, strategy: restart}]")),
+            load(
+                "",
+                &[],
+                Some("owners: [{apiVersion: apps/v1, kind: Deployment, strategy: restart}]"),
+            ),
             "one of Kubernetes' own",
         ),
-        (load("", &[], Some("once")), "line 1: expected lines such as"),
+        (
+            load("", &[], Some("once")),
+            "line 1: expected lines such as",
+        ),
         (
             load("", &[], Some("policies:\n- name: a\n  leadtime: 1h")),
             r#"line 3: unknown key "leadtime"; write leadTime"#,
         ),
-        (load("", &[], Some("policies:\n- lifetime: 29d")), "line 2: the policy has no name"),
-        (load("", &[], Some("policies:\n- name: a\n  selector:\n  lifetime: 1h")), "selector has no value"),
-        (load("", &[], Some("policies:\n- name: a\n  selector: ''\n  lifetime: 1h")), "selector has no value"),
-        (load("", &[], Some(&window("start: '2:00', end: '25:00'"))), r#"line 4: end: "25:00" is no time of day"#),
-        (load("", &[], Some(&window("start: '2:00', end: '3:00', timeZone: Berlin"))), "such as Europe/Berlin"),
-        (load("", &[], Some(&window("start: '2:00', end: '3:00', days: [Mo]"))), "such as [Mon, Tue]"),
-        (load("", &[], Some(&"#".repeat(2 << 20))), "is larger than 1 MiB"),
-        (load("", &[], Some(&("[".repeat(100) + &"]".repeat(100)))), "nested more than 64 levels"),
+        (
+            load("", &[], Some("policies:\n- lifetime: 29d")),
+            "line 2: the policy has no name",
+        ),
+        (
+            load(
+                "",
+                &[],
+                Some("policies:\n- name: a\n  selector:\n  lifetime: 1h"),
+            ),
+            "selector has no value",
+        ),
+        (
+            load(
+                "",
+                &[],
+                Some("policies:\n- name: a\n  selector: ''\n  lifetime: 1h"),
+            ),
+            "selector has no value",
+        ),
+        (
+            load("", &[], Some(&window("start: '2:00', end: '25:00'"))),
+            r#"line 4: end: "25:00" is no time of day"#,
+        ),
+        (
+            load(
+                "",
+                &[],
+                Some(&window("start: '2:00', end: '3:00', timeZone: Berlin")),
+            ),
+            "such as Europe/Berlin",
+        ),
+        (
+            load(
+                "",
+                &[],
+                Some(&window("start: '2:00', end: '3:00', days: [Mo]")),
+            ),
+            "such as [Mon, Tue]",
+        ),
+        (
+            load("", &[], Some(&"#".repeat(2 << 20))),
+            "is larger than 1 MiB",
+        ),
+        (
+            load("", &[], Some(&("[".repeat(100) + &"]".repeat(100)))),
+            "nested more than 64 levels",
+        ),
     ] {
         let message = result.unwrap_err();
         assert!(message.contains(expected), "{message}");

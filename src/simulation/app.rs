@@ -69,12 +69,28 @@ pub enum Move {
 }
 
 impl App {
-    pub fn new(namespace: String, name: String, shape: Shape, replicas: u32, lifetime: Duration) -> Self {
-        Self { namespace, name, shape, replicas, lifetime, ..Self::default() }
+    pub fn new(
+        namespace: String,
+        name: String,
+        shape: Shape,
+        replicas: u32,
+        lifetime: Duration,
+    ) -> Self {
+        Self {
+            namespace,
+            name,
+            shape,
+            replicas,
+            lifetime,
+            ..Self::default()
+        }
     }
 
     pub fn ready(&self) -> u32 {
-        self.pods.iter().filter(|pod| pod.phase == Phase::Ready).count() as u32
+        self.pods
+            .iter()
+            .filter(|pod| pod.phase == Phase::Ready)
+            .count() as u32
     }
 
     pub fn is_rolling(&self) -> bool {
@@ -101,9 +117,14 @@ impl App {
         let (surge, unavailable) = match self.shape {
             Shape::Bare => return None,
             Shape::StatefulSet => {
-                let missing = (0..self.replicas).find(|ordinal| self.pods.iter().all(|pod| pod.ordinal != *ordinal));
-                let next = old().max_by_key(|pod| pod.ordinal).filter(|_| self.ready() == self.replicas);
-                return missing.map(|ordinal| Move::Create { ordinal }).or(next.map(delete));
+                let missing = (0..self.replicas)
+                    .find(|ordinal| self.pods.iter().all(|pod| pod.ordinal != *ordinal));
+                let next = old()
+                    .max_by_key(|pod| pod.ordinal)
+                    .filter(|_| self.ready() == self.replicas);
+                return missing
+                    .map(|ordinal| Move::Create { ordinal })
+                    .or(next.map(delete));
             }
             Shape::Surging => (1, 0),
             Shape::Hasty => (0, 2),
@@ -112,24 +133,45 @@ impl App {
         if live < self.replicas + surge && live - (old().count() as u32) < self.replicas {
             return Some(Move::Create { ordinal: 0 });
         }
-        old().find(|pod| pod.phase != Phase::Ready || self.ready() + unavailable > self.replicas).map(delete)
+        old()
+            .find(|pod| pod.phase != Phase::Ready || self.ready() + unavailable > self.replicas)
+            .map(delete)
     }
 
     /// Returns its serial.
     pub fn create(&mut self, ordinal: u32, now: Timestamp) -> u32 {
         self.serials += 1;
         let (serial, revision, created) = (self.serials, self.revision, now.whole_seconds());
-        self.pods.push(Pod { serial, ordinal, revision, created, phase: Phase::Starting, object: Rc::default() });
+        self.pods.push(Pod {
+            serial,
+            ordinal,
+            revision,
+            created,
+            phase: Phase::Starting,
+            object: Rc::default(),
+        });
         serial
     }
 
     /// Returns the pod as the watch reports it.
     pub fn set_phase(&mut self, serial: u32, phase: Phase, now: Timestamp) -> Rc<Object> {
-        let position = self.pods.iter().position(|pod| pod.serial == serial).unwrap();
-        let Pod { ordinal, revision, created, .. } = self.pods[position];
+        let position = self
+            .pods
+            .iter()
+            .position(|pod| pod.serial == serial)
+            .unwrap();
+        let Pod {
+            ordinal,
+            revision,
+            created,
+            ..
+        } = self.pods[position];
         let owner = match self.shape {
             Shape::Bare => None,
-            Shape::Surging | Shape::Hasty => Some(reference("ReplicaSet", &format!("{}-{revision}", self.name))),
+            Shape::Surging | Shape::Hasty => Some(reference(
+                "ReplicaSet",
+                &format!("{}-{revision}", self.name),
+            )),
             _ => Some(reference(self.kind(), &self.name)),
         };
         let metadata = json!({
@@ -143,10 +185,12 @@ impl App {
             "ownerReferences": owner,
         });
         let ready = json!([{"type": "Ready", "status": if phase == Phase::Ready { "True" } else { "False" }}]);
-        let crashing =
-            (phase == Phase::Crashing).then(|| json!([{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]));
-        let status = json!({"phase": "Running", "conditions": ready, "initContainerStatuses": crashing});
-        let object = Rc::new(Object::deserialize(json!({"metadata": metadata, "status": status})).unwrap());
+        let crashing = (phase == Phase::Crashing)
+            .then(|| json!([{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]));
+        let status =
+            json!({"phase": "Running", "conditions": ready, "initContainerStatuses": crashing});
+        let object =
+            Rc::new(Object::deserialize(json!({"metadata": metadata, "status": status})).unwrap());
         (self.pods[position].phase, self.pods[position].object) = (phase, object.clone());
         self.resource_version += 1;
         object
@@ -163,7 +207,11 @@ impl App {
         let mut add = |kind, name: &str, metadata: Value, spec: Value| {
             let status = json!({"updateRevision": self.revision.to_string(), "observedGeneration": self.revision});
             let mut object = json!({"metadata": metadata, "spec": spec, "status": status});
-            for (field, value) in [("namespace", &*self.namespace), ("name", name), ("uid", name)] {
+            for (field, value) in [
+                ("namespace", &*self.namespace),
+                ("name", name),
+                ("uid", name),
+            ] {
                 object["metadata"][field] = value.into();
             }
             builder.add_owner(Kind::named(kind), OwnerObject::deserialize(object).unwrap());
@@ -174,23 +222,36 @@ impl App {
             Shape::Hasty => json!({"maxSurge": 0, "maxUnavailable": 2}),
             _ => json!({}),
         };
-        let stamp = self.restarted_at.as_ref().map(|stamp| json!({RESTARTED_AT: stamp}));
+        let stamp = self
+            .restarted_at
+            .as_ref()
+            .map(|stamp| json!({RESTARTED_AT: stamp}));
         let spec = json!({
             "replicas": self.replicas, "strategy": {"rollingUpdate": rolling},
             "template": {"metadata": {"annotations": stamp}},
         });
-        let above = self.group.as_ref().map(|group| reference("Database", group));
+        let above = self
+            .group
+            .as_ref()
+            .map(|group| reference("Database", group));
         add(
             self.kind(),
             &self.name,
             json!({"resourceVersion": self.resource_version.to_string(), "generation": self.revision, "ownerReferences": above}),
             spec,
         );
-        for revision in (self.revision.saturating_sub(2)..=self.revision).filter(|_| self.kind() == "Deployment") {
+        for revision in (self.revision.saturating_sub(2)..=self.revision)
+            .filter(|_| self.kind() == "Deployment")
+        {
             let annotations = json!({"deployment.kubernetes.io/revision": revision.to_string()});
             let metadata = json!({"annotations": annotations, "ownerReferences": reference("Deployment", &self.name)});
             let replicas = self.live().filter(|pod| pod.revision == revision).count();
-            add("ReplicaSet", &format!("{}-{revision}", self.name), metadata, json!({"replicas": replicas}));
+            add(
+                "ReplicaSet",
+                &format!("{}-{revision}", self.name),
+                metadata,
+                json!({"replicas": replicas}),
+            );
         }
         builder
     }
@@ -205,7 +266,9 @@ impl App {
     }
 
     fn live(&self) -> impl Iterator<Item = &Pod> {
-        self.pods.iter().filter(|pod| pod.phase != Phase::Terminating)
+        self.pods
+            .iter()
+            .filter(|pod| pod.phase != Phase::Terminating)
     }
 }
 

@@ -33,31 +33,59 @@ impl Cluster {
                 app.set_phase(serial, Phase::Ready, now);
             }
         }
-        Self { apps, broken: HashSet::new(), changes: Vec::new(), timers: BTreeSet::new(), random }
+        Self {
+            apps,
+            broken: HashSet::new(),
+            changes: Vec::new(),
+            timers: BTreeSet::new(),
+            random,
+        }
     }
 
     pub fn position(name: &str) -> usize {
-        name.trim_start_matches("app").split('-').next().unwrap().parse().unwrap()
+        name.trim_start_matches("app")
+            .split('-')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 
     pub fn pods(&self) -> Vec<Rc<Object>> {
-        self.apps.iter().flat_map(|app| &app.pods).map(|pod| pod.object.clone()).collect()
+        self.apps
+            .iter()
+            .flat_map(|app| &app.pods)
+            .map(|pod| pod.object.clone())
+            .collect()
     }
 
     pub fn read(&self, key: &OwnerKey, rules: &Rules) -> Facts {
         let app = &self.apps[Self::position(&key.name)];
         let mut builder = app.builder();
         let is_its = |pod: &&Rc<Object>| key.kind != BARE_POD || *pod.name() == *key.name;
-        app.pods.iter().map(|pod| &pod.object).filter(is_its).for_each(|pod| builder.add_pod(pod, rules));
-        builder.finish().next().map_or(Facts::Gone, |workload| Facts::Found(Box::new(workload)))
+        app.pods
+            .iter()
+            .map(|pod| &pod.object)
+            .filter(is_its)
+            .for_each(|pod| builder.add_pod(pod, rules));
+        builder
+            .finish()
+            .next()
+            .map_or(Facts::Gone, |workload| Facts::Found(Box::new(workload)))
     }
 
     /// What the API server would answer.
     pub fn probe(&self, change: &Change) -> Outcome {
         let app = &self.apps[Self::position(&change.target().name)];
-        let (Change::Evict(target) | Change::Delete(target)) = change else { return Outcome::Accepted };
-        let Some(pod) = app.pods.iter().find(|pod| pod.serial == serial_of(target)) else { return Outcome::Outdated };
-        let spent = app.min_available.is_some_and(|least| app.ready() < least + u32::from(pod.phase == Phase::Ready));
+        let (Change::Evict(target) | Change::Delete(target)) = change else {
+            return Outcome::Accepted;
+        };
+        let Some(pod) = app.pods.iter().find(|pod| pod.serial == serial_of(target)) else {
+            return Outcome::Outdated;
+        };
+        let spent = app
+            .min_available
+            .is_some_and(|least| app.ready() < least + u32::from(pod.phase == Phase::Ready));
         if spent && matches!(change, Change::Evict(_)) {
             return Outcome::Refused(change.refusal(Reason::DisruptionBudget, true, String::new()));
         }
@@ -67,14 +95,14 @@ impl Cluster {
     pub fn answer(&self, change: &Change) -> Outcome {
         let app = &self.apps[Self::position(&change.target().name)];
         match change {
-            Change::Restart { guard: Guard::Object { resource_version }, .. }
-                if *resource_version != app.resource_version.to_string() =>
-            {
-                Outcome::Outdated
-            }
-            Change::Restart { guard: Guard::Spec { generation, .. }, .. } if *generation != i64::from(app.revision) => {
-                Outcome::Outdated
-            }
+            Change::Restart {
+                guard: Guard::Object { resource_version },
+                ..
+            } if *resource_version != app.resource_version.to_string() => Outcome::Outdated,
+            Change::Restart {
+                guard: Guard::Spec { generation, .. },
+                ..
+            } if *generation != i64::from(app.revision) => Outcome::Outdated,
             _ => self.probe(change),
         }
     }
@@ -83,8 +111,12 @@ impl Cluster {
         let position = Self::position(&change.target().name);
         let app = &mut self.apps[position];
         match change {
-            Change::Restart { stamp, .. } => (app.revision, app.restarted_at) = (app.revision + 1, Some(stamp.clone())),
-            Change::Evict(pod) | Change::Delete(pod) => self.enter(position, serial_of(pod), Phase::Terminating, now),
+            Change::Restart { stamp, .. } => {
+                (app.revision, app.restarted_at) = (app.revision + 1, Some(stamp.clone()))
+            }
+            Change::Evict(pod) | Change::Delete(pod) => {
+                self.enter(position, serial_of(pod), Phase::Terminating, now)
+            }
         }
         self.control(position, now);
     }
@@ -94,16 +126,23 @@ impl Cluster {
     }
 
     pub fn fire_timer(&mut self) {
-        let Some((now, position, serial, terminating)) = self.timers.pop_first() else { return };
+        let Some((now, position, serial, terminating)) = self.timers.pop_first() else {
+            return;
+        };
         let app = &mut self.apps[position];
-        let Some(place) = app.pods.iter().position(|pod| pod.serial == serial) else { return };
+        let Some(place) = app.pods.iter().position(|pod| pod.serial == serial) else {
+            return;
+        };
         match app.pods[place].phase {
-            Phase::Terminating if terminating => self.changes.push((app.pods.remove(place).object, true)),
+            Phase::Terminating if terminating => {
+                self.changes.push((app.pods.remove(place).object, true))
+            }
             Phase::Starting if self.broken.contains(&app.namespace) && serial % 2 == 0 => {
                 self.enter(position, serial, Phase::Crashing, now);
             }
             Phase::Starting | Phase::Crashing if self.broken.contains(&app.namespace) => {
-                self.timers.insert((now.plus(Duration::from_secs(10)), position, serial, false));
+                self.timers
+                    .insert((now.plus(Duration::from_secs(10)), position, serial, false));
             }
             Phase::Starting | Phase::Crashing => self.enter(position, serial, Phase::Ready, now),
             _ => {}
@@ -114,7 +153,9 @@ impl Cluster {
     fn control(&mut self, position: usize, now: Timestamp) {
         while let Some(next) = self.apps[position].next_move() {
             let (serial, phase) = match next {
-                Move::Create { ordinal } => (self.apps[position].create(ordinal, now), Phase::Starting),
+                Move::Create { ordinal } => {
+                    (self.apps[position].create(ordinal, now), Phase::Starting)
+                }
                 Move::Delete { serial } => (serial, Phase::Terminating),
             };
             self.enter(position, serial, phase, now);
@@ -122,10 +163,12 @@ impl Cluster {
     }
 
     fn enter(&mut self, position: usize, serial: u32, phase: Phase, now: Timestamp) {
-        self.changes.push((self.apps[position].set_phase(serial, phase, now), false));
+        self.changes
+            .push((self.apps[position].set_phase(serial, phase, now), false));
         if phase != Phase::Ready {
             let done = now.plus(Duration::from_millis(self.random.u64(300..3_000)));
-            self.timers.insert((done, position, serial, phase == Phase::Terminating));
+            self.timers
+                .insert((done, position, serial, phase == Phase::Terminating));
         }
     }
 }

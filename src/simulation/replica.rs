@@ -37,12 +37,23 @@ impl Replica {
         let time = at(0).plus(born);
         let (mut timings, mut server_time) = (scenario.timings, ServerTime::default());
         if scenario.sabotage == Some(Sabotage::DeadlineOutlastsTheLease) {
-            timings = Timings { renew_deadline: timings.lease_duration * 3, ..timings };
+            timings = Timings {
+                renew_deadline: timings.lease_duration * 3,
+                ..timings
+            };
         }
         server_time.heard_date(time.whole_seconds(), Duration::ZERO, Duration::ZERO);
         let mut elector = Elector::new(serial.to_string(), timings, seed);
         let [namespace, name, uid] = ["home", "reaper", &serial.to_string()].map(str::to_owned);
-        elector.runs_in(Some(HolderPod { namespace, name, uid, started: time }), Duration::ZERO);
+        elector.runs_in(
+            Some(HolderPod {
+                namespace,
+                name,
+                uid,
+                started: time,
+            }),
+            Duration::ZERO,
+        );
         Self {
             serial,
             born,

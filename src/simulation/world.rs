@@ -13,7 +13,10 @@ use crate::election::{HolderPod, Next, Record, Tenure};
 use crate::engine::{Effect, Facts, Input, Outcome, Read, Reading, ReservedAction, Source};
 use crate::time::{Moment, Now, at};
 
-const EVERYWHERE: Source = Source { namespace: None, failed_only: false };
+const EVERYWHERE: Source = Source {
+    namespace: None,
+    failed_only: false,
+};
 
 pub type Event = Box<dyn FnOnce(&mut World)>;
 
@@ -67,8 +70,14 @@ impl World {
     pub fn run_for(&mut self, span: Duration) {
         let end = self.elapsed + span;
         loop {
-            let timer = self.cluster.next_timer().map_or(Duration::MAX, |time| time.after(at(0)));
-            let event = self.events.first_key_value().map_or(Duration::MAX, |((time, _), _)| *time);
+            let timer = self
+                .cluster
+                .next_timer()
+                .map_or(Duration::MAX, |time| time.after(at(0)));
+            let event = self
+                .events
+                .first_key_value()
+                .map_or(Duration::MAX, |((time, _), _)| *time);
             self.elapsed = timer.min(event).min(end);
             if self.elapsed == end {
                 return;
@@ -84,7 +93,12 @@ impl World {
     /// In place of a replica that has crashed, if there is one.
     pub fn start(&mut self, number: usize) {
         self.serials += 1;
-        let replica = Replica::new(&self.scenario, self.serials, self.elapsed, self.random.u64(..));
+        let replica = Replica::new(
+            &self.scenario,
+            self.serials,
+            self.elapsed,
+            self.random.u64(..),
+        );
         match self.replicas.get_mut(number) {
             Some(crashed) => *crashed = replica,
             None => self.replicas.push(replica),
@@ -94,7 +108,9 @@ impl World {
 
     /// The others hear that the holder's pod is gone. Its process may live on, as after a forced delete.
     pub fn delete_holder_pod(&mut self) {
-        let Some(pod) = self.lease.as_ref().and_then(Record::holder_pod) else { return };
+        let Some(pod) = self.lease.as_ref().and_then(Record::holder_pod) else {
+            return;
+        };
         self.deleted_pods.push(pod.clone());
         for number in 0..self.replicas.len() {
             let (pod, delay) = (pod.clone(), self.delay());
@@ -110,17 +126,23 @@ impl World {
 
     pub fn relist(&mut self, number: usize) {
         let pods = self.cluster.pods();
-        self.replicas[number].watched_until.get_or_insert(self.elapsed);
+        self.replicas[number]
+            .watched_until
+            .get_or_insert(self.elapsed);
         self.watch(number, move |world| {
             world.handle(number, Input::Listing(EVERYWHERE));
-            pods.iter().for_each(|pod| world.handle(number, Input::Pod(pod)));
+            pods.iter()
+                .for_each(|pod| world.handle(number, Input::Pod(pod)));
             world.handle(number, Input::Listed(EVERYWHERE));
         });
     }
 
     pub fn store_lease(&mut self, lease: Option<Record>) {
         self.serials += 1;
-        let uid = self.lease.take().map_or(self.serials.to_string(), |old| old.metadata.uid);
+        let uid = self
+            .lease
+            .take()
+            .map_or(self.serials.to_string(), |old| old.metadata.uid);
         self.lease = lease;
         if let Some(lease) = &mut self.lease {
             (lease.metadata.resource_version, lease.metadata.uid) = (self.serials.to_string(), uid);
@@ -141,18 +163,25 @@ impl World {
     }
 
     fn delay(&mut self) -> Duration {
-        let longest = if self.happens(12) { self.scenario.timings.lease_duration } else { Duration::from_millis(20) };
+        let longest = if self.happens(12) {
+            self.scenario.timings.lease_duration
+        } else {
+            Duration::from_millis(20)
+        };
         Duration::from_millis(2) + longest.mul_f64(self.random.f64())
     }
 
     fn now(&self, number: usize) -> Now {
         let replica = &self.replicas[number];
-        replica.server_time.now(self.time() + replica.skew, self.elapsed - replica.born)
+        replica
+            .server_time
+            .now(self.time() + replica.skew, self.elapsed - replica.born)
     }
 
     fn schedule(&mut self, delay: Duration, event: impl FnOnce(&mut Self) + 'static) {
         self.serials += 1;
-        self.events.insert((self.elapsed + delay, self.serials), Box::new(event));
+        self.events
+            .insert((self.elapsed + delay, self.serials), Box::new(event));
     }
 
     /// To a replica, unless it has crashed by then, and not while it is paused.
@@ -161,12 +190,17 @@ impl World {
     }
 
     fn deliver_to(&mut self, number: usize, serial: u64, delay: Duration, event: Event) {
-        self.schedule(delay, move |world| match world.replicas[number].paused_until.checked_sub(world.elapsed) {
-            _ if world.replicas[number].serial != serial => {}
-            Some(pause) if !pause.is_zero() => world.deliver_to(number, serial, pause, event),
-            _ => {
-                event(world);
-                world.step(number);
+        self.schedule(delay, move |world| {
+            match world.replicas[number]
+                .paused_until
+                .checked_sub(world.elapsed)
+            {
+                _ if world.replicas[number].serial != serial => {}
+                Some(pause) if !pause.is_zero() => world.deliver_to(number, serial, pause, event),
+                _ => {
+                    event(world);
+                    world.step(number);
+                }
             }
         });
     }
@@ -179,19 +213,38 @@ impl World {
         serve: impl FnOnce(&mut Self) -> Option<T> + 'static,
         answer: impl FnOnce(&mut Self, Option<T>) + 'static,
     ) {
-        let (there, back, sent, serial) =
-            (self.delay(), self.delay(), self.now(number).uptime, self.replicas[number].serial);
-        let (arrives, returns) = (!self.happens(15), !self.happens(15) && there + back < timeout);
+        let (there, back, sent, serial) = (
+            self.delay(),
+            self.delay(),
+            self.now(number).uptime,
+            self.replicas[number].serial,
+        );
+        let (arrives, returns) = (
+            !self.happens(15),
+            !self.happens(15) && there + back < timeout,
+        );
         let reply = Rc::new(std::cell::Cell::new(None));
         let slot = reply.clone();
         if arrives {
-            self.schedule(there, move |world| slot.set(serve(world).map(|it| (world.time().whole_seconds(), it))));
+            self.schedule(there, move |world| {
+                slot.set(serve(world).map(|it| (world.time().whole_seconds(), it)))
+            });
         }
-        let waited = if arrives && returns { there + back } else { timeout };
+        let waited = if arrives && returns {
+            there + back
+        } else {
+            timeout
+        };
         let finish = move |world: &mut Self| {
             let (reply, received) = (reply.take().filter(|_| returns), world.now(number).uptime);
-            let Replica { server_time, proxy_skew, .. } = &mut world.replicas[number];
-            reply.iter().for_each(|(date, _)| server_time.heard_date(*date + *proxy_skew, sent, received));
+            let Replica {
+                server_time,
+                proxy_skew,
+                ..
+            } = &mut world.replicas[number];
+            reply
+                .iter()
+                .for_each(|(date, _)| server_time.heard_date(*date + *proxy_skew, sent, received));
             answer(world, reply.map(|(_, reply)| reply));
         };
         self.deliver_to(number, serial, waited, Box::new(finish));
@@ -200,12 +253,20 @@ impl World {
     /// The events of a watch keep their order.
     fn watch(&mut self, number: usize, event: impl FnOnce(&mut Self) + 'static) {
         let (arrival, replica) = (self.elapsed + self.delay(), &mut self.replicas[number]);
-        let Some(until) = &mut replica.watched_until else { return };
-        *until = arrival.max(*until).max(replica.paused_until + Duration::from_millis(1));
+        let Some(until) = &mut replica.watched_until else {
+            return;
+        };
+        *until = arrival
+            .max(*until)
+            .max(replica.paused_until + Duration::from_millis(1));
         replica.unwatched.push_back(Box::new(event));
         let delay = *until - self.elapsed;
         self.deliver(number, delay, move |world| {
-            world.replicas[number].unwatched.pop_front().into_iter().for_each(|first| first(world));
+            world.replicas[number]
+                .unwatched
+                .pop_front()
+                .into_iter()
+                .for_each(|first| first(world));
         });
     }
 
@@ -216,15 +277,32 @@ impl World {
             for number in 0..self.replicas.len() {
                 let pod = pod.clone();
                 self.watch(number, move |world| {
-                    world.handle(number, if gone { Input::PodGone(&pod) } else { Input::Pod(&pod) })
+                    world.handle(
+                        number,
+                        if gone {
+                            Input::PodGone(&pod)
+                        } else {
+                            Input::Pod(&pod)
+                        },
+                    )
                 });
             }
         }
     }
 
     pub fn note_oldest(&mut self) {
-        let (now, Some(history)) = (self.time(), &mut self.oldest) else { return };
-        history.push((now, self.cluster.apps.iter().flat_map(|app| &app.pods).map(|pod| pod.created).min()));
+        let (now, Some(history)) = (self.time(), &mut self.oldest) else {
+            return;
+        };
+        history.push((
+            now,
+            self.cluster
+                .apps
+                .iter()
+                .flat_map(|app| &app.pods)
+                .map(|pod| pod.created)
+                .min(),
+        ));
     }
 
     fn handle(&mut self, number: usize, input: Input) {
@@ -234,7 +312,10 @@ impl World {
     }
 
     fn wake_in(&mut self, number: usize, which: usize, delay: Duration) {
-        let (time, wakeup) = (self.elapsed.saturating_add(delay), &mut self.replicas[number].wakeups[which]);
+        let (time, wakeup) = (
+            self.elapsed.saturating_add(delay),
+            &mut self.replicas[number].wakeups[which],
+        );
         if time < *wakeup || *wakeup <= self.elapsed {
             *wakeup = time;
             if time < Duration::MAX {
@@ -244,7 +325,10 @@ impl World {
     }
 
     fn tenure(&self, number: usize) -> Option<Tenure> {
-        let mut tenure = self.replicas[number].elector.tenure(self.now(number).uptime)?.clone();
+        let mut tenure = self.replicas[number]
+            .elector
+            .tenure(self.now(number).uptime)?
+            .clone();
         match self.scenario.sabotage {
             Some(Sabotage::SendsBeforeStoring) => tenure.stored = u64::MAX,
             Some(Sabotage::ForgetsTheLedger) => tenure.inherited = Default::default(),
@@ -254,34 +338,57 @@ impl World {
     }
 
     fn may_lead(&self, number: usize) -> bool {
-        let holds = self.lease.as_ref().and_then(Record::holder) == Some(&self.replicas[number].serial.to_string());
-        holds || self.edited_at.is_some_and(|time| self.elapsed < time + self.scenario.timings.renew_deadline)
+        let holds = self.lease.as_ref().and_then(Record::holder)
+            == Some(&self.replicas[number].serial.to_string());
+        holds
+            || self
+                .edited_at
+                .is_some_and(|time| self.elapsed < time + self.scenario.timings.renew_deadline)
     }
 
     /// Unlike the runtime, it ticks only when the engine has asked for that, so a missing wake-up shows.
     fn step(&mut self, number: usize) {
         let (now, tenure) = (self.now(number), self.tenure(number));
-        self.witness.expect(tenure.is_none() || self.may_lead(number), Violation::TwoLeaders);
+        self.witness.expect(
+            tenure.is_none() || self.may_lead(number),
+            Violation::TwoLeaders,
+        );
         let replica = &mut self.replicas[number];
         let standing = Some(tenure.as_ref().map(|tenure| (tenure.term, tenure.stored)));
         if replica.ticked != standing || replica.wakeups[1] <= self.elapsed {
             replica.ticked = standing;
-            replica.engine.handle(now, Input::Tick { tenure: tenure.as_ref(), event_room: usize::MAX });
+            replica.engine.handle(
+                now,
+                Input::Tick {
+                    tenure: tenure.as_ref(),
+                    event_room: usize::MAX,
+                },
+            );
             if tenure.is_some() && replica.watched_until.is_some() && replica.unwatched.is_empty() {
-                self.witness.reported(&replica.engine.backlog(now.time), &self.cluster, now.time);
+                self.witness
+                    .reported(&replica.engine.backlog(now.time), &self.cluster, now.time);
             }
-            let wakeup = replica.engine.next_wakeup(now.time).filter(|time| *time < Timestamp::MAX);
-            assert!(wakeup.is_none_or(|time| time > now.time), "the engine would spin");
-            self.wake_in(number, 1, wakeup.map_or(Duration::MAX, |time| time.after(now.time)));
+            let wakeup = replica
+                .engine
+                .next_wakeup(now.time)
+                .filter(|time| *time < Timestamp::MAX);
+            assert!(
+                wakeup.is_none_or(|time| time > now.time),
+                "the engine would spin"
+            );
+            self.wake_in(
+                number,
+                1,
+                wakeup.map_or(Duration::MAX, |time| time.after(now.time)),
+            );
             while let Some(effect) = self.replicas[number].engine.poll_effect() {
                 match effect {
                     Effect::Read(read) => self.read(number, read),
                     Effect::Store(draft) => self.replicas[number].draft = draft,
                     Effect::Send(action) => {
-                        let own = self
-                            .lease
-                            .as_ref()
-                            .filter(|it| it.holder() == Some(&self.replicas[number].serial.to_string()));
+                        let own = self.lease.as_ref().filter(|it| {
+                            it.holder() == Some(&self.replicas[number].serial.to_string())
+                        });
                         self.witness.started(
                             &action.change,
                             own.and_then(|lease| lease.books().brake),
@@ -302,21 +409,38 @@ impl World {
 
     fn elect(&mut self, number: usize, now: Now) {
         let replica = &mut self.replicas[number];
-        let write = match replica.elector.next(now.uptime, now.time, true, &replica.draft) {
+        let write = match replica
+            .elector
+            .next(now.uptime, now.time, true, &replica.draft)
+        {
             Next::WaitUntil(time) => return self.wake_in(number, 0, time - now.uptime),
             Next::Read => None,
             Next::Write(write) => Some(write),
         };
         replica.awaits_lease = true;
-        let (timeout, record) = (replica.elector.timeout(now.uptime), write.as_ref().map(|write| write.record.clone()));
+        let (timeout, record) = (
+            replica.elector.timeout(now.uptime),
+            write.as_ref().map(|write| write.record.clone()),
+        );
         let serve = move |world: &mut Self| {
-            let Some(record) = record else { return Some(world.lease.clone()) };
-            let current = world.lease.as_ref().map_or("", |lease| &lease.metadata.resource_version);
+            let Some(record) = record else {
+                return Some(world.lease.clone());
+            };
+            let current = world
+                .lease
+                .as_ref()
+                .map_or("", |lease| &lease.metadata.resource_version);
             if record.metadata.resource_version != current {
                 return Some(None);
             }
-            let deposed = world.lease.as_ref().filter(|lease| lease.holder() != record.holder());
-            if deposed.and_then(Record::holder_pod).is_some_and(|pod| world.deleted_pods.contains(&pod)) {
+            let deposed = world
+                .lease
+                .as_ref()
+                .filter(|lease| lease.holder() != record.holder());
+            if deposed
+                .and_then(Record::holder_pod)
+                .is_some_and(|pod| world.deleted_pods.contains(&pod))
+            {
                 world.edited_at = Some(world.elapsed);
             }
             world.store_lease(Some(record));
@@ -343,13 +467,28 @@ impl World {
         let serve = move |world: &mut Self| {
             let refusal = probe.and_then(|change| world.cluster.probe(&change).refusal().cloned());
             let asked = wants_facts || refusal.is_none();
-            let facts = if asked { world.cluster.read(&key, &world.scenario.config.rules) } else { Facts::NotAsked };
+            let facts = if asked {
+                world.cluster.read(&key, &world.scenario.config.rules)
+            } else {
+                Facts::NotAsked
+            };
             Some(Reading { refusal, facts })
         };
-        self.request(number, Duration::from_secs(12), serve, move |world, reading| {
-            let failed = Reading { refusal: None, facts: Facts::Unreadable(Reason::ApiError, String::new()) };
-            world.handle(number, Input::Read(read, Box::new(reading.unwrap_or(failed))));
-        });
+        self.request(
+            number,
+            Duration::from_secs(12),
+            serve,
+            move |world, reading| {
+                let failed = Reading {
+                    refusal: None,
+                    facts: Facts::Unreadable(Reason::ApiError, String::new()),
+                };
+                world.handle(
+                    number,
+                    Input::Read(read, Box::new(reading.unwrap_or(failed))),
+                );
+            },
+        );
     }
 
     fn send(&mut self, number: usize, action: Box<ReservedAction>) {
@@ -358,21 +497,30 @@ impl World {
         let Some(timeout) = timeout.or(careless.then_some(Duration::from_secs(1))) else {
             return self.handle(number, Input::Replied(action, None));
         };
-        self.witness.expect(self.may_lead(number), Violation::DeposedLeaderSent);
+        self.witness
+            .expect(self.may_lead(number), Violation::DeposedLeaderSent);
 
         let (change, given_up_at) = (action.change.clone(), self.elapsed + timeout);
         let serve = move |world: &mut Self| {
-            let outcome = Some(world.cluster.answer(&change)).filter(|_| world.elapsed < given_up_at)?;
+            let outcome =
+                Some(world.cluster.answer(&change)).filter(|_| world.elapsed < given_up_at)?;
             if matches!(outcome, Outcome::Accepted) {
-                world.witness.accepted(&change, &world.cluster, world.time());
+                world
+                    .witness
+                    .accepted(&change, &world.cluster, world.time());
                 world.cluster.apply(&change, world.time());
                 world.publish();
             }
             Some(outcome)
         };
         self.request(number, timeout, serve, move |world, outcome| {
-            let lost = action.change.refusal(Reason::ApiError, false, String::new());
-            world.handle(number, Input::Replied(action, outcome.or(Some(Outcome::Unknown(lost)))));
+            let lost = action
+                .change
+                .refusal(Reason::ApiError, false, String::new());
+            world.handle(
+                number,
+                Input::Replied(action, outcome.or(Some(Outcome::Unknown(lost)))),
+            );
         });
     }
 }

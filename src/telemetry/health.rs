@@ -14,12 +14,17 @@ pub struct Health {
 
 impl Health {
     pub fn beat(&self, name: &'static str, tolerance: Duration) {
-        self.loops.lock().unwrap_or_else(PoisonError::into_inner).insert(name, Instant::now() + tolerance);
+        self.loops
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(name, Instant::now() + tolerance);
     }
 
     pub fn stuck_loop(&self, now: Instant) -> Option<&'static str> {
         let loops = self.loops.lock().unwrap_or_else(PoisonError::into_inner);
-        loops.iter().find_map(|(name, promised)| (*promised < now).then_some(*name))
+        loops
+            .iter()
+            .find_map(|(name, promised)| (*promised < now).then_some(*name))
     }
 
     pub fn set_ready(&self) {
@@ -40,6 +45,9 @@ mod tests {
         let health = Health::default();
         health.beat("election", Duration::from_secs(600));
         assert_eq!(health.stuck_loop(Instant::now()), None);
-        assert_eq!(health.stuck_loop(Instant::now() + Duration::from_secs(601)), Some("election"));
+        assert_eq!(
+            health.stuck_loop(Instant::now() + Duration::from_secs(601)),
+            Some("election")
+        );
     }
 }

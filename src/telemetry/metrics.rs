@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use prometheus::{Gauge, Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry};
+use prometheus::{
+    Gauge, Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+};
 use prometheus::{TextEncoder, core::Collector};
 
 use crate::decision::Action;
@@ -49,36 +51,81 @@ impl Metrics {
         let registry = Registry::new_custom(Some("pod_reaper".to_owned()), None)?;
         let count = |name, help| add(&registry, IntGauge::new(name, help));
         let seconds = |name, help| add(&registry, Gauge::new(name, help));
-        let counts = |name, help, labels| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
+        let counts =
+            |name, help, labels| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
         let build_info = counts("build_info", "The running version.", &["version"])?;
-        build_info.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
-        let actions = Opts::new("actions_total", "Restarts, evictions and deletes that were sent.");
-        let renewal = HistogramOpts::new("lease_renew_duration_seconds", "How long writes of the Lease took.");
+        build_info
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1);
+        let actions = Opts::new(
+            "actions_total",
+            "Restarts, evictions and deletes that were sent.",
+        );
+        let renewal = HistogramOpts::new(
+            "lease_renew_duration_seconds",
+            "How long writes of the Lease took.",
+        );
         Ok(Self {
-            actions: add(&registry, IntCounterVec::new(actions, &["action", "result", "namespace"]))?,
-            overdue: counts("overdue_pods", "Pods past their deadline.", &["namespace", "reason"])?,
-            blocked: counts("blocked_pods", "Pods that are due and held back.", &["namespace", "reason"])?,
-            overdue_max: seconds("overdue_max_seconds", "How far the most overdue pod is past its deadline.")?,
-            invalid: counts("invalid_annotations", "Pods with an invalid or misplaced annotation.", &["namespace"])?,
+            actions: add(
+                &registry,
+                IntCounterVec::new(actions, &["action", "result", "namespace"]),
+            )?,
+            overdue: counts(
+                "overdue_pods",
+                "Pods past their deadline.",
+                &["namespace", "reason"],
+            )?,
+            blocked: counts(
+                "blocked_pods",
+                "Pods that are due and held back.",
+                &["namespace", "reason"],
+            )?,
+            overdue_max: seconds(
+                "overdue_max_seconds",
+                "How far the most overdue pod is past its deadline.",
+            )?,
+            invalid: counts(
+                "invalid_annotations",
+                "Pods with an invalid or misplaced annotation.",
+                &["namespace"],
+            )?,
             braked: counts(
                 "braked",
                 "1 while the brake holds a namespace, or with no name the cluster.",
                 &["namespace"],
             )?,
-            paused: counts("paused", "1 while a namespace is paused, or with no name the cluster.", &["namespace"])?,
+            paused: counts(
+                "paused",
+                "1 while a namespace is paused, or with no name the cluster.",
+                &["namespace"],
+            )?,
             at_risk: counts(
                 "at_risk_pods",
                 "Pods that are due soon and would meet trouble.",
                 &["namespace", "reason"],
             )?,
-            remaining: counts("certificate_min_remaining_seconds", "Until the first recorded expiry.", &["namespace"])?,
-            unread: counts("certificates_unread", "Pods whose certificate is not read yet.", &["namespace"])?,
+            remaining: counts(
+                "certificate_min_remaining_seconds",
+                "Until the first recorded expiry.",
+                &["namespace"],
+            )?,
+            unread: counts(
+                "certificates_unread",
+                "Pods whose certificate is not read yet.",
+                &["namespace"],
+            )?,
             in_flight: count("in_flight", "Workloads being replaced.")?,
-            last_sync: count("last_sync_timestamp_seconds", "When the stalest watch was last known to be alive.")?,
+            last_sync: count(
+                "last_sync_timestamp_seconds",
+                "When the stalest watch was last known to be alive.",
+            )?,
             tracked: count("tracked_pods", "Pods that have a deadline.")?,
             leader: count("leader", "1 on the replica that acts.")?,
             lease_renewal: add(&registry, Histogram::with_opts(renewal))?,
-            clock_skew: seconds("clock_skew_seconds", "How far the local clock is ahead of the API server's.")?,
+            clock_skew: seconds(
+                "clock_skew_seconds",
+                "How far the local clock is ahead of the API server's.",
+            )?,
             counted_at: Mutex::default(),
             sync_marks: Mutex::default(),
             registry,
@@ -88,7 +135,10 @@ impl Metrics {
     pub fn count_action(&self, action: Action, result: &str, namespace: &str) {
         let labels = [action.name(), result, namespace].map(str::to_owned);
         self.actions.with_label_values(&labels).inc();
-        let mut counted_at = self.counted_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counted_at = self
+            .counted_at
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         counted_at.insert(labels, Instant::now());
         for (labels, _) in counted_at.extract_if(|_, time| time.elapsed() > COUNTER_LIFETIME) {
             drop(self.actions.remove_label_values(&labels));
@@ -96,10 +146,15 @@ impl Metrics {
     }
 
     pub fn set_backlog(&self, backlog: &Backlog) {
-        for (gauges, counts) in [(&self.overdue, &backlog.overdue), (&self.blocked, &backlog.blocked)] {
+        for (gauges, counts) in [
+            (&self.overdue, &backlog.overdue),
+            (&self.blocked, &backlog.blocked),
+        ] {
             gauges.reset();
             for ((namespace, reason), count) in counts {
-                gauges.with_label_values(&[*namespace, reason.to_string().as_str()]).set(*count);
+                gauges
+                    .with_label_values(&[*namespace, reason.to_string().as_str()])
+                    .set(*count);
             }
         }
         for (gauges, counts) in [
@@ -110,12 +165,20 @@ impl Metrics {
             (&self.unread, &backlog.unread),
         ] {
             gauges.reset();
-            counts.iter().for_each(|(namespace, count)| gauges.with_label_values(&[namespace]).set(*count));
+            counts
+                .iter()
+                .for_each(|(namespace, count)| gauges.with_label_values(&[namespace]).set(*count));
         }
         self.at_risk.reset();
         for ((namespace, risk), count) in &backlog.at_risk {
-            let reason = if let Risk::Blocked(reason) = risk { reason.to_string() } else { "GapInService".to_owned() };
-            self.at_risk.with_label_values(&[*namespace, reason.as_str()]).add(*count);
+            let reason = if let Risk::Blocked(reason) = risk {
+                reason.to_string()
+            } else {
+                "GapInService".to_owned()
+            };
+            self.at_risk
+                .with_label_values(&[*namespace, reason.as_str()])
+                .add(*count);
         }
         self.overdue_max.set(backlog.overdue_max.as_secs_f64());
         self.in_flight.set(backlog.in_flight as i64);
@@ -124,13 +187,27 @@ impl Metrics {
     /// For one more watch. It is to be called with the time whenever that is known to be alive.
     pub fn sync_mark(&self) -> impl Fn(Timestamp) + Send + Sync + use<> {
         let mark = Arc::<AtomicI64>::default();
-        self.sync_marks.lock().unwrap_or_else(PoisonError::into_inner).push(mark.clone());
+        self.sync_marks
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(mark.clone());
         move |now| mark.store(now.as_second(), Ordering::Relaxed)
     }
 
     pub fn render(&self) -> String {
-        let marks = self.sync_marks.lock().unwrap_or_else(PoisonError::into_inner);
-        self.last_sync.set(marks.iter().map(|mark| mark.load(Ordering::Relaxed)).min().unwrap_or(0));
-        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+        let marks = self
+            .sync_marks
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        self.last_sync.set(
+            marks
+                .iter()
+                .map(|mark| mark.load(Ordering::Relaxed))
+                .min()
+                .unwrap_or(0),
+        );
+        TextEncoder::new()
+            .encode_to_string(&self.registry.gather())
+            .unwrap_or_default()
     }
 }

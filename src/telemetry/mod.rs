@@ -18,6 +18,9 @@ pub struct Telemetry {
 
 impl Telemetry {
     pub fn new() -> Result<Self, prometheus::Error> {
-        Ok(Self { metrics: Arc::new(Metrics::new()?), health: Arc::default() })
+        Ok(Self {
+            metrics: Arc::new(Metrics::new()?),
+            health: Arc::default(),
+        })
     }
 }

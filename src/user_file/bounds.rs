@@ -18,7 +18,9 @@ pub enum FileError {
     Encoding,
     #[error("line {0}: is nested more than {MAX_DEPTH} levels deep; flatten it")]
     TooDeep(u64),
-    #[error("line {0}: has more than {1} values once aliases are expanded; split it or use fewer aliases")]
+    #[error(
+        "line {0}: has more than {1} values once aliases are expanded; split it or use fewer aliases"
+    )]
     TooManyValues(u64, usize),
     #[error("line {0}: is not valid YAML: {1}")]
     Syntax(u64, String),
@@ -44,7 +46,11 @@ pub struct Bounds {
 impl Bounds {
     pub fn read_text(self, source: impl Read) -> Result<String, FileError> {
         let mut bytes = Vec::new();
-        if source.take((self.mebibytes << 20) + 1).read_to_end(&mut bytes)? as u64 > self.mebibytes << 20 {
+        if source
+            .take((self.mebibytes << 20) + 1)
+            .read_to_end(&mut bytes)? as u64
+            > self.mebibytes << 20
+        {
             return Err(FileError::TooLarge(self.mebibytes));
         }
         match encoding_rs::UTF_8.decode(&bytes) {
@@ -56,23 +62,31 @@ impl Bounds {
 
     pub fn options(self) -> Options {
         let mut budget = Budget::default();
-        (budget.max_depth, budget.max_nodes, budget.max_events) = (MAX_DEPTH, self.values, usize::MAX);
+        (budget.max_depth, budget.max_nodes, budget.max_events) =
+            (MAX_DEPTH, self.values, usize::MAX);
         (budget.max_documents, budget.enforce_alias_anchor_ratio) = (usize::MAX, false);
         serde_saphyr::options! { budget: Some(budget), with_snippet: false, non_finite_float_policy: AsString }
     }
 
     pub fn explain(self, text: &str, error: &Error) -> FileError {
-        let (line, message) = (error.location().map_or(1, |location| location.line()), error.to_string());
+        let (line, message) = (
+            error.location().map_or(1, |location| location.line()),
+            error.to_string(),
+        );
         match error {
             Error::AliasError { error, .. } => self.explain(text, error),
-            Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => FileError::TooDeep(line),
+            Error::Budget {
+                breach: BudgetBreach::Depth { .. },
+                ..
+            } => FileError::TooDeep(line),
             _ if message.contains("recursion limit") => FileError::TooDeep(line),
             Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
                 FileError::TooManyValues(line, self.values)
             }
             _ => FileError::Syntax(
                 line,
-                printable(message.split(" at line ").next().unwrap_or_default(), 200) + likely_cause(text),
+                printable(message.split(" at line ").next().unwrap_or_default(), 200)
+                    + likely_cause(text),
             ),
         }
     }

@@ -9,14 +9,28 @@ pub const REFLECTOR: &str = "stock reflector of full pods";
 pub const METADATA_WATCHER: &str = "stock metadata watcher";
 
 pub fn run(which: &str) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     runtime.block_on(async {
-        let (client, config) = (Client::try_default().await.unwrap(), watcher::Config::default());
+        let (client, config) = (
+            Client::try_default().await.unwrap(),
+            watcher::Config::default(),
+        );
         if which == REFLECTOR {
             let (_store, writer) = reflector::store();
-            reflector(writer, watcher(Api::<Pod>::all(client), config).default_backoff()).for_each(report).await;
+            reflector(
+                writer,
+                watcher(Api::<Pod>::all(client), config).default_backoff(),
+            )
+            .for_each(report)
+            .await;
         } else {
-            watcher(Api::<PartialObjectMeta<Pod>>::all(client), config).default_backoff().for_each(report).await;
+            watcher(Api::<PartialObjectMeta<Pod>>::all(client), config)
+                .default_backoff()
+                .for_each(report)
+                .await;
         }
     });
 }

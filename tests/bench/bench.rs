@@ -19,7 +19,10 @@ mod takeover;
 const BINARY: &str = env!("CARGO_BIN_EXE_pod-reaper");
 
 fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let arguments: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench")
+        .collect();
     let default = [
         "scale",
         "latency",
@@ -33,7 +36,11 @@ fn main() {
         "crowds",
     ]
     .map(String::from);
-    for part in if arguments.is_empty() { &default[..] } else { &arguments } {
+    for part in if arguments.is_empty() {
+        &default[..]
+    } else {
+        &arguments
+    } {
         match part.as_str() {
             "scale" => scale::run(&[2_000, 20_000], pods::Shape::Production),
             "largest" => scale::run(&[150_000], pods::Shape::Lean),
@@ -49,7 +56,10 @@ fn main() {
             "simulation" => simulation::run(),
             baselines::REFLECTOR | baselines::METADATA_WATCHER => baselines::run(part),
             _ => {
-                eprintln!("unknown part {part:?}; name any of {}, largest; or takeover alone", default.join(", "));
+                eprintln!(
+                    "unknown part {part:?}; name any of {}, largest; or takeover alone",
+                    default.join(", ")
+                );
                 std::process::exit(2);
             }
         }

@@ -17,8 +17,13 @@ const QPS: usize = 200;
 pub fn run() {
     println!("\nReading {PODS} certificates by handshake, with --api-qps {QPS}\n");
     let cluster = ControlPlane::start_with(&[], "disruption");
-    let (home, server) = (Scene::new(&cluster, BINARY, "certificates"), TlsServer::start(in_seconds(40 * 86_400)));
-    let scenes: Vec<_> = (0..10).map(|number| home.neighbour(&number.to_string())).collect();
+    let (home, server) = (
+        Scene::new(&cluster, BINARY, "certificates"),
+        TlsServer::start(in_seconds(40 * 86_400)),
+    );
+    let scenes: Vec<_> = (0..10)
+        .map(|number| home.neighbour(&number.to_string()))
+        .collect();
     in_parallel(0..PODS, |number| {
         let scene = &scenes[number % scenes.len()];
         scene.create(serving_at(pods::ballast(number, Shape::Lean), server.port));
@@ -26,39 +31,72 @@ pub fn run() {
         scene.patch("Pod", &format!("{}/status", pods::name(number)), status);
     });
     let flags = format!("--api-qps {QPS} --max-per-run 1000 --namespace-rate 1000/1m");
-    let start = |account, more| home.replica_with_defaults(account).args(&flags).args(more).start();
+    let start = |account, more| {
+        home.replica_with_defaults(account)
+            .args(&flags)
+            .args(more)
+            .start()
+    };
     let off = start("off", "--read-certificates=false");
     let without = peak_mib(&off.process);
     off.stop();
 
-    let samples: Vec<_> = (0..SAMPLES).map(|number| home.run(pod(&format!("app-{number}")))).collect();
+    let samples: Vec<_> = (0..SAMPLES)
+        .map(|number| home.run(pod(&format!("app-{number}"))))
+        .collect();
     let first = jiff::Timestamp::now() + Duration::from_secs(8);
     let due = |number: usize| first + Duration::from_millis(503) * number as u32;
-    (0..SAMPLES).for_each(|number| home.annotate(&samples[number], "pod-reaper/expires-at", &due(number).to_string()));
+    (0..SAMPLES).for_each(|number| {
+        home.annotate(
+            &samples[number],
+            "pod-reaper/expires-at",
+            &due(number).to_string(),
+        )
+    });
     let (reaper, began) = (start("first", "--read-certificates"), Instant::now());
     reaper.wait_for_log("became leader");
-    while reaper.metric("certificates_unread") > 0.0 || reaper.metric("certificate_min_remaining_seconds") == 0.0 {
-        assert!(began.elapsed() < Duration::from_secs(600), "the reading does not end");
+    while reaper.metric("certificates_unread") > 0.0
+        || reaper.metric("certificate_min_remaining_seconds") == 0.0
+    {
+        assert!(
+            began.elapsed() < Duration::from_secs(600),
+            "the reading does not end"
+        );
         std::thread::sleep(Duration::from_millis(250));
     }
     let (took, with) = (began.elapsed(), peak_mib(&reaper.process));
     wait_until("every action", || home.actions().len() == SAMPLES);
     reaper.stop();
     let second = start("second", "--read-certificates");
-    wait_until("the new leader's gauge", || second.metric("certificate_min_remaining_seconds") > 0.0);
+    wait_until("the new leader's gauge", || {
+        second.metric("certificate_min_remaining_seconds") > 0.0
+    });
     second.stop();
 
     let calls = home.calls();
-    let lookups = |account| calls.iter().filter(|it| it.account == account && it.name.starts_with("service-")).count();
+    let lookups = |account| {
+        calls
+            .iter()
+            .filter(|it| it.account == account && it.name.starts_with("service-"))
+            .count()
+    };
     let actions = calls.iter().filter(|call| call.action().is_some());
-    let delays: Vec<_> = actions.map(|call| millis(due(call.name[4..].parse().unwrap()), call.received)).collect();
+    let delays: Vec<_> = actions
+        .map(|call| millis(due(call.name[4..].parse().unwrap()), call.received))
+        .collect();
     let forced = lookups("first") as f64 / (QPS as f64 * 0.75);
-    println!("{took:.1?} for {} requests, for which the background share forces {forced:.1} s", lookups("first"));
+    println!(
+        "{took:.1?} for {} requests, for which the background share forces {forced:.1} s",
+        lookups("first")
+    );
     println!("Peak memory: {with:.1} MiB, against {without:.1} MiB without");
     println!(
         "From due to the request: median {:.0} ms, p99 {:.0} ms",
         percentile(&delays, 50),
         percentile(&delays, 99)
     );
-    println!("Requests of the next leader for those pods: {}", lookups("second"));
+    println!(
+        "Requests of the next leader for those pods: {}",
+        lookups("second")
+    );
 }

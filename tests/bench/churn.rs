@@ -30,9 +30,17 @@ pub fn run() {
     // The control plane only lends its scratch folder.
     let scene = Scene::new(&ControlPlane::start(), BINARY, "churn");
     println!("\nPods of a synthetic server, in 20 namespaces\n");
-    println!("| Pods created | Resident memory | Metric series | Ledger | Actions |\n|---|---|---|---|---|");
-    for (churns, steps) in [(true, &[100_000, 250_000, 500_000, 1_000_000][..]), (false, &[2_000, 150_000])] {
-        let server = Arc::new(Server { churns, ..Server::default() });
+    println!(
+        "| Pods created | Resident memory | Metric series | Ledger | Actions |\n|---|---|---|---|---|"
+    );
+    for (churns, steps) in [
+        (true, &[100_000, 250_000, 500_000, 1_000_000][..]),
+        (false, &[2_000, 150_000]),
+    ] {
+        let server = Arc::new(Server {
+            churns,
+            ..Server::default()
+        });
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let endpoint = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
         let shared = server.clone();
@@ -44,17 +52,32 @@ pub fn run() {
         });
         let kubeconfig = scene.cluster.kubeconfig(&endpoint, &json!({}), "churn");
         let flags = "--max-per-run 1000000 --namespace-rate 1000/1s --api-qps 2000";
-        let reaper = scene.replica_with_defaults("reaper").env("KUBECONFIG", kubeconfig).args(flags).start();
+        let reaper = scene
+            .replica_with_defaults("reaper")
+            .env("KUBECONFIG", kubeconfig)
+            .args(flags)
+            .start();
         for &step in steps {
             server.wanted.store(step, Ordering::Relaxed);
-            wait_until("the events", || server.created.load(Ordering::Relaxed) == step);
+            wait_until("the events", || {
+                server.created.load(Ordering::Relaxed) == step
+            });
             std::thread::sleep(Duration::from_secs(3));
-            let series = reaper.get("/metrics").1.lines().filter(|line| !line.starts_with('#')).count();
-            let ledger = server.lease.lock().unwrap()["metadata"]["annotations"]["pod-reaper/ledger"]
-                .as_str()
-                .map_or(0, str::len);
-            let what =
-                if churns { format!("the last {ALIVE} alive") } else { "all alive, none with a lifetime".to_owned() };
+            let series = reaper
+                .get("/metrics")
+                .1
+                .lines()
+                .filter(|line| !line.starts_with('#'))
+                .count();
+            let ledger =
+                server.lease.lock().unwrap()["metadata"]["annotations"]["pod-reaper/ledger"]
+                    .as_str()
+                    .map_or(0, str::len);
+            let what = if churns {
+                format!("the last {ALIVE} alive")
+            } else {
+                "all alive, none with a lifetime".to_owned()
+            };
             println!(
                 "| {step}, {what} | {:.1} MiB | {series} | {ledger} bytes | {} |",
                 resident_mib(&reaper.process),
@@ -85,18 +108,33 @@ impl Server {
         stream.set_nodelay(true)?;
         let (mut reader, mut writer) = (BufReader::new(stream), BufWriter::new(stream));
         loop {
-            let head: Vec<_> =
-                (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let Some((method, url)) = head.first().and_then(|line| line.split_once(' ')) else { return Ok(()) };
-            let mut body =
-                vec![0; head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap_or(0)];
+            let head: Vec<_> = (&mut reader)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let Some((method, url)) = head.first().and_then(|line| line.split_once(' ')) else {
+                return Ok(());
+            };
+            let mut body = vec![
+                0;
+                head.iter()
+                    .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())
+                    .unwrap_or(0)
+            ];
             reader.read_exact(&mut body)?;
-            let pod = url.split("/pods/pod-").nth(1).and_then(|rest| rest.split(' ').next()?.parse().ok());
+            let pod = url
+                .split("/pods/pod-")
+                .nth(1)
+                .and_then(|rest| rest.split(' ').next()?.parse().ok());
             let (status, reply) = match (method, pod) {
-                ("GET", _) if url.contains("/pods?") && url.contains("watch=true") => return self.watch(writer),
-                ("GET", _) if url.contains("/pods?") => {
-                    (200, json!({"metadata": {"resourceVersion": "1"}, "items": []}))
+                ("GET", _) if url.contains("/pods?") && url.contains("watch=true") => {
+                    return self.watch(writer);
                 }
+                ("GET", _) if url.contains("/pods?") => (
+                    200,
+                    json!({"metadata": {"resourceVersion": "1"}, "items": []}),
+                ),
                 ("GET", Some(number)) => (200, self.pod(number)),
                 ("GET", None) => (404, json!({"reason": "NotFound"})),
                 ("PUT", _) => {
@@ -107,7 +145,11 @@ impl Server {
                 _ => (201, json!({})),
             };
             let reply = reply.to_string();
-            write!(writer, "HTTP/1.1 {status} \r\ncontent-length: {}\r\n\r\n{reply}", reply.len())?;
+            write!(
+                writer,
+                "HTTP/1.1 {status} \r\ncontent-length: {}\r\n\r\n{reply}",
+                reply.len()
+            )?;
             writer.flush()?;
         }
     }
@@ -124,9 +166,17 @@ impl Server {
                 continue;
             }
             idle = 0;
-            writeln!(writer, r#"{{"type":"ADDED","object":{}}}"#, self.pod(number))?;
+            writeln!(
+                writer,
+                r#"{{"type":"ADDED","object":{}}}"#,
+                self.pod(number)
+            )?;
             if let Some(oldest) = number.checked_sub(ALIVE).filter(|_| self.churns) {
-                writeln!(writer, r#"{{"type":"DELETED","object":{}}}"#, self.pod(oldest))?;
+                writeln!(
+                    writer,
+                    r#"{{"type":"DELETED","object":{}}}"#,
+                    self.pod(oldest)
+                )?;
             }
             self.created.store(number + 1, Ordering::Relaxed);
         }

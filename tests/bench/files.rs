@@ -17,19 +17,46 @@ pub fn run() {
         let time = |hour: i64| jiff::Timestamp::from_second(first + hour * 3_600).unwrap();
         saved["items"] = json!([]);
         for hour in 0..hours {
-            (saved["time"], saved["summary"]["oldest"]["created"]) = (json!(time(hour)), json!(time(hour - 29 * 24)));
-            fs::write(folder.path().join(format!("audit-{hour}.json")), saved.to_string()).unwrap();
+            (saved["time"], saved["summary"]["oldest"]["created"]) =
+                (json!(time(hour)), json!(time(hour - 29 * 24)));
+            fs::write(
+                folder.path().join(format!("audit-{hour}.json")),
+                saved.to_string(),
+            )
+            .unwrap();
         }
-        let words = format!("evidence --max-age 30d --from {} --to {} -o html", time(0), time(hours));
-        measure(&format!("{hours} snapshots, a file each"), &words, folder.path());
+        let words = format!(
+            "evidence --max-age 30d --from {} --to {} -o html",
+            time(0),
+            time(hours)
+        );
+        measure(
+            &format!("{hours} snapshots, a file each"),
+            &words,
+            folder.path(),
+        );
     }
     for number in [1_000, 10_000] {
         let pair = |name: String| {
-            format!("{}\n---\n{}\n---\n", deployment(&name, 3).annotated(LIFETIME, "29d"), budget(&name, 2))
+            format!(
+                "{}\n---\n{}\n---\n",
+                deployment(&name, 3).annotated(LIFETIME, "29d"),
+                budget(&name, 2)
+            )
         };
         let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, (0..number).map(|number| pair(format!("app-{number}"))).collect::<String>()).unwrap();
-        measure(&format!("{number} Deployments with a budget each"), "lint --strict", file.path());
+        fs::write(
+            &file,
+            (0..number)
+                .map(|number| pair(format!("app-{number}")))
+                .collect::<String>(),
+        )
+        .unwrap();
+        measure(
+            &format!("{number} Deployments with a budget each"),
+            "lint --strict",
+            file.path(),
+        );
     }
 }
 
@@ -37,7 +64,12 @@ pub fn run() {
 fn measure(what: &str, words: &str, input: &Path) {
     let once = || {
         let start = Instant::now();
-        let mut child = Command::new(BINARY).args(words.split(' ')).arg(input).stdout(Stdio::null()).spawn().unwrap();
+        let mut child = Command::new(BINARY)
+            .args(words.split(' '))
+            .arg(input)
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
         let mut peak = 0.0;
         while child.try_wait().unwrap().is_none() {
             peak = crate::measure::status_mib(child.id(), "VmHWM:").unwrap_or(peak);
@@ -46,6 +78,9 @@ fn measure(what: &str, words: &str, input: &Path) {
         assert!(child.wait().unwrap().success());
         (start.elapsed(), peak)
     };
-    let (time, peak) = (0..5).map(|_| once()).min_by_key(|(time, _)| *time).unwrap();
+    let (time, peak) = (0..5)
+        .map(|_| once())
+        .min_by_key(|(time, _)| *time)
+        .unwrap();
     println!("| {what} | {time:.2?} | {peak:.0} MiB |");
 }

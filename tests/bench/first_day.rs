@@ -18,7 +18,9 @@ use crate::{
 pub fn run() {
     let cluster = ControlPlane::start_with(&[], "deployment,replicaset,disruption");
     let home = Scene::new(&cluster, BINARY, "home");
-    let scenes: Vec<_> = (0..500).map(|number| home.neighbour(&number.to_string())).collect();
+    let scenes: Vec<_> = (0..500)
+        .map(|number| home.neighbour(&number.to_string()))
+        .collect();
     in_parallel(0..1_000, |number| {
         let (scene, app) = (&scenes[number / 2], format!("app-{}", number % 2));
         scene.annotate(&scene.run(deployment(&app, 5)), LIFETIME, "1s");
@@ -31,7 +33,10 @@ pub fn run() {
     println!("\nThe first day\n\n| | |\n|---|---|");
     for (command, code) in [("plan", 0), ("audit", 1)] {
         let start = Instant::now();
-        home.replica_with_defaults(command).args(command).finish().expect(code);
+        home.replica_with_defaults(command)
+            .args(command)
+            .finish()
+            .expect(code);
         println!(
             "| `{command}` | {:.1} s, {} requests |",
             start.elapsed().as_secs_f64(),
@@ -44,22 +49,39 @@ pub fn run() {
 }
 
 fn calls_of(home: &Scene, account: &str) -> Vec<Call> {
-    home.calls().into_iter().filter(|call| call.account == account).collect()
+    home.calls()
+        .into_iter()
+        .filter(|call| call.account == account)
+        .collect()
 }
 
 fn most_within(calls: &[&Call], span: Duration) -> usize {
-    let from =
-        |first: usize| calls[first..].iter().take_while(|call| call.received < calls[first].received + span).count();
+    let from = |first: usize| {
+        calls[first..]
+            .iter()
+            .take_while(|call| call.received < calls[first].received + span)
+            .count()
+    };
     (0..calls.len()).map(from).max().unwrap_or(0)
 }
 
 fn report_requests(calls: &[Call]) {
-    let (lease, others): (Vec<_>, Vec<_>) = calls.iter().partition(|call| call.resource == "leases");
+    let (lease, others): (Vec<_>, Vec<_>) =
+        calls.iter().partition(|call| call.resource == "leases");
     let renewals: Vec<_> = lease.iter().filter(|call| call.is_write()).collect();
-    let gap = renewals.windows(2).map(|pair| millis(pair[0].received, pair[1].received)).fold(0.0, f64::max);
+    let gap = renewals
+        .windows(2)
+        .map(|pair| millis(pair[0].received, pair[1].received))
+        .fold(0.0, f64::max);
     let busiest = most_within(&others, Duration::from_secs(10));
-    println!("| ... requests | {} in all, at most {busiest} in 10 s (limit: 200 and a burst of 20) |", others.len());
-    println!("| ... longest time between renewals | {:.1} s (retry period: 4 s) |", gap / 1_000.0);
+    println!(
+        "| ... requests | {} in all, at most {busiest} in 10 s (limit: 200 and a burst of 20) |",
+        others.len()
+    );
+    println!(
+        "| ... longest time between renewals | {:.1} s (retry period: 4 s) |",
+        gap / 1_000.0
+    );
 }
 
 fn with_default_limits(home: &Scene) {
@@ -68,7 +90,10 @@ fn with_default_limits(home: &Scene) {
     let peak = peak_mib(&reaper.process);
     reaper.stop();
     let calls = calls_of(home, "default");
-    let actions: Vec<_> = calls.iter().filter(|call| call.action().is_some()).collect();
+    let actions: Vec<_> = calls
+        .iter()
+        .filter(|call| call.action().is_some())
+        .collect();
     let namespaces: HashSet<_> = actions.iter().map(|call| &call.namespace).collect();
     let busiest = most_within(&actions, Duration::from_secs(60));
     println!(
@@ -80,13 +105,20 @@ fn with_default_limits(home: &Scene) {
 }
 
 fn with_the_highest_limits(home: &Scene) {
-    let flags = "--max-per-run 1000000 --namespace-rate 1000000/1m --max-in-flight 100 --api-qps 300";
+    let flags =
+        "--max-per-run 1000000 --namespace-rate 1000000/1m --max-in-flight 100 --api-qps 300";
     let reaper = home.replica_with_defaults("highest").args(flags).start();
     let (start, mut largest) = (Instant::now(), 0);
     while reaper.metric("overdue_pods") != 1_000.0 || reaper.metric("in_flight") > 0.0 {
-        assert!(start.elapsed() < Duration::from_secs(1_200), "the backlog did not clear");
-        largest =
-            largest.max(home.lease()["metadata"]["annotations"]["pod-reaper/ledger"].as_str().map_or(0, str::len));
+        assert!(
+            start.elapsed() < Duration::from_secs(1_200),
+            "the backlog did not clear"
+        );
+        largest = largest.max(
+            home.lease()["metadata"]["annotations"]["pod-reaper/ledger"]
+                .as_str()
+                .map_or(0, str::len),
+        );
         std::thread::sleep(Duration::from_millis(500));
     }
     reaper.stop();
@@ -108,16 +140,35 @@ fn with_the_highest_limits(home: &Scene) {
 /// A new leader has yet to find out that each of the 1,000 pods is blocked.
 fn among_the_blocked(home: &Scene) {
     let dues: Vec<_> = [15, 150]
-        .map(|seconds| (home.neighbour(&format!("late-{seconds}")), Timestamp::now() + Duration::from_secs(seconds)))
+        .map(|seconds| {
+            (
+                home.neighbour(&format!("late-{seconds}")),
+                Timestamp::now() + Duration::from_secs(seconds),
+            )
+        })
         .into();
     for (scene, due) in &dues {
-        scene.annotate(&scene.run(deployment("elsewhere", 1)), "pod-reaper/expires-at", &due.to_string());
+        scene.annotate(
+            &scene.run(deployment("elsewhere", 1)),
+            "pod-reaper/expires-at",
+            &due.to_string(),
+        );
     }
-    let reaper = home.replica_with_defaults("blocked").args("--max-per-run 1000").start();
+    let reaper = home
+        .replica_with_defaults("blocked")
+        .args("--max-per-run 1000")
+        .start();
     let delays = dues.iter().map(|(scene, due)| {
-        std::thread::sleep(due.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+        std::thread::sleep(
+            due.duration_since(Timestamp::now())
+                .try_into()
+                .unwrap_or_default(),
+        );
         let restart = |call: &Call| call.namespace == scene.namespace && call.action().is_some();
-        millis(*due, wait_for("the restart", || home.cluster.calls(restart).pop()).received)
+        millis(
+            *due,
+            wait_for("the restart", || home.cluster.calls(restart).pop()).received,
+        )
     });
     let delays: Vec<_> = delays.collect();
     reaper.stop();

@@ -17,13 +17,20 @@ pub fn run() {
         "| Signal | Lease | Standby | New holder, median | Worst | First action, median |\n|---|---|---|---|---|---|"
     );
     let home = Scene::new(&ControlPlane::start(), BINARY, "handover");
-    let cases = [(Signal::SIGTERM, [30, 20, 4]), (Signal::SIGTERM, [137, 107, 26]), (Signal::SIGKILL, [30, 20, 4])];
+    let cases = [
+        (Signal::SIGTERM, [30, 20, 4]),
+        (Signal::SIGTERM, [137, 107, 26]),
+        (Signal::SIGKILL, [30, 20, 4]),
+    ];
     for (case, (signal, timings)) in cases.into_iter().enumerate() {
         for (standby, lease_verbs) in [("watches", "*"), ("polls", "get update")] {
             let ready = Barrier::new(TRIALS as usize);
             let (holder, action): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
                 let start = |number: u32| {
-                    let (scene, ready) = (home.neighbour(&format!("{case}-{standby}-{number}")), &ready);
+                    let (scene, ready) = (
+                        home.neighbour(&format!("{case}-{standby}-{number}")),
+                        &ready,
+                    );
                     scope.spawn(move || {
                         trial(
                             &scene,
@@ -35,10 +42,19 @@ pub fn run() {
                         )
                     })
                 };
-                (0..TRIALS).map(start).collect::<Vec<_>>().into_iter().map(|trial| trial.join().unwrap()).unzip()
+                (0..TRIALS)
+                    .map(start)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .map(|trial| trial.join().unwrap())
+                    .unzip()
             });
             let [duration, deadline, period] = timings;
-            let [median, worst, first] = [percentile(&holder, 50), percentile(&holder, 100), percentile(&action, 50)];
+            let [median, worst, first] = [
+                percentile(&holder, 50),
+                percentile(&holder, 100),
+                percentile(&action, 50),
+            ];
             println!(
                 "| {signal} | {duration}s/{deadline}s/{period}s | {standby} | {median:.0} ms | {worst:.0} ms | {first:.0} ms |"
             );
@@ -61,9 +77,17 @@ fn trial(
     );
     scene.run(expired_pod("due"));
     // The leader does not see the pod, so that its successor has work waiting.
-    let leader = scene.replica("leader").args(&flags).args("--selector none").start();
+    let leader = scene
+        .replica("leader")
+        .args(&flags)
+        .args("--selector none")
+        .start();
     leader.wait_for_log("became leader");
-    scene.grant(scene, "standby", &[(lease_verbs, "leases"), ("*", "pods pods/eviction events")]);
+    scene.grant(
+        scene,
+        "standby",
+        &[(lease_verbs, "leases"), ("*", "pods pods/eviction events")],
+    );
     let standby = scene.launch("standby").args(&flags).start();
     standby.wait_for_log("standing by");
     ready.wait();
@@ -74,10 +98,22 @@ fn trial(
     std::thread::sleep(Duration::from_secs(period));
     standby.wait_for_log("action");
     let by_standby = |test: &dyn Fn(&testbed::Call) -> bool| {
-        wait_for("the call", || scene.calls().into_iter().find(|call| call.account == "standby" && test(call)))
+        wait_for("the call", || {
+            scene
+                .calls()
+                .into_iter()
+                .find(|call| call.account == "standby" && test(call))
+        })
     };
-    let claim = by_standby(&|call| call.resource == "leases" && call.is_write() && call.code == 200);
-    (millis(signalled, claim.completed), millis(signalled, by_standby(&|call| call.action().is_some()).received))
+    let claim =
+        by_standby(&|call| call.resource == "leases" && call.is_write() && call.code == 200);
+    (
+        millis(signalled, claim.completed),
+        millis(
+            signalled,
+            by_standby(&|call| call.action().is_some()).received,
+        ),
+    )
 }
 
 pub fn shutdown() {

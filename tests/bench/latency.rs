@@ -18,7 +18,9 @@ const SAMPLES: usize = 100;
 const BALLAST: usize = 2_000;
 
 pub fn run() {
-    println!("\nFrom due to the request, {SAMPLES} pods, half of them restarted and half evicted\n");
+    println!(
+        "\nFrom due to the request, {SAMPLES} pods, half of them restarted and half evicted\n"
+    );
     println!("| Pod updates a second | Median | p99 | Worst |\n|---|---|---|---|");
     let cluster = ControlPlane::start_with(&[], "deployment,replicaset,disruption");
     let busy = [Scene::new(&cluster, BINARY, "busy")];
@@ -27,13 +29,24 @@ pub fn run() {
         let scene = busy[0].neighbour(&rate.to_string());
         let name = |number| format!("app-{number}");
         in_parallel(0..SAMPLES, |number| {
-            drop(scene.run(if number % 2 == 0 { deployment(&name(number), 1) } else { pod(&name(number)) }))
+            drop(scene.run(if number % 2 == 0 {
+                deployment(&name(number), 1)
+            } else {
+                pod(&name(number))
+            }))
         });
-        let reaper = scene.replica_with_defaults("reaper").args("--max-per-run 1000 --namespace-rate 1000/1m").start();
+        let reaper = scene
+            .replica_with_defaults("reaper")
+            .args("--max-per-run 1000 --namespace-rate 1000/1m")
+            .start();
         let first = jiff::Timestamp::now() + Duration::from_secs(8);
         let due = |number: usize| first + Duration::from_millis(1_013) * number as u32;
         (0..SAMPLES).for_each(|number| {
-            scene.annotate(&scene.pods(&name(number)), "pod-reaper/expires-at", &due(number).to_string())
+            scene.annotate(
+                &scene.pods(&name(number)),
+                "pod-reaper/expires-at",
+                &due(number).to_string(),
+            )
         });
 
         let (done, updates, start) = (AtomicBool::new(false), AtomicUsize::new(0), Instant::now());
@@ -42,7 +55,10 @@ pub fn run() {
                 scope.spawn(|| {
                     while !done.load(Ordering::Relaxed) {
                         let number = updates.fetch_add(1, Ordering::Relaxed);
-                        std::thread::sleep((Duration::from_secs(number as u64) / rate).saturating_sub(start.elapsed()));
+                        std::thread::sleep(
+                            (Duration::from_secs(number as u64) / rate)
+                                .saturating_sub(start.elapsed()),
+                        );
                         busy[0].patch(
                             "Pod",
                             &pods::name(number % BALLAST),
@@ -51,15 +67,27 @@ pub fn run() {
                     }
                 });
             }
-            std::thread::sleep(due(SAMPLES).duration_since(jiff::Timestamp::now()).unsigned_abs());
+            std::thread::sleep(
+                due(SAMPLES)
+                    .duration_since(jiff::Timestamp::now())
+                    .unsigned_abs(),
+            );
             done.store(true, Ordering::Relaxed);
         });
         let achieved = updates.into_inner() as f64 / start.elapsed().as_secs_f64();
         wait_until("every action", || scene.actions().len() == SAMPLES);
         reaper.stop();
-        let actions = scene.calls().into_iter().filter(|call| call.action().is_some());
-        let delays: Vec<_> = actions.map(|call| millis(due(call.name[4..].parse().unwrap()), call.received)).collect();
-        assert!(delays.iter().all(|delay| *delay >= 0.0), "an action came early");
+        let actions = scene
+            .calls()
+            .into_iter()
+            .filter(|call| call.action().is_some());
+        let delays: Vec<_> = actions
+            .map(|call| millis(due(call.name[4..].parse().unwrap()), call.received))
+            .collect();
+        assert!(
+            delays.iter().all(|delay| *delay >= 0.0),
+            "an action came early"
+        );
         let [median, p99, worst] = [50, 99, 100].map(|percent| percentile(&delays, percent));
         println!("| {achieved:.0} | {median:.0} ms | {p99:.0} ms | {worst:.0} ms |");
     }

@@ -5,9 +5,16 @@ use std::{fs, time::Duration};
 use testbed::Process;
 
 pub fn cpu(process: &Process) -> Duration {
-    let threads = fs::read_dir(format!("/proc/{}/task", process.id())).unwrap().flatten();
+    let threads = fs::read_dir(format!("/proc/{}/task", process.id()))
+        .unwrap()
+        .flatten();
     let nanos = threads.filter_map(|thread| {
-        fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+        fs::read_to_string(thread.path().join("schedstat"))
+            .ok()?
+            .split(' ')
+            .next()?
+            .parse::<u64>()
+            .ok()
     });
     Duration::from_nanos(nanos.sum())
 }
@@ -26,7 +33,13 @@ pub fn status_mib(id: impl std::fmt::Display, field: &str) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
     status
         .lines()
-        .find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok())
+        .find_map(|line| {
+            line.strip_prefix(field)?
+                .split_whitespace()
+                .next()?
+                .parse::<f64>()
+                .ok()
+        })
         .map(|kib| kib / 1_024.0)
 }
 

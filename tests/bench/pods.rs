@@ -52,5 +52,7 @@ pub fn home(scenes: &[Scene], number: usize) -> &Scene {
 }
 
 pub fn fill(scenes: &[Scene], numbers: std::ops::Range<usize>, shape: Shape) {
-    crate::measure::in_parallel(numbers, |number| drop(home(scenes, number).create(ballast(number, shape))));
+    crate::measure::in_parallel(numbers, |number| {
+        drop(home(scenes, number).create(ballast(number, shape)))
+    });
 }

@@ -19,7 +19,9 @@ const IDLE: Duration = Duration::from_secs(60);
 pub fn run(sizes: &[usize], shape: Shape) {
     let cluster = ControlPlane::start_with(&[], "disruption");
     let home = Scene::new(&cluster, BINARY, "scale");
-    let namespaces: Vec<_> = (0..100).map(|number| home.neighbour(&number.to_string())).collect();
+    let namespaces: Vec<_> = (0..100)
+        .map(|number| home.neighbour(&number.to_string()))
+        .collect();
     for (created, &size) in [0].iter().chain(sizes).zip(sizes) {
         pods::fill(&namespaces, *created..size, shape);
         let bytes = namespaces[0].get("Pod", &pods::name(0)).to_string().len();
@@ -36,47 +38,94 @@ pub fn run(sizes: &[usize], shape: Shape) {
 
 fn compare(home: &Scene, size: usize) {
     let cluster = &home.cluster;
-    let start_reaper = || home.replica_with_defaults("reaper").args("--log-level debug").spawn();
+    let start_reaper = || {
+        home.replica_with_defaults("reaper")
+            .args("--log-level debug")
+            .spawn()
+    };
     let start_baseline = |name: &str| {
         cluster.spawn(
-            Command::new(std::env::current_exe().unwrap()).arg(name).env("KUBECONFIG", &cluster.admin_kubeconfig),
+            Command::new(std::env::current_exe().unwrap())
+                .arg(name)
+                .env("KUBECONFIG", &cluster.admin_kubeconfig),
         )
     };
     // The two that the target compares take turns, so that a busy moment of the machine hits both.
-    let dry_run = || home.replica_with_defaults("repeat").args("--log-level debug --dry-run").spawn();
-    let (own, stock): (Vec<_>, Vec<_>) =
-        (0..4).map(|_| (sync(&dry_run().process), sync(&start_baseline(baselines::METADATA_WATCHER)))).unzip();
+    let dry_run = || {
+        home.replica_with_defaults("repeat")
+            .args("--log-level debug --dry-run")
+            .spawn()
+    };
+    let (own, stock): (Vec<_>, Vec<_>) = (0..4)
+        .map(|_| {
+            (
+                sync(&dry_run().process),
+                sync(&start_baseline(baselines::METADATA_WATCHER)),
+            )
+        })
+        .unzip();
 
     let reaper = start_reaper();
-    let mut rows = vec![("pod-reaper", medians([own, vec![sync(&reaper.process)]].concat()), &reaper.process)];
+    let mut rows = vec![(
+        "pod-reaper",
+        medians([own, vec![sync(&reaper.process)]].concat()),
+        &reaper.process,
+    )];
     reaper.wait_for_metric("tracked_pods", size);
 
     reaper.wait_for_log("became leader");
     home.wait_for_event("LeaderElection", "became leader");
-    let (before, since) = (cpu(&reaper.process), jiff::Timestamp::now() + Duration::from_secs(1));
+    let (before, since) = (
+        cpu(&reaper.process),
+        jiff::Timestamp::now() + Duration::from_secs(1),
+    );
     std::thread::sleep(IDLE);
     let idle = (cpu(&reaper.process) - before).div_duration_f64(IDLE) * 100.0;
-    let calls: Vec<_> = home.calls().into_iter().filter(|call| call.received > since).collect();
+    let calls: Vec<_> = home
+        .calls()
+        .into_iter()
+        .filter(|call| call.received > since)
+        .collect();
     let lists = calls.iter().filter(|call| call.verb == "list").count();
-    let writes = calls.iter().filter(|call| call.is_write() && call.resource != "leases").count();
+    let writes = calls
+        .iter()
+        .filter(|call| call.is_write() && call.resource != "leases")
+        .count();
 
     let featured = (size == 20_000).then(|| with_all_features(home, size));
-    let others = [(baselines::METADATA_WATCHER, stock), (baselines::REFLECTOR, Vec::new())].map(|(name, earlier)| {
+    let others = [
+        (baselines::METADATA_WATCHER, stock),
+        (baselines::REFLECTOR, Vec::new()),
+    ]
+    .map(|(name, earlier)| {
         let process = start_baseline(name);
-        (name, medians([earlier, vec![sync(&process)]].concat()), process)
+        (
+            name,
+            medians([earlier, vec![sync(&process)]].concat()),
+            process,
+        )
     });
-    rows.extend(others.iter().map(|(name, figures, process)| (*name, figures.clone(), process)));
+    rows.extend(
+        others
+            .iter()
+            .map(|(name, figures, process)| (*name, figures.clone(), process)),
+    );
 
     cause_a_relist(home);
     for (name, figures, process) in rows {
         wait_for_lists(process, 2);
         println!("| {name} | {figures} | {:.1} MiB |", peak_mib(process));
     }
-    println!("\nIdle for {IDLE:?}: {idle:.3}% of a core, {lists} lists, {writes} writes other than the Lease");
+    println!(
+        "\nIdle for {IDLE:?}: {idle:.3}% of a core, {lists} lists, {writes} writes other than the Lease"
+    );
     reaper.stop();
     if let Some(reaper) = featured {
         wait_for_lists(&reaper.process, 2);
-        println!("With all features on and no certificate read yet: {:.1} MiB", peak_mib(&reaper.process));
+        println!(
+            "With all features on and no certificate read yet: {:.1} MiB",
+            peak_mib(&reaper.process)
+        );
         reaper.stop();
     }
 }
@@ -91,12 +140,17 @@ fn cause_a_relist(home: &Scene) {
 fn with_recorded_expiries(home: &Scene, namespaces: &[Scene], size: usize) {
     let expiry = jiff::Timestamp::now() + Duration::from_secs(30 * 86_400);
     let patch = json!({"metadata": {"annotations": {"pod-reaper/certificate-expiry": format!("{expiry:.0}")}}});
-    in_parallel(0..size, |number| pods::home(namespaces, number).patch("Pod", &pods::name(number), patch.clone()));
+    in_parallel(0..size, |number| {
+        pods::home(namespaces, number).patch("Pod", &pods::name(number), patch.clone())
+    });
     let reaper = with_all_features(home, 0);
     std::thread::sleep(IDLE / 2);
     cause_a_relist(home);
     wait_for_lists(&reaper.process, 2);
-    println!("\nWith all features on and every expiry recorded: {:.1} MiB", peak_mib(&reaper.process));
+    println!(
+        "\nWith all features on and every expiry recorded: {:.1} MiB",
+        peak_mib(&reaper.process)
+    );
 }
 
 fn gzip(home: &Scene) {
@@ -104,18 +158,25 @@ fn gzip(home: &Scene) {
     // Without a rate in megabits, it goes straight to the API server.
     for rate in [None, Some(1_000), Some(100)] {
         let link = Link::to(&home.cluster);
-        rate.iter().for_each(|rate| link.always("", Fault::Narrow(*rate)));
+        rate.iter()
+            .for_each(|rate| link.always("", Fault::Narrow(*rate)));
         // This address leads to loopback, and the controller does not take it for that.
-        let server =
-            rate.map_or(format!("https://0.0.0.0:{}", home.cluster.port), |_| format!("http://0.0.0.0:{}", link.port));
+        let server = rate.map_or(format!("https://0.0.0.0:{}", home.cluster.port), |_| {
+            format!("http://0.0.0.0:{}", link.port)
+        });
         let trial = |off: bool| {
-            let launch = home.replica_with_defaults("gzip").args("--log-level debug --dry-run");
+            let launch = home
+                .replica_with_defaults("gzip")
+                .args("--log-level debug --dry-run");
             let endpoint = json!({"server": server, "tls-server-name": "kubernetes", "disable-compression": off});
             sync(&launch.endpoint(endpoint).spawn().process)
         };
         let (with, without): (Vec<_>, Vec<_>) = (0..3).map(|_| (trial(false), trial(true))).unzip();
         let [with, without] = [with, without].map(medians);
-        println!("| {} | {with} | {without} |", rate.map_or("Loopback".to_owned(), |rate| format!("{rate} Mbit/s")));
+        println!(
+            "| {} | {with} | {without} |",
+            rate.map_or("Loopback".to_owned(), |rate| format!("{rate} Mbit/s"))
+        );
     }
 }
 
@@ -130,7 +191,10 @@ fn with_all_features(home: &Scene, unread: usize) -> Reaper {
         "policies": [{"name": "all", "namespaces": ["scale-*"], "maxLifetime": "30d", "certificate": "port:app", "windows": [window]}],
         "leaderElectResourceName": "features", "logLevel": "debug",
     });
-    let reaper = home.replica_with_defaults("features").config(&settings.to_string()).start();
+    let reaper = home
+        .replica_with_defaults("features")
+        .config(&settings.to_string())
+        .start();
     reaper.wait_for_log("became leader");
     reaper.wait_for_metric("certificates_unread", unread);
     reaper
@@ -145,13 +209,24 @@ fn sync(process: &Process) -> (f64, f64) {
 
 fn medians(syncs: Vec<(f64, f64)>) -> String {
     let (cpu, time): (Vec<_>, Vec<_>) = syncs.into_iter().unzip();
-    format!("{:.3} s | {:.1} s", percentile(&cpu, 50), percentile(&time, 50))
+    format!(
+        "{:.3} s | {:.1} s",
+        percentile(&cpu, 50),
+        percentile(&time, 50)
+    )
 }
 
 fn wait_for_lists(process: &Process, lists: usize) {
     let start = Instant::now();
-    while process.stdout().matches("listed").count() + process.stderr().matches("\"listed\"").count() < lists {
-        assert!(process.is_running() && start.elapsed() < Duration::from_secs(900), "no list: {}", process.stderr());
+    while process.stdout().matches("listed").count()
+        + process.stderr().matches("\"listed\"").count()
+        < lists
+    {
+        assert!(
+            process.is_running() && start.elapsed() < Duration::from_secs(900),
+            "no list: {}",
+            process.stderr()
+        );
         std::thread::sleep(Duration::from_millis(20));
     }
 }

@@ -17,20 +17,35 @@ pub fn run() {
         "\nTakeover after SIGKILL, {TRIALS} trials\n\n| Replicas | Counted from | Median | Worst |\n|---|---|---|---|"
     );
     let installation = Installation::new(&node, "takeover", slow_lease());
-    for (replicas, origin) in [(2, "The kill"), (1, "The start of the next container's process")] {
+    for (replicas, origin) in [
+        (2, "The kill"),
+        (1, "The start of the next container's process"),
+    ] {
         let trial = |number: usize| {
             // New pods each time, since the kubelet waits before it restarts a container again.
-            installation.upgrade(json!({"replicas": replicas, "podLabels": {"trial": number.to_string()}}));
+            installation
+                .upgrade(json!({"replicas": replicas, "podLabels": {"trial": number.to_string()}}));
             let (identity, pod) = installation.leader("");
             let killed = Timestamp::now();
             node.signal(&installation.home, &pod, Signal::SIGKILL);
             installation.leader(&identity);
-            let (lease, time) = (installation.home.lease(), |value: &Value| value.as_str().unwrap().parse().unwrap());
-            let recorded = lease["metadata"]["annotations"]["pod-reaper/holder-pod"].as_str().unwrap();
+            let (lease, time) = (installation.home.lease(), |value: &Value| {
+                value.as_str().unwrap().parse().unwrap()
+            });
+            let recorded = lease["metadata"]["annotations"]["pod-reaper/holder-pod"]
+                .as_str()
+                .unwrap();
             let started = time(&serde_json::from_str::<Value>(recorded).unwrap()["pod"]["started"]);
-            millis(if replicas == 1 { started } else { killed }, time(&lease["spec"]["acquireTime"]))
+            millis(
+                if replicas == 1 { started } else { killed },
+                time(&lease["spec"]["acquireTime"]),
+            )
         };
         let delays: Vec<_> = (0..TRIALS).map(trial).collect();
-        println!("| {replicas} | {origin} | {:.0} ms | {:.0} ms |", percentile(&delays, 50), percentile(&delays, 100));
+        println!(
+            "| {replicas} | {origin} | {:.0} ms | {:.0} ms |",
+            percentile(&delays, 50),
+            percentile(&delays, 100)
+        );
     }
 }

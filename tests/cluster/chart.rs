@@ -9,26 +9,42 @@ use crate::BINARY;
 
 pub fn helm(cluster: &ControlPlane, command: &str, values: &Value) -> Output {
     let file = cluster.file("values.json", values.to_string());
-    let arguments = format!("{command} deploy/chart --namespace pod-reaper --values {}", file.display());
+    let arguments = format!(
+        "{command} deploy/chart --namespace pod-reaper --values {}",
+        file.display()
+    );
     cluster.run("helm", &arguments.split(' ').collect::<Vec<_>>())
 }
 
 fn rendered(values: Value) -> Vec<Value> {
-    from_yaml(&helm(&ControlPlane::shared(), "template pod-reaper", &values).expect(0).stdout)
+    from_yaml(
+        &helm(&ControlPlane::shared(), "template pod-reaper", &values)
+            .expect(0)
+            .stdout,
+    )
 }
 
 /// Each verb on each resource that the roles grant, as in `delete pods`.
 fn grants(objects: &[Value]) -> BTreeSet<String> {
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let roles = objects.iter().filter(|object| object["kind"].as_str().unwrap().ends_with("Role"));
+    let roles = objects
+        .iter()
+        .filter(|object| object["kind"].as_str().unwrap().ends_with("Role"));
     let pairs = |rule: Value| -> Vec<_> {
         let resources = list(&rule["resources"]);
         list(&rule["verbs"])
             .iter()
-            .flat_map(|verb| resources.iter().map(move |resource| format!("{verb} {resource}").replace('"', "")))
+            .flat_map(|verb| {
+                resources
+                    .iter()
+                    .map(move |resource| format!("{verb} {resource}").replace('"', ""))
+            })
             .collect()
     };
-    roles.flat_map(|role| list(&role["rules"])).flat_map(pairs).collect()
+    roles
+        .flat_map(|role| list(&role["rules"]))
+        .flat_map(pairs)
+        .collect()
 }
 
 pub fn everything_on() -> Value {
@@ -50,29 +66,62 @@ pub fn roles_only() -> Value {
 fn the_roles_grant_only_what_the_settings_use() {
     let usual = grants(&rendered(json!({})));
     assert!(
-        usual.iter().all(|grant| !["secrets", "*", "delete", "namespaces"].iter().any(|word| grant.contains(word))),
+        usual
+            .iter()
+            .all(|grant| !["secrets", "*", "delete", "namespaces"]
+                .iter()
+                .any(|word| grant.contains(word))),
         "{usual:?}"
     );
-    let more: Vec<_> = grants(&rendered(everything_on())).difference(&usual).cloned().collect();
-    assert_eq!(more, ["delete pods", "get namespaces", "list namespaces", "watch namespaces"]);
-    let dry = grants(&rendered(json!({"settings": {"dryRun": true, "forceAfter": "1h"}})));
-    assert!(dry.iter().all(
-        |grant| ["get ", "list ", "watch "].iter().any(|verb| grant.starts_with(verb)) && !grant.contains("leases")
+    let more: Vec<_> = grants(&rendered(everything_on()))
+        .difference(&usual)
+        .cloned()
+        .collect();
+    assert_eq!(
+        more,
+        [
+            "delete pods",
+            "get namespaces",
+            "list namespaces",
+            "watch namespaces"
+        ]
+    );
+    let dry = grants(&rendered(
+        json!({"settings": {"dryRun": true, "forceAfter": "1h"}}),
     ));
-    assert!(rendered(roles_only()).iter().all(|object| object["metadata"]["namespace"].is_string()));
+    assert!(dry.iter().all(|grant| {
+        ["get ", "list ", "watch "]
+            .iter()
+            .any(|verb| grant.starts_with(verb))
+            && !grant.contains("leases")
+    }));
+    assert!(
+        rendered(roles_only())
+            .iter()
+            .all(|object| object["metadata"]["namespace"].is_string())
+    );
 }
 
 #[test]
 fn the_roles_let_each_operator_be_asked_and_no_more() {
     let usual = grants(&rendered(json!({})));
-    let own =
-        json!({"apiVersion": "example.com/v1", "kind": "Database", "resource": "databases", "path": "/spec/restart"});
+    let own = json!({"apiVersion": "example.com/v1", "kind": "Database", "resource": "databases", "path": "/spec/restart"});
     let owners = json!([{"preset": "eck"}, {"preset": "prometheus-operator"}, own]);
     let more = |dry_run: bool| {
-        let granted = grants(&rendered(json!({"settings": {"owners": owners, "dryRun": dry_run}})));
+        let granted = grants(&rendered(
+            json!({"settings": {"owners": owners, "dryRun": dry_run}}),
+        ));
         granted.difference(&usual).cloned().collect::<Vec<_>>()
     };
-    assert_eq!(more(false), ["get databases", "get elasticsearches", "patch databases", "patch elasticsearches"]);
+    assert_eq!(
+        more(false),
+        [
+            "get databases",
+            "get elasticsearches",
+            "patch databases",
+            "patch elasticsearches"
+        ]
+    );
     assert_eq!(more(true), ["get databases", "get elasticsearches"]);
 }
 
@@ -86,16 +135,37 @@ fn mistyped_and_unsafe_values_are_refused() {
         (json!({"settings": {"leadTime": "30M"}}), "leadTime"),
         (json!({"settings": {"forceAfter": "0s"}}), "forceAfter"),
         (json!({"settings": {"namespaces": []}}), "namespaces"),
-        (json!({"settings": {"leaderElect": false}}), "set replicas=1"),
-        (json!({"settings": {"owners": [{"preset": "postgres"}]}}), "cloudnative-pg"),
-        (json!({"clusterScoped": false}), "list some in settings.namespaces"),
+        (
+            json!({"settings": {"leaderElect": false}}),
+            "set replicas=1",
+        ),
+        (
+            json!({"settings": {"owners": [{"preset": "postgres"}]}}),
+            "cloudnative-pg",
+        ),
+        (
+            json!({"clusterScoped": false}),
+            "list some in settings.namespaces",
+        ),
         (roles_only().with(selects), "needs a ClusterRole"),
-        (json!({"mode": "cronjob", "serviceMonitor": {"enabled": true}}), "serves no metrics"),
-        (json!({"serviceMonitor": {"enabled": true}, "podMonitor": {"enabled": true}}), "count everything twice"),
-        (json!({"serviceAccount": {"create": false}}), "name it in serviceAccount.name"),
+        (
+            json!({"mode": "cronjob", "serviceMonitor": {"enabled": true}}),
+            "serves no metrics",
+        ),
+        (
+            json!({"serviceMonitor": {"enabled": true}, "podMonitor": {"enabled": true}}),
+            "count everything twice",
+        ),
+        (
+            json!({"serviceAccount": {"create": false}}),
+            "name it in serviceAccount.name",
+        ),
         (json!({"securityContext": {"runAsUsr": 1}}), "runAsUsr"),
         (json!({"image": {"digest": "latest"}}), "digest"),
-        (roles_only().with(json!({"admissionPolicy": {"enabled": true}})), "is cluster-scoped"),
+        (
+            roles_only().with(json!({"admissionPolicy": {"enabled": true}})),
+            "is cluster-scoped",
+        ),
     ] {
         let output = helm(&ControlPlane::shared(), "template pod-reaper", &values).expect(1);
         assert!(output.stderr.contains(complaint), "{values}: {output:?}");
@@ -104,27 +174,60 @@ fn mistyped_and_unsafe_values_are_refused() {
 
 #[test]
 fn the_schema_has_every_setting_that_the_chart_does_not_fix() {
-    let schema: Value = serde_json::from_str(include_str!("../../deploy/chart/values.schema.json")).unwrap();
-    let in_schema = schema["properties"]["settings"]["properties"].as_object().unwrap().keys().map(String::as_str);
-    let fixed = ["kubeconfig", "context", "once", "httpAddr", "identity", "leaderElectResourceNamespace"];
+    let schema: Value =
+        serde_json::from_str(include_str!("../../deploy/chart/values.schema.json")).unwrap();
+    let in_schema = schema["properties"]["settings"]["properties"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .map(String::as_str);
+    let fixed = [
+        "kubeconfig",
+        "context",
+        "once",
+        "httpAddr",
+        "identity",
+        "leaderElectResourceNamespace",
+    ];
     let cluster = ControlPlane::shared();
     let refusal = cluster
-        .spawn(Command::new(BINARY).arg("--config").arg(cluster.file("odd.yaml", "no such key: 1")))
+        .spawn(
+            Command::new(BINARY)
+                .arg("--config")
+                .arg(cluster.file("odd.yaml", "no such key: 1")),
+        )
         .output()
         .expect(2)
         .stderr;
-    let known: BTreeSet<_> = refusal.trim().split_once("the keys are ").unwrap().1.split(", ").collect();
+    let known: BTreeSet<_> = refusal
+        .trim()
+        .split_once("the keys are ")
+        .unwrap()
+        .1
+        .split(", ")
+        .collect();
     assert_eq!(in_schema.chain(fixed).collect::<BTreeSet<_>>(), known);
 }
 
 #[test]
 fn the_plain_manifest_is_what_the_chart_renders() {
-    let path = format!("{}:/usr/bin:/bin", programs::find("helm").parent().unwrap().display());
+    let path = format!(
+        "{}:/usr/bin:/bin",
+        programs::find("helm").parent().unwrap().display()
+    );
     for name in ["pod-reaper", "admission-policy"] {
-        let output =
-            ControlPlane::shared().spawn(Command::new("deploy/render.sh").arg(name).env("PATH", &path)).output();
+        let output = ControlPlane::shared()
+            .spawn(
+                Command::new("deploy/render.sh")
+                    .arg(name)
+                    .env("PATH", &path),
+            )
+            .output();
         let file = format!("deploy/plain/{name}.yaml");
-        assert!(output.expect(0).stdout == fs::read_to_string(&file).unwrap(), "run deploy/render.sh {name} > {file}");
+        assert!(
+            output.expect(0).stdout == fs::read_to_string(&file).unwrap(),
+            "run deploy/render.sh {name} > {file}"
+        );
     }
     let image = concat!("image: \"pod-reaper:", env!("CARGO_PKG_VERSION"));
     assert!(include_str!("../../deploy/plain/pod-reaper.yaml").contains(image));
@@ -133,40 +236,83 @@ fn the_plain_manifest_is_what_the_chart_renders() {
 #[test]
 fn reading_certificates_adds_only_the_patch_of_pods_and_egress_to_them() {
     let usual = grants(&rendered(json!({})));
-    let reading = rendered(json!({"settings": {"readCertificates": true}, "networkPolicy": {"enabled": true}}));
-    assert_eq!(grants(&reading).difference(&usual).collect::<Vec<_>>(), ["patch pods"]);
-    let policy = reading.iter().find(|object| object["kind"] == "NetworkPolicy").unwrap();
-    assert_eq!(policy["spec"]["egress"][1], json!({"to": [{"namespaceSelector": {}}], "ports": [{"protocol": "TCP"}]}));
+    let reading = rendered(
+        json!({"settings": {"readCertificates": true}, "networkPolicy": {"enabled": true}}),
+    );
+    assert_eq!(
+        grants(&reading).difference(&usual).collect::<Vec<_>>(),
+        ["patch pods"]
+    );
+    let policy = reading
+        .iter()
+        .find(|object| object["kind"] == "NetworkPolicy")
+        .unwrap();
+    assert_eq!(
+        policy["spec"]["egress"][1],
+        json!({"to": [{"namespaceSelector": {}}], "ports": [{"protocol": "TCP"}]})
+    );
 }
 
 #[test]
 fn the_audit_job_only_reads_and_saves_to_its_claim() {
     let objects = rendered(json!({"audit": {"enabled": true, "claimName": "evidence"}}));
-    let own: Vec<_> = objects.into_iter().filter(|it| it["metadata"]["name"] == "pod-reaper-audit").collect();
-    assert!(own.len() == 4 && grants(&own).iter().all(|grant| grant.starts_with("list ") || grant == "get namespaces"));
-    let pod =
-        &own.iter().find(|it| it["kind"] == "CronJob").unwrap()["spec"]["jobTemplate"]["spec"]["template"]["spec"];
-    assert_eq!(pod["containers"][0]["args"], json!(["audit", "--max-age=30d", "--save=/evidence"]));
+    let own: Vec<_> = objects
+        .into_iter()
+        .filter(|it| it["metadata"]["name"] == "pod-reaper-audit")
+        .collect();
+    assert!(
+        own.len() == 4
+            && grants(&own)
+                .iter()
+                .all(|grant| grant.starts_with("list ") || grant == "get namespaces")
+    );
+    let pod = &own.iter().find(|it| it["kind"] == "CronJob").unwrap()["spec"]["jobTemplate"]["spec"]
+        ["template"]["spec"];
     assert_eq!(
-        [&pod["serviceAccountName"], &pod["volumes"][1]["persistentVolumeClaim"]["claimName"]],
+        pod["containers"][0]["args"],
+        json!(["audit", "--max-age=30d", "--save=/evidence"])
+    );
+    assert_eq!(
+        [
+            &pod["serviceAccountName"],
+            &pod["volumes"][1]["persistentVolumeClaim"]["claimName"]
+        ],
         ["pod-reaper-audit", "evidence"]
     );
 }
 
 fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
-    objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind}"))
+    objects
+        .iter()
+        .find(|object| object["kind"] == kind)
+        .unwrap_or_else(|| panic!("no {kind}"))
 }
 
 #[test]
 fn the_image_is_named_by_its_digest_and_by_a_mirror() {
     let digest = format!("sha256:{}", "0".repeat(64));
     for (image, registry, expected) in [
-        (json!({"repository": "example.com/a/b", "digest": digest}), "", format!("example.com/a/b@{digest}")),
-        (json!({"repository": "example.com:5000/a/b", "tag": "1"}), "mirror.test/", "mirror.test/a/b:1".to_owned()),
-        (json!({"repository": "a/b", "tag": "1"}), "mirror.test", "mirror.test/a/b:1".to_owned()),
+        (
+            json!({"repository": "example.com/a/b", "digest": digest}),
+            "",
+            format!("example.com/a/b@{digest}"),
+        ),
+        (
+            json!({"repository": "example.com:5000/a/b", "tag": "1"}),
+            "mirror.test/",
+            "mirror.test/a/b:1".to_owned(),
+        ),
+        (
+            json!({"repository": "a/b", "tag": "1"}),
+            "mirror.test",
+            "mirror.test/a/b:1".to_owned(),
+        ),
     ] {
         let objects = rendered(json!({"image": image, "global": {"imageRegistry": registry}}));
-        assert_eq!(of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["image"], expected);
+        assert_eq!(
+            of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["image"],
+            expected
+        );
     }
 }
 
@@ -182,41 +328,82 @@ pub fn customized() -> Value {
 
 #[test]
 fn names_labels_and_the_additions_to_the_pod_reach_every_object() {
-    let more =
-        json!({"podMonitor": {"enabled": true}, "admissionPolicy": {"enabled": true}, "dashboard": {"enabled": true}});
+    let more = json!({"podMonitor": {"enabled": true}, "admissionPolicy": {"enabled": true}, "dashboard": {"enabled": true}});
     let objects = rendered(customized().with(more));
     for metadata in objects.iter().map(|object| &object["metadata"]) {
         let (name, labels) = (metadata["name"].as_str().unwrap(), &metadata["labels"]);
-        assert!(name.starts_with("lifetimes") || metadata["annotations"]["example.com/role"] == "reaper", "{name}");
-        assert_eq!([&labels["team"], &labels["app.kubernetes.io/name"]], ["platform", "pod-reaper"]);
+        assert!(
+            name.starts_with("lifetimes")
+                || metadata["annotations"]["example.com/role"] == "reaper",
+            "{name}"
+        );
+        assert_eq!(
+            [&labels["team"], &labels["app.kubernetes.io/name"]],
+            ["platform", "pod-reaper"]
+        );
     }
-    let (deployment, audit) = (&of_kind(&objects, "Deployment")["spec"], of_kind(&objects, "CronJob"));
-    assert_eq!(of_kind(&objects, "PodMonitor")["spec"]["selector"], deployment["selector"]);
-    for template in [&deployment["template"], &audit["spec"]["jobTemplate"]["spec"]["template"]] {
+    let (deployment, audit) = (
+        &of_kind(&objects, "Deployment")["spec"],
+        of_kind(&objects, "CronJob"),
+    );
+    assert_eq!(
+        of_kind(&objects, "PodMonitor")["spec"]["selector"],
+        deployment["selector"]
+    );
+    for template in [
+        &deployment["template"],
+        &audit["spec"]["jobTemplate"]["spec"]["template"],
+    ] {
         let (pod, container) = (&template["spec"], &template["spec"]["containers"][0]);
         let context = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
-        assert_eq!(pod["securityContext"], context.with(customized()["podSecurityContext"].take()));
+        assert_eq!(
+            pod["securityContext"],
+            context.with(customized()["podSecurityContext"].take())
+        );
         let context = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
-        assert_eq!(container["securityContext"], context.with(customized()["securityContext"].take()));
-        let added = [&container["env"][4]["name"], &container["volumeMounts"][1]["name"], &pod["volumes"][1]["name"]];
+        assert_eq!(
+            container["securityContext"],
+            context.with(customized()["securityContext"].take())
+        );
+        let added = [
+            &container["env"][4]["name"],
+            &container["volumeMounts"][1]["name"],
+            &pod["volumes"][1]["name"],
+        ];
         assert_eq!(added, ["NO_PROXY", "extra", "extra"]);
     }
     let existing = rendered(json!({"serviceAccount": {"create": false, "name": "own"}}));
-    assert!(existing.iter().all(|object| object["kind"] != "ServiceAccount"));
-    assert_eq!(of_kind(&existing, "ClusterRoleBinding")["subjects"][0]["name"], "own");
+    assert!(
+        existing
+            .iter()
+            .all(|object| object["kind"] != "ServiceAccount")
+    );
+    assert_eq!(
+        of_kind(&existing, "ClusterRoleBinding")["subjects"][0]["name"],
+        "own"
+    );
 }
 
 #[test]
 fn on_openshift_no_pod_names_a_user_or_a_group() {
     let values = json!({"audit": {"enabled": true, "claimName": "evidence"}});
     let command = "template pod-reaper --api-versions security.openshift.io/v1";
-    let text = helm(&ControlPlane::shared(), command, &values).expect(0).stdout;
-    assert!(["runAsUser", "runAsGroup", "fsGroup"].iter().all(|key| !text.contains(key)) && text.contains("CronJob"));
+    let text = helm(&ControlPlane::shared(), command, &values)
+        .expect(0)
+        .stdout;
+    assert!(
+        ["runAsUser", "runAsGroup", "fsGroup"]
+            .iter()
+            .all(|key| !text.contains(key))
+            && text.contains("CronJob")
+    );
 }
 
 #[test]
 fn the_cron_job_takes_a_time_zone_and_can_be_suspended() {
-    let objects = rendered(json!({"mode": "cronjob", "cronJob": {"suspend": true, "timeZone": "Europe/Berlin"}}));
+    let objects = rendered(
+        json!({"mode": "cronjob", "cronJob": {"suspend": true, "timeZone": "Europe/Berlin"}}),
+    );
     let spec = &of_kind(&objects, "CronJob")["spec"];
     assert!(spec["suspend"] == true && spec["timeZone"] == "Europe/Berlin");
 }

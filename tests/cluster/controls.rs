@@ -23,7 +23,15 @@ fn a_held_pod_stays_while_its_siblings_go_and_goes_when_the_hold_ends() {
     let until = in_seconds(3);
     scene.annotate(&old[..1], HOLD_UNTIL, &until.to_string());
     scene.wait_gone(&old);
-    assert!(scene.calls().into_iter().rfind(|call| call.action().is_some()).unwrap().received >= until);
+    assert!(
+        scene
+            .calls()
+            .into_iter()
+            .rfind(|call| call.action().is_some())
+            .unwrap()
+            .received
+            >= until
+    );
 }
 
 #[test]
@@ -35,21 +43,40 @@ fn an_exception_outranks_force_and_passes_the_audit_until_it_ends() {
     );
     let settings = |until| {
         let exception = json!({"namespaces": ["exce*"], "selector": "app=ledger", "until": until, "reason": "RISK-12", "approver": "security"});
-        scene.reaper().config(&json!({"forceAfter": "1ms", "exceptions": [exception]}).to_string())
+        scene
+            .reaper()
+            .config(&json!({"forceAfter": "1ms", "exceptions": [exception]}).to_string())
     };
     settings(in_seconds(600)).args("--once").finish().expect(0);
     scene.wait_gone(&held);
     assert_eq!(scene.actions(), ["delete held"]);
-    let audit: Value =
-        serde_json::from_str(&settings(in_seconds(600)).args("audit -o json").finish().expect(0).stdout).unwrap();
-    let fields =
-        ["pod", "reason", "exceptionReason", "approver"].map(|field| audit["excepted"][0][field].as_str().unwrap());
-    assert_eq!((fields, &audit["items"]), (["ledger", "Excepted", "RISK-12", "security"], &json!([])));
+    let audit: Value = serde_json::from_str(
+        &settings(in_seconds(600))
+            .args("audit -o json")
+            .finish()
+            .expect(0)
+            .stdout,
+    )
+    .unwrap();
+    let fields = ["pod", "reason", "exceptionReason", "approver"]
+        .map(|field| audit["excepted"][0][field].as_str().unwrap());
+    assert_eq!(
+        (fields, &audit["items"]),
+        (["ledger", "Excepted", "RISK-12", "security"], &json!([]))
+    );
 
     let until = in_seconds(4);
     let _reaper = settings(until).start();
     scene.wait_gone(&waived);
-    assert!(scene.calls().into_iter().rfind(|call| call.action().is_some()).unwrap().received >= until);
+    assert!(
+        scene
+            .calls()
+            .into_iter()
+            .rfind(|call| call.action().is_some())
+            .unwrap()
+            .received
+            >= until
+    );
 }
 
 #[test]
@@ -59,13 +86,31 @@ fn a_pod_goes_before_a_freeze_and_plan_lists_what_still_happens_inside() {
     scene.run(pod("short").annotated(LIFETIME, "1h"));
     scene.annotate(&pulled, LIFETIME, "1d");
     let (start, end) = (in_seconds(20), in_seconds(86_400 + 2));
-    let file = json!({"freezes": [{"name": "sale", "start": start, "end": end, "prepare": "1h"}]}).to_string();
-    let plan = scene.reaper().config(&file).args("plan --no-headers").finish().expect(0).stdout;
-    let inside: Vec<_> = plan.lines().map(|line| line.contains("inside freeze sale")).collect();
+    let file = json!({"freezes": [{"name": "sale", "start": start, "end": end, "prepare": "1h"}]})
+        .to_string();
+    let plan = scene
+        .reaper()
+        .config(&file)
+        .args("plan --no-headers")
+        .finish()
+        .expect(0)
+        .stdout;
+    let inside: Vec<_> = plan
+        .lines()
+        .map(|line| line.contains("inside freeze sale"))
+        .collect();
     assert_eq!(inside, [false, true], "{plan}");
     let _reaper = scene.reaper().config(&file).start();
     scene.wait_replaced("pulled", &pulled);
-    assert!(scene.calls().into_iter().find(|call| call.action().is_some()).unwrap().received < start);
+    assert!(
+        scene
+            .calls()
+            .into_iter()
+            .find(|call| call.action().is_some())
+            .unwrap()
+            .received
+            < start
+    );
 }
 
 #[test]
@@ -83,9 +128,14 @@ fn a_notice_comes_once_and_warns_of_what_would_go_wrong() {
         wait_until("the notices", || scene.events("LifetimeDueSoon").len() >= 3);
         reaper.stop();
     }
-    let show = |event: &Value| format!("{} {}", event["involvedObject"]["name"], event["type"]).replace('"', "");
+    let show = |event: &Value| {
+        format!("{} {}", event["involvedObject"]["name"], event["type"]).replace('"', "")
+    };
     let notices = sorted(scene.events("LifetimeDueSoon").iter().map(show).collect());
-    assert_eq!(notices, ["fine Normal", "guarded Warning", "single Warning"]);
+    assert_eq!(
+        notices,
+        ["fine Normal", "guarded Warning", "single Warning"]
+    );
     assert_eq!(scene.actions(), [""; 0]);
 }
 
@@ -93,19 +143,34 @@ fn a_notice_comes_once_and_warns_of_what_would_go_wrong() {
 fn one_node_loses_no_more_than_its_share_also_across_runs() {
     let scene = scene("per-node");
     let on = |name: &str, node: &str| scene.run(expired_pod(name).spec(json!({"nodeName": node})));
-    let (crowded, alone) = (["a", "b", "c"].map(|name| on(name, "node-1")).concat(), on("d", "node-2"));
+    let (crowded, alone) = (
+        ["a", "b", "c"].map(|name| on(name, "node-1")).concat(),
+        on("d", "node-2"),
+    );
     for name in ["first", "second"] {
-        let reaper = scene.replica(name).args("--max-per-node 2 --interval 1h").start();
+        let reaper = scene
+            .replica(name)
+            .args("--max-per-node 2 --interval 1h")
+            .start();
         scene.wait_gone(&alone);
         scene.wait_for_event("LifetimeBlocked", "RateLimited");
-        wait_until("the third to wait", || reaper.metric("blocked_pods") == 1.0 && scene.survivors(&crowded) == 1);
+        wait_until("the third to wait", || {
+            reaper.metric("blocked_pods") == 1.0 && scene.survivors(&crowded) == 1
+        });
         reaper.stop();
     }
-    scene.reaper().args("--once --max-per-node 2 --interval 2s").finish().expect(0);
-    let times: Vec<_> = scene.calls().into_iter().filter(|call| call.action().is_some() && call.name != "d").collect();
-    assert!(times.get(2).is_none_or(
-        |third| third.account == "reaper" && third.received.duration_since(times[0].received).as_secs() >= 2
-    ));
+    scene
+        .reaper()
+        .args("--once --max-per-node 2 --interval 2s")
+        .finish()
+        .expect(0);
+    let times: Vec<_> = scene
+        .calls()
+        .into_iter()
+        .filter(|call| call.action().is_some() && call.name != "d")
+        .collect();
+    assert!(times.get(2).is_none_or(|third| third.account == "reaper"
+        && third.received.duration_since(times[0].received).as_secs() >= 2));
 }
 
 #[test]
@@ -113,11 +178,20 @@ fn plan_and_doctor_warn_of_settings_that_are_probably_not_meant() {
     let scene = scene("doubts");
     let file = "namespaces:\nexcludeNamespaces: [no-such-place, 'kube-n*']\npolicies:\n\
                 - {name: night, namespaces: [shop], windows: [{start: '02:00', end: '05:00'}]}\n- {name: mtls, maxLifetime: 30d}\n";
-    let run = |words| scene.replica_with_defaults("person").config(file).args(words).finish();
+    let run = |words| {
+        scene
+            .replica_with_defaults("person")
+            .config(file)
+            .args(words)
+            .finish()
+    };
     for said in [run("plan -n doubts").expect(0).stderr, run("doctor").stdout] {
-        for words in
-            ["lose the cap of 30d", "takes in kube-system", "no-such-place does not exist", "namespaces has no value"]
-        {
+        for words in [
+            "lose the cap of 30d",
+            "takes in kube-system",
+            "no-such-place does not exist",
+            "namespaces has no value",
+        ] {
             assert!(said.contains(words), "{words}: {said}");
         }
     }

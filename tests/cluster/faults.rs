@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use testbed::{ControlPlane, Fault, Link, Reaper, Scene, Signal, manifests::*, programs, wait_for, wait_until};
+use testbed::{
+    ControlPlane, Fault, Link, Reaper, Scene, Signal, manifests::*, programs, wait_for, wait_until,
+};
 
 use crate::{
     BINARY,
@@ -43,12 +45,17 @@ fn errors_past_the_renew_deadline_bring_a_step_down_and_a_return() {
     let fleet = Fleet::start("errors");
     let leader = fleet.leader();
     fleet.add_backlog();
-    fleet.links.iter().for_each(|link| link.always("", Fault::Answer(500)));
+    fleet
+        .links
+        .iter()
+        .for_each(|link| link.always("", Fault::Answer(500)));
     fleet.replicas[leader].wait_for_log("stopped leading");
     fleet.replicas[leader].wait_for_metric("leader", 0);
     fleet.links[leader].mend();
     assert_eq!(fleet.leader(), leader);
-    fleet.scene.wait_for_event("FailedToUpdateLease", "pod-reaper doctor");
+    fleet
+        .scene
+        .wait_for_event("FailedToUpdateLease", "pod-reaper doctor");
     fleet.verify();
 }
 
@@ -80,7 +87,10 @@ fn a_watch_that_falls_silent_is_replaced() {
     let fleet = Fleet::start("frozen-watch");
     fleet.replicas.iter().for_each(Reaper::wait_ready);
     wait_until("the watches", || {
-        fleet.replicas.iter().all(|replica| replica.metric("last_sync_timestamp_seconds") > 0.0)
+        fleet
+            .replicas
+            .iter()
+            .all(|replica| replica.metric("last_sync_timestamp_seconds") > 0.0)
     });
     fleet.links.iter().for_each(Link::freeze_watches);
     fleet.verify();
@@ -89,10 +99,15 @@ fn a_watch_that_falls_silent_is_replaced() {
 #[test]
 fn a_watch_that_expires_leads_to_a_new_list() {
     let fleet = Fleet::start("gone-watch");
-    let (link, leader) = (&fleet.links[fleet.leader()], &fleet.replicas[fleet.leader()]);
+    let (link, leader) = (
+        &fleet.links[fleet.leader()],
+        &fleet.replicas[fleet.leader()],
+    );
     // First in the stream, and then as the answer to the next watch, which kube-runtime would repeat for ever.
     link.once("/pods watch=true", Fault::Answer(410));
-    wait_until("the 410", || link.expire_watches() && !leader.logs("the watch of pods expired").is_empty());
+    wait_until("the 410", || {
+        link.expire_watches() && !leader.logs("the watch of pods expired").is_empty()
+    });
     link.wait_for_hits(1);
     fleet.verify();
     assert!(
@@ -100,7 +115,9 @@ fn a_watch_that_expires_leads_to_a_new_list() {
             .scene
             .calls()
             .iter()
-            .filter(|call| call.account == leader.name && call.verb == "list" && call.uri.ends_with("pods?&limit=250"))
+            .filter(|call| call.account == leader.name
+                && call.verb == "list"
+                && call.uri.ends_with("pods?&limit=250"))
             .count()
             >= 4
     );
@@ -115,7 +132,15 @@ fn an_eviction_that_freezes_is_neither_lost_nor_doubled() {
     fleet.expire_replica_set();
     link.wait_for_hits(1);
     fleet.verify();
-    assert_eq!(fleet.scene.actions().iter().filter(|action| action.starts_with("evict set-")).count(), 3);
+    assert_eq!(
+        fleet
+            .scene
+            .actions()
+            .iter()
+            .filter(|action| action.starts_with("evict set-"))
+            .count(),
+        3
+    );
 }
 
 #[test]
@@ -125,15 +150,25 @@ fn a_leader_that_was_stopped_past_its_lease_starts_nothing_when_it_wakes() {
     // It is stopped with its decisions made, and wakes to find their reservations confirmed.
     fleet.links[leader].always("PUT leases", Fault::Delay(Duration::from_millis(1_500)));
     fleet.add_backlog();
-    wait_until("a look", || fleet.scene.calls().iter().any(|call| call.name.starts_with("backlog")));
+    wait_until("a look", || {
+        fleet
+            .scene
+            .calls()
+            .iter()
+            .any(|call| call.name.starts_with("backlog"))
+    });
     fleet.replicas[leader].process.signal(Signal::SIGSTOP);
-    wait_until("another holder", || fleet.scene.holder() != fleet.replicas[leader].name);
+    wait_until("another holder", || {
+        fleet.scene.holder() != fleet.replicas[leader].name
+    });
     let woken = jiff::Timestamp::now();
     fleet.replicas[leader].process.signal(Signal::SIGCONT);
     fleet.replicas[leader].wait_for_log("stopped leading");
     fleet.verify();
     let by_deposed = |call: &testbed::Call| {
-        call.account == fleet.replicas[leader].name && call.received > woken && call.action().is_some()
+        call.account == fleet.replicas[leader].name
+            && call.received > woken
+            && call.action().is_some()
     };
     assert!(!fleet.scene.calls().iter().any(by_deposed));
 }
@@ -147,7 +182,10 @@ fn a_leader_killed_between_reserving_and_sending_has_its_work_done_by_the_next()
     fleet.links[leader].wait_for_hits(1);
     fleet.end(leader, Signal::SIGKILL);
     assert!(
-        fleet.scene.lease()["metadata"]["annotations"]["pod-reaper/ledger"].as_str().unwrap().contains("\"attempt\"")
+        fleet.scene.lease()["metadata"]["annotations"]["pod-reaper/ledger"]
+            .as_str()
+            .unwrap()
+            .contains("\"attempt\"")
     );
     fleet.verify();
 }
@@ -183,14 +221,23 @@ fn a_leader_killed_between_two_evictions_has_its_replacement_waited_for_by_the_n
 }
 
 fn heal(scene: &Scene, app: &str) {
-    let unready = wait_for("the replacement", || scene.pods(app).into_iter().find(|pod| pod.running && !pod.ready));
+    let unready = wait_for("the replacement", || {
+        scene
+            .pods(app)
+            .into_iter()
+            .find(|pod| pod.running && !pod.ready)
+    });
     scene.new_pods_become_ready(true);
     scene.set_status(&unready, "Running", true);
 }
 
 #[test]
 fn an_api_server_that_is_killed_and_restarted_costs_no_process() {
-    let fleet = Fleet::of(Scene::new(&ControlPlane::start(), BINARY, "outage"), SHORT_LEASE).launch(|launch, _| launch);
+    let fleet = Fleet::of(
+        Scene::new(&ControlPlane::start(), BINARY, "outage"),
+        SHORT_LEASE,
+    )
+    .launch(|launch, _| launch);
     let leader = fleet.leader();
     fleet.add_backlog();
     fleet.scene.cluster.kill_api_server();
@@ -207,7 +254,12 @@ fn an_api_server_that_is_away_at_start_up_and_at_shutdown_is_waited_for_only_at_
         launch
     });
     fleet.links.iter().for_each(|link| link.wait_for_hits(8));
-    assert!(fleet.replicas.iter().all(|replica| replica.get("/readyz").0 == 503));
+    assert!(
+        fleet
+            .replicas
+            .iter()
+            .all(|replica| replica.get("/readyz").0 == 503)
+    );
     fleet.verify();
 
     let leader = fleet.leader();
@@ -221,15 +273,20 @@ fn a_clock_that_is_days_off_or_jumps_reaps_nothing_early_and_forgets_nothing() {
     let young = scene.run(pod("young").annotated(LIFETIME, "1d"));
     let offset = scene.cluster.file("offset", "+3d");
     let fleet = Fleet::of(scene, SHORT_LEASE).launch(|launch, _| {
-        let launch =
-            launch.env("LD_PRELOAD", programs::find("libfaketimeMT.so.1")).env("FAKETIME_TIMESTAMP_FILE", &offset);
-        launch.env("FAKETIME_NO_CACHE", "1").env("DONT_FAKE_MONOTONIC", "1")
+        let launch = launch
+            .env("LD_PRELOAD", programs::find("libfaketimeMT.so.1"))
+            .env("FAKETIME_TIMESTAMP_FILE", &offset);
+        launch
+            .env("FAKETIME_NO_CACHE", "1")
+            .env("DONT_FAKE_MONOTONIC", "1")
     });
     for days in [3, -3, 40] {
         let next = fleet.scene.cluster.file("offset", format!("{days:+}d"));
         std::fs::rename(next, &offset).unwrap();
         let leader = &fleet.replicas[fleet.leader()];
-        wait_until("the skew to show", || (leader.metric("clock_skew_seconds") / 86_400.0).round() == f64::from(days));
+        wait_until("the skew to show", || {
+            (leader.metric("clock_skew_seconds") / 86_400.0).round() == f64::from(days)
+        });
         leader.wait_for_log("the local clock differs");
         fleet.add_backlog();
         fleet.wait_for_backlog();

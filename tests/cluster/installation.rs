@@ -25,7 +25,10 @@ impl Installation {
             "pod-reaper",
             json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}),
         );
-        Self { apps: home.neighbour("apps"), home }
+        Self {
+            apps: home.neighbour("apps"),
+            home,
+        }
     }
 
     pub fn helm(&self, command: &str, values: &Value) {
@@ -34,26 +37,47 @@ impl Installation {
     }
 
     pub fn settings(&self) -> String {
-        self.home.get("ConfigMap", "pod-reaper")["data"]["pod-reaper.yaml"].as_str().unwrap().to_owned()
+        self.home.get("ConfigMap", "pod-reaper")["data"]["pod-reaper.yaml"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// The binary as the chart's ServiceAccount, with the chart's settings.
     pub fn launch(&self) -> Launch {
-        self.apps.wait_allowed(&self.home, "pod-reaper", "list", "pods");
+        self.apps
+            .wait_allowed(&self.home, "pod-reaper", "list", "pods");
         Launch::new(&self.home.cluster, BINARY, "pod-reaper", "pod-reaper").config(&self.settings())
     }
 
     pub fn doctor(&self, flags: &str) -> Output {
         let admin = self.apps.replica_with_defaults("admin");
-        admin.config(&self.settings()).args("doctor --as").arg(ACCOUNT).args(flags).finish()
+        admin
+            .config(&self.settings())
+            .args("doctor --as")
+            .arg(ACCOUNT)
+            .args(flags)
+            .finish()
     }
 
     fn wait_for_rollout(&self) -> Vec<testbed::Pod> {
         self.home
             .cluster
-            .run("kubectl", &["-n", "pod-reaper", "rollout", "status", "deployment/pod-reaper", "--timeout=100s"])
+            .run(
+                "kubectl",
+                &[
+                    "-n",
+                    "pod-reaper",
+                    "rollout",
+                    "status",
+                    "deployment/pod-reaper",
+                    "--timeout=100s",
+                ],
+            )
             .expect(0);
-        wait_for("two pods", || Some(self.home.all_pods()).filter(|pods| pods.len() == 2))
+        wait_for("two pods", || {
+            Some(self.home.all_pods()).filter(|pods| pods.len() == 2)
+        })
     }
 
     /// Has one of each kind replaced, and checks that nothing was forbidden on the way.
@@ -70,8 +94,12 @@ impl Installation {
             job(&name("job"), 1),
             pod(&name("bare")),
         ];
-        let old: Vec<_> = manifests.into_iter().flat_map(|manifest| self.apps.run(manifest)).collect();
-        self.apps.annotate(&old, "pod-reaper/expires-at", "2999-01-01T00:00:00Z");
+        let old: Vec<_> = manifests
+            .into_iter()
+            .flat_map(|manifest| self.apps.run(manifest))
+            .collect();
+        self.apps
+            .annotate(&old, "pod-reaper/expires-at", "2999-01-01T00:00:00Z");
         self.apps.expire(&old);
         run(&old);
         self.apps.wait_gone(&old);
@@ -83,19 +111,45 @@ impl Installation {
             .map(|action| action.split('-').next().unwrap().to_owned());
         assert_eq!(
             sorted(verbs.collect()),
-            ["evict bare", "evict job", "evict rc", "restart agent", "restart db", "restart web"]
+            [
+                "evict bare",
+                "evict job",
+                "evict rc",
+                "restart agent",
+                "restart db",
+                "restart web"
+            ]
         );
-        let forbidden: Vec<_> = self.home.calls().into_iter().filter(|call| call.code == 403).collect();
+        let forbidden: Vec<_> = self
+            .home
+            .calls()
+            .into_iter()
+            .filter(|call| call.code == 403)
+            .collect();
         assert!(forbidden.is_empty(), "{forbidden:?}");
     }
 
     fn uninstall(&self) {
-        self.home.cluster.run("helm", &["uninstall", "pod-reaper", "--namespace", "pod-reaper"]).expect(0);
-        let kinds = "deployments,cronjobs,services,configmaps,serviceaccounts,pdb,roles,rolebindings,clusterroles,clusterrolebindings,flowschemas";
-        let left = self
-            .home
+        self.home
             .cluster
-            .run("kubectl", &["get", kinds, "-A", "-o", "name", "-l", "app.kubernetes.io/name=pod-reaper"]);
+            .run(
+                "helm",
+                &["uninstall", "pod-reaper", "--namespace", "pod-reaper"],
+            )
+            .expect(0);
+        let kinds = "deployments,cronjobs,services,configmaps,serviceaccounts,pdb,roles,rolebindings,clusterroles,clusterrolebindings,flowschemas";
+        let left = self.home.cluster.run(
+            "kubectl",
+            &[
+                "get",
+                kinds,
+                "-A",
+                "-o",
+                "name",
+                "-l",
+                "app.kubernetes.io/name=pod-reaper",
+            ],
+        );
         assert_eq!(left.expect(0).stdout, "");
     }
 }
@@ -115,14 +169,18 @@ fn the_default_installation_works_upgrades_and_uninstalls() {
         "{report}"
     );
     assert!(
-        !home.allows(home, "pod-reaper", "create", "leases") && !home.allows(home, "pod-reaper", "update", "leases")
+        !home.allows(home, "pod-reaper", "create", "leases")
+            && !home.allows(home, "pod-reaper", "update", "leases")
     );
     reaper.stop();
 
     for kind in ["ServiceMonitor", "PrometheusRule"] {
         let plural = format!("{}s", kind.to_lowercase());
-        home.cluster.define("monitoring.coreos.com/v1", kind, &plural);
-        wait_until(kind, || home.cluster.run("kubectl", &["get", &plural]).code == Some(0));
+        home.cluster
+            .define("monitoring.coreos.com/v1", kind, &plural);
+        wait_until(kind, || {
+            home.cluster.run("kubectl", &["get", &plural]).code == Some(0)
+        });
     }
     installation.helm("upgrade", &everything_on());
     installation.wait_for_rollout();
@@ -132,7 +190,10 @@ fn the_default_installation_works_upgrades_and_uninstalls() {
         "/apis/monitoring.coreos.com/v1/namespaces/pod-reaper/prometheusrules/pod-reaper",
         &Value::Null,
     );
-    assert_eq!(rule["spec"], from_yaml(include_str!("../../deploy/chart/files/alerts.yaml"))[0]);
+    assert_eq!(
+        rule["spec"],
+        from_yaml(include_str!("../../deploy/chart/files/alerts.yaml"))[0]
+    );
 
     apps.wait_allowed(home, "pod-reaper", "delete", "pods");
     let forced = apps.run(expired_pod("forced").annotated(STRATEGY, "report"));
@@ -150,22 +211,55 @@ fn roles_alone_are_enough_as_a_deployment_and_as_a_cron_job() {
     installation.wait_for_rollout();
     let reaper = installation.launch().start();
     installation.replace_one_of_each("a", |_| ());
-    assert!(installation.doctor("").expect(0).stdout.contains("workload-low"));
+    assert!(
+        installation
+            .doctor("")
+            .expect(0)
+            .stdout
+            .contains("workload-low")
+    );
     reaper.stop();
-    installation.helm("upgrade", &roles_only().with(json!({"replicas": 1, "settings": {"leaderElect": false}})));
+    installation.helm(
+        "upgrade",
+        &roles_only().with(json!({"replicas": 1, "settings": {"leaderElect": false}})),
+    );
     installation.doctor("").expect(0);
     installation.uninstall();
 
     let cron_job = roles_only().with(json!({"mode": "cronjob"}));
-    installation.helm("install", &cron_job.clone().with(json!({"settings": {"dryRun": true}})));
+    installation.helm(
+        "install",
+        &cron_job.clone().with(json!({"settings": {"dryRun": true}})),
+    );
     installation.doctor("--once").expect(0);
     installation.helm("upgrade", &cron_job);
-    home.cluster.run("kubectl", &["-n", "pod-reaper", "create", "job", "now", "--from=cronjob/pod-reaper"]).expect(0);
-    let pod = wait_for("the Job's pod", || home.all_pods().into_iter().find(|pod| pod.name.starts_with("now-")));
-    assert_eq!(home.get("Pod", &pod.name)["spec"]["containers"][0]["args"], json!(["run", "--once"]));
+    home.cluster
+        .run(
+            "kubectl",
+            &[
+                "-n",
+                "pod-reaper",
+                "create",
+                "job",
+                "now",
+                "--from=cronjob/pod-reaper",
+            ],
+        )
+        .expect(0);
+    let pod = wait_for("the Job's pod", || {
+        home.all_pods()
+            .into_iter()
+            .find(|pod| pod.name.starts_with("now-"))
+    });
+    assert_eq!(
+        home.get("Pod", &pod.name)["spec"]["containers"][0]["args"],
+        json!(["run", "--once"])
+    );
     apps.wait_allowed(home, "pod-reaper", "create", "pods/eviction");
     installation.doctor("--once").expect(0);
-    installation.replace_one_of_each("b", |_| drop(installation.launch().args("run --once").finish().expect(0)));
+    installation.replace_one_of_each("b", |_| {
+        drop(installation.launch().args("run --once").finish().expect(0))
+    });
     installation.uninstall();
 }
 
@@ -173,51 +267,106 @@ fn roles_alone_are_enough_as_a_deployment_and_as_a_cron_job() {
 fn the_plain_manifest_installs_with_kubectl() {
     let installation = Installation::new();
     let cluster = &installation.home.cluster;
-    let built = cluster.file("built.yaml", cluster.run("kustomize", &["build", "deploy/plain"]).expect(0).stdout);
-    cluster.run("kubectl", &["apply", "-k", "deploy/plain"]).expect(0);
+    let built = cluster.file(
+        "built.yaml",
+        cluster
+            .run("kustomize", &["build", "deploy/plain"])
+            .expect(0)
+            .stdout,
+    );
+    cluster
+        .run("kubectl", &["apply", "-k", "deploy/plain"])
+        .expect(0);
     installation.wait_for_rollout();
     installation.doctor("--once").expect(0);
-    cluster.run("kubectl", &["delete", "--wait=false", "-f", built.to_str().unwrap()]).expect(0);
+    cluster
+        .run(
+            "kubectl",
+            &["delete", "--wait=false", "-f", built.to_str().unwrap()],
+        )
+        .expect(0);
 }
 
 #[test]
 fn as_a_subchart_it_leaves_the_parent_its_names_and_heeds_its_condition_and_globals() {
     let Installation { home, apps } = Installation::new();
     let (cluster, parent) = (&home.cluster, home.cluster.path("parent"));
-    ["charts", "templates"].iter().for_each(|folder| fs::create_dir_all(parent.join(folder)).unwrap());
+    ["charts", "templates"]
+        .iter()
+        .for_each(|folder| fs::create_dir_all(parent.join(folder)).unwrap());
     cluster
-        .spawn(Command::new("cp").args(["-r", "deploy/chart"]).arg(parent.join("charts/pod-reaper")))
+        .spawn(
+            Command::new("cp")
+                .args(["-r", "deploy/chart"])
+                .arg(parent.join("charts/pod-reaper")),
+        )
         .output()
         .expect(0);
-    let dependency = json!({"name": "pod-reaper", "version": "*", "condition": "pod-reaper.enabled"});
+    let dependency =
+        json!({"name": "pod-reaper", "version": "*", "condition": "pod-reaper.enabled"});
     let chart = json!({"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]});
     fs::write(parent.join("Chart.yaml"), chart.to_string()).unwrap();
     let own = "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Release.Name }}'}, data: {of: parent}}";
     fs::write(parent.join("templates/own.yaml"), own).unwrap();
     let upgrade = |values: Value| {
-        let values = json!({"global": {"imageRegistry": "mirror.test", "other": 1}, "pod-reaper": values});
+        let values =
+            json!({"global": {"imageRegistry": "mirror.test", "other": 1}, "pod-reaper": values});
         let values = cluster.file("values.json", values.to_string());
-        let command = format!("upgrade --install platform {} -n pod-reaper -f {}", parent.display(), values.display());
-        cluster.run("helm", &command.split(' ').collect::<Vec<_>>()).expect(0).stdout
+        let command = format!(
+            "upgrade --install platform {} -n pod-reaper -f {}",
+            parent.display(),
+            values.display()
+        );
+        cluster
+            .run("helm", &command.split(' ').collect::<Vec<_>>())
+            .expect(0)
+            .stdout
     };
 
     for (values, name, account) in [
-        (json!({"enabled": true}), "platform-pod-reaper", "platform-pod-reaper"),
+        (
+            json!({"enabled": true}),
+            "platform-pod-reaper",
+            "platform-pod-reaper",
+        ),
         (customized(), "lifetimes", "account"),
     ] {
         upgrade(values);
         let pod = &home.get("Deployment", name)["spec"]["template"]["spec"];
-        assert!(pod["containers"][0]["image"].as_str().unwrap().starts_with("mirror.test/pod-reaper:"));
-        assert!(pod["serviceAccountName"] == account && home.get("ConfigMap", "platform")["data"]["of"] == "parent");
+        assert!(
+            pod["containers"][0]["image"]
+                .as_str()
+                .unwrap()
+                .starts_with("mirror.test/pod-reaper:")
+        );
+        assert!(
+            pod["serviceAccountName"] == account
+                && home.get("ConfigMap", "platform")["data"]["of"] == "parent"
+        );
         apps.wait_allowed(&home, account, "create", "pods/eviction");
-        let settings = home.get("ConfigMap", name)["data"]["pod-reaper.yaml"].as_str().unwrap().to_owned();
+        let settings = home.get("ConfigMap", name)["data"]["pod-reaper.yaml"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         let old = apps.run(deployment(name, 1));
         apps.expire(&old);
-        let reaper = Launch::new(cluster, BINARY, "pod-reaper", account).config(&settings).start();
+        let reaper = Launch::new(cluster, BINARY, "pod-reaper", account)
+            .config(&settings)
+            .start();
         apps.wait_replaced(name, &old);
-        let flags = format!("doctor --installation pod-reaper/{name} --as system:serviceaccount:pod-reaper:{account}");
-        let report = apps.replica_with_defaults("admin").args(&flags).finish().expect(0).stdout;
-        assert!(report.lines().all(|line| line.starts_with("ok")), "{report}");
+        let flags = format!(
+            "doctor --installation pod-reaper/{name} --as system:serviceaccount:pod-reaper:{account}"
+        );
+        let report = apps
+            .replica_with_defaults("admin")
+            .args(&flags)
+            .finish()
+            .expect(0)
+            .stdout;
+        assert!(
+            report.lines().all(|line| line.starts_with("ok")),
+            "{report}"
+        );
         reaper.stop();
     }
     upgrade(json!({"enabled": false}));

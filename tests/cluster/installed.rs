@@ -12,12 +12,18 @@ fn a_team_learns_the_time_at_which_the_installed_controller_then_acts() {
         BINARY,
         "pod-reaper",
     );
-    let (cluster, shop, outside) = (&home.cluster, home.neighbour("shop"), home.neighbour("outside"));
+    let (cluster, shop, outside) = (
+        &home.cluster,
+        home.neighbour("shop"),
+        home.neighbour("outside"),
+    );
     let (team, stranger) = (|| shop.launch("team"), outside.launch("stranger"));
     drop(team());
     for (scene, account) in [(&shop, "team"), (&outside, "stranger")] {
-        let subject = json!({"kind": "ServiceAccount", "name": account, "namespace": scene.namespace});
-        let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"});
+        let subject =
+            json!({"kind": "ServiceAccount", "name": account, "namespace": scene.namespace});
+        let role =
+            json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"});
         scene.create(
             json!({"kind": "RoleBinding", "metadata": {"name": "view"}, "roleRef": role, "subjects": [subject]}),
         );
@@ -31,13 +37,35 @@ fn a_team_learns_the_time_at_which_the_installed_controller_then_acts() {
     });
     let values = cluster.file("values.json", values.to_string());
     cluster
-        .run("helm", &["install", "pod-reaper", "deploy/chart", "-n", "pod-reaper", "-f", values.to_str().unwrap()])
+        .run(
+            "helm",
+            &[
+                "install",
+                "pod-reaper",
+                "deploy/chart",
+                "-n",
+                "pod-reaper",
+                "-f",
+                values.to_str().unwrap(),
+            ],
+        )
         .expect(0);
-    let (file, may) = (home.get("ConfigMap", "pod-reaper")["data"]["pod-reaper.yaml"].clone(), |object: &str| {
-        let asked =
-            ["auth", "can-i", "get", object, "-n", "pod-reaper", "--as", "system:serviceaccount:pod-reaper-shop:team"];
-        cluster.run("kubectl", &asked).code == Some(0)
-    });
+    let (file, may) = (
+        home.get("ConfigMap", "pod-reaper")["data"]["pod-reaper.yaml"].clone(),
+        |object: &str| {
+            let asked = [
+                "auth",
+                "can-i",
+                "get",
+                object,
+                "-n",
+                "pod-reaper",
+                "--as",
+                "system:serviceaccount:pod-reaper-shop:team",
+            ];
+            cluster.run("kubectl", &asked).code == Some(0)
+        },
+    );
     wait_until("the reader's role", || may("configmap/pod-reaper"));
     assert!(!may("configmap/other") && !may("lease/pod-reaper"));
     outside.run(deployment("web", 1).annotated(LIFETIME, "1s"));
@@ -46,21 +74,46 @@ fn a_team_learns_the_time_at_which_the_installed_controller_then_acts() {
     let ask = |words: &str| {
         let output = team().args(words).finish().expect(0);
         assert!(
-            output.stderr.starts_with("Using the settings of the installation pod-reaper/pod-reaper."),
+            output
+                .stderr
+                .starts_with("Using the settings of the installation pod-reaper/pod-reaper."),
             "{output:?}"
         );
         output.stdout
     };
     let parse = |text: String| serde_saphyr::from_str::<Value>(&text).unwrap();
-    let (plan, explained) = (parse(ask("plan -n pod-reaper-shop -o yaml")), parse(ask("explain deploy/web -o json")));
+    let (plan, explained) = (
+        parse(ask("plan -n pod-reaper-shop -o yaml")),
+        parse(ask("explain deploy/web -o json")),
+    );
     let text = ask(&format!("explain {}", old[0].name));
-    let _reaper = home.launch("pod-reaper").config(file.as_str().unwrap()).args("--namespaces all").start();
+    let _reaper = home
+        .launch("pod-reaper")
+        .config(file.as_str().unwrap())
+        .args("--namespaces all")
+        .start();
     shop.wait_gone(&old);
     let due: jiff::Timestamp = explained["due"].as_str().unwrap().parse().unwrap();
-    let restart = home.calls().into_iter().find(|call| call.action().is_some()).unwrap();
-    assert!(plan["items"][0]["due"] == explained["due"] && restart.received >= due, "{plan} {explained}");
-    assert!(restart.received < explained["deadline"].as_str().unwrap().parse().unwrap(), "{restart:?}");
-    assert_eq!((&explained["policy"], explained["sources"].as_array().map(Vec::len)), (&json!("mtls"), Some(2)));
+    let restart = home
+        .calls()
+        .into_iter()
+        .find(|call| call.action().is_some())
+        .unwrap();
+    assert!(
+        plan["items"][0]["due"] == explained["due"] && restart.received >= due,
+        "{plan} {explained}"
+    );
+    assert!(
+        restart.received < explained["deadline"].as_str().unwrap().parse().unwrap(),
+        "{restart:?}"
+    );
+    assert_eq!(
+        (
+            &explained["policy"],
+            explained["sources"].as_array().map(Vec::len)
+        ),
+        (&json!("mtls"), Some(2))
+    );
     for words in [
         "Its workload will be restarted.\n",
         "maxLifetime of policy \"mtls\"  (wins)",
@@ -71,16 +124,46 @@ fn a_team_learns_the_time_at_which_the_installed_controller_then_acts() {
     }
     shop.wait_for_event("LifetimeRestart", "");
     assert!(ask("explain deployments.apps/web -o wide").contains("LifetimeRestart: Restarted"));
-    assert!(team().args("explain sts/web").finish().expect(2).stderr.contains("no pod of statefulset/web"));
+    assert!(
+        team()
+            .args("explain sts/web")
+            .finish()
+            .expect(2)
+            .stderr
+            .contains("no pod of statefulset/web")
+    );
 
-    let refused = stranger.args("plan -n pod-reaper-outside").finish().expect(0);
+    let refused = stranger
+        .args("plan -n pod-reaper-outside")
+        .finish()
+        .expect(0);
     assert!(refused.stderr.contains("rbac.readers"), "{refused:?}");
     let admin = |words: &str| outside.replica_with_defaults("admin").args(words).finish();
     assert!(admin("plan").expect(0).stdout.contains("held: OutOfScope"));
-    assert!(admin("audit -n pod-reaper-outside").expect(1).stdout.contains("held: OutOfScope"));
-    assert!(admin("explain deploy/web").expect(0).stdout.contains("the installation does not cover it"));
-    assert_eq!(admin("plan -n pod-reaper-outside --installation none").expect(0).stderr, "");
-    assert!(admin("status").expect(0).stdout.contains("by the Lease pod-reaper/pod-reaper"));
+    assert!(
+        admin("audit -n pod-reaper-outside")
+            .expect(1)
+            .stdout
+            .contains("held: OutOfScope")
+    );
+    assert!(
+        admin("explain deploy/web")
+            .expect(0)
+            .stdout
+            .contains("the installation does not cover it")
+    );
+    assert_eq!(
+        admin("plan -n pod-reaper-outside --installation none")
+            .expect(0)
+            .stderr,
+        ""
+    );
+    assert!(
+        admin("status")
+            .expect(0)
+            .stdout
+            .contains("by the Lease pod-reaper/pod-reaper")
+    );
     admin("doctor --as system:serviceaccount:pod-reaper:pod-reaper").expect(0);
     admin("pause").expect(0);
     assert!(home.lease()["metadata"]["annotations"]["pod-reaper/pause"].is_string());

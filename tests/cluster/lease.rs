@@ -11,7 +11,12 @@ use crate::{
 };
 
 fn first_action(scene: &Scene, after: jiff::Timestamp) -> Call {
-    wait_for("an action", || scene.calls().into_iter().find(|call| call.action().is_some() && call.received > after))
+    wait_for("an action", || {
+        scene
+            .calls()
+            .into_iter()
+            .find(|call| call.action().is_some() && call.received > after)
+    })
 }
 
 #[test]
@@ -26,12 +31,17 @@ fn a_leader_that_is_told_to_stop_hands_over_without_waiting_for_expiry() {
         fleet.replicas[leader].process.output().expect(0);
         let successor = &fleet.replicas[fleet.leader()].name;
         assert_eq!(fleet.scene.lease()["spec"]["leaseTransitions"], transitions);
-        fleet.scene.wait_for_event("LeaderElection", &format!("{successor} became leader"));
+        fleet
+            .scene
+            .wait_for_event("LeaderElection", &format!("{successor} became leader"));
     }
     fleet.verify();
     fleet.replicas[fleet.leader()].stop();
     let spec = &fleet.scene.lease()["spec"];
-    assert_eq!((&spec["holderIdentity"], &spec["leaseDurationSeconds"]), (&json!(""), &json!(1)));
+    assert_eq!(
+        (&spec["holderIdentity"], &spec["leaseDurationSeconds"]),
+        (&json!(""), &json!(1))
+    );
 }
 
 #[test]
@@ -78,7 +88,14 @@ fn a_holder_emptied_by_hand_or_by_a_manifest_is_replaced_at_once() {
     );
     let apply = |manifest: &Value| {
         let file = fleet.scene.cluster.file("lease.json", manifest.to_string());
-        fleet.scene.cluster.run("kubectl", &["apply", "-n", "lease-emptied", "-f", file.to_str().unwrap()]).expect(0);
+        fleet
+            .scene
+            .cluster
+            .run(
+                "kubectl",
+                &["apply", "-n", "lease-emptied", "-f", file.to_str().unwrap()],
+            )
+            .expect(0);
     };
     fleet.leader();
     fleet.add_backlog();
@@ -88,18 +105,33 @@ fn a_holder_emptied_by_hand_or_by_a_manifest_is_replaced_at_once() {
     );
     fleet.wait_for_backlog();
     let lease = fleet.scene.lease();
-    assert_eq!((&lease["spec"]["acquireTime"], &lease["metadata"]["labels"]["from"]), (&acquired, &json!("git")));
+    assert_eq!(
+        (
+            &lease["spec"]["acquireTime"],
+            &lease["metadata"]["labels"]["from"]
+        ),
+        (&acquired, &json!("git"))
+    );
 
     fleet.add_backlog();
     fleet.note_edit();
-    fleet.scene.patch("Lease", "pod-reaper", json!({"spec": {"holderIdentity": ""}}));
+    fleet.scene.patch(
+        "Lease",
+        "pod-reaper",
+        json!({"spec": {"holderIdentity": ""}}),
+    );
     wait_until("a second election", || fleet.elections() >= 2);
     fleet.add_backlog();
     fleet.note_edit();
     apply(&manifest);
     wait_until("a third election", || fleet.elections() >= 3);
     fleet.verify();
-    assert!(fleet.replicas.iter().all(|replica| replica.logs("the ledger").is_empty()));
+    assert!(
+        fleet
+            .replicas
+            .iter()
+            .all(|replica| replica.logs("the ledger").is_empty())
+    );
 }
 
 #[test]
@@ -110,7 +142,12 @@ fn a_lease_created_beforehand_with_null_times_is_a_first_installation() {
     ));
     let fleet = Fleet::of(scene, SHORT_LEASE).launch(|launch, _| launch);
     fleet.verify();
-    assert!(fleet.replicas.iter().all(|replica| replica.logs("the ledger").is_empty()));
+    assert!(
+        fleet
+            .replicas
+            .iter()
+            .all(|replica| replica.logs("the ledger").is_empty())
+    );
 }
 
 #[test]
@@ -119,7 +156,10 @@ fn a_client_go_holder_is_respected_for_its_own_duration_whatever_its_clock_says(
     let long_ago = "2001-01-01T00:00:00.000000Z";
     scene.create(lease(json!({"holderIdentity": "go_1f3c", "leaseDurationSeconds": 3_600, "acquireTime": long_ago, "renewTime": long_ago, "leaseTransitions": 4})));
     let fleet = Fleet::of(scene, SHORT_LEASE).launch(|launch, _| launch);
-    fleet.replicas.iter().for_each(|replica| assert_eq!(replica.wait_for_log("standing by")["holder"], "go_1f3c"));
+    fleet
+        .replicas
+        .iter()
+        .for_each(|replica| assert_eq!(replica.wait_for_log("standing by")["holder"], "go_1f3c"));
     let renewed = jiff::Timestamp::now();
     fleet.scene.patch(
         "Lease",
@@ -127,7 +167,12 @@ fn a_client_go_holder_is_respected_for_its_own_duration_whatever_its_clock_says(
         json!({"spec": {"leaseDurationSeconds": 9, "renewTime": "2001-01-01T00:00:02.000000Z"}}),
     );
     fleet.leader();
-    let taken = fleet.scene.calls().into_iter().find(|call| call.resource == "leases" && call.is_write()).unwrap();
+    let taken = fleet
+        .scene
+        .calls()
+        .into_iter()
+        .find(|call| call.resource == "leases" && call.is_write())
+        .unwrap();
     assert!(taken.received >= renewed + Duration::from_secs(9));
     assert_eq!(fleet.scene.lease()["spec"]["leaseTransitions"], 5);
     fleet.verify();
@@ -150,7 +195,12 @@ fn a_ledger_that_is_garbage_oversized_or_newer_counts_as_everything_spent() {
             json!({"metadata": {"annotations": {"pod-reaper/ledger": ledger}}, "spec": {"holderIdentity": ""}}),
         );
         let logged = |line: &Value| line["error"].as_str().unwrap().contains(cause);
-        wait_until(cause, || fleet.replicas.iter().any(|replica| replica.logs("the ledger").iter().any(logged)));
+        wait_until(cause, || {
+            fleet
+                .replicas
+                .iter()
+                .any(|replica| replica.logs("the ledger").iter().any(logged))
+        });
         fleet.add_backlog();
         assert!(first_action(&fleet.scene, planted).received >= planted + Duration::from_secs(2));
         fleet.wait_for_backlog();
@@ -167,9 +217,17 @@ fn permission_on_the_lease_can_be_withdrawn_and_restored() {
         scene.launch(name)
     };
     let fleet = plan.launch_as(account, |launch, _| launch);
-    let grant = |rules| fleet.replicas.iter().for_each(|replica| fleet.scene.grant(&fleet.scene, &replica.name, rules));
+    let grant = |rules| {
+        fleet
+            .replicas
+            .iter()
+            .for_each(|replica| fleet.scene.grant(&fleet.scene, &replica.name, rules))
+    };
     let leader = fleet.leader();
-    grant(&[("*", "pods pods/eviction events deployments replicasets poddisruptionbudgets")]);
+    grant(&[(
+        "*",
+        "pods pods/eviction events deployments replicasets poddisruptionbudgets",
+    )]);
     fleet.replicas[leader].wait_for_log("stopped leading");
     fleet.add_backlog();
     fleet.scene.wait_for_event("FailedToUpdateLease", "403");
@@ -182,11 +240,26 @@ fn permission_on_the_lease_can_be_withdrawn_and_restored() {
 fn a_quota_that_forbids_the_lease_is_waited_out_and_doctor_names_it() {
     let scene = scene("lease-quota");
     scene.create(json!({"kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"count/leases.coordination.k8s.io": "0"}}}));
-    wait_until("the quota's status", || scene.get("ResourceQuota", "none")["status"]["used"].is_object());
+    wait_until("the quota's status", || {
+        scene.get("ResourceQuota", "none")["status"]["used"].is_object()
+    });
     let fleet = Fleet::of(scene, SHORT_LEASE).launch(|launch, _| launch);
-    fleet.scene.wait_for_event("FailedToUpdateLease", "exceeded quota");
-    let report = fleet.scene.reaper().args("doctor -o json").finish().expect(1).json();
-    let check = report["items"].as_array().unwrap().iter().find(|check| check["check"] == "quota").unwrap();
+    fleet
+        .scene
+        .wait_for_event("FailedToUpdateLease", "exceeded quota");
+    let report = fleet
+        .scene
+        .reaper()
+        .args("doctor -o json")
+        .finish()
+        .expect(1)
+        .json();
+    let check = report["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|check| check["check"] == "quota")
+        .unwrap();
     assert_eq!(check["status"], "fail");
     crate::reports::follow_advice(&fleet.scene, check);
     fleet.verify();
@@ -199,8 +272,13 @@ fn losing_the_race_to_create_the_lease_is_no_error() {
     link.once("PUT leases", Fault::Hold);
     let reaper = scene.reaper().through(&link).start();
     link.wait_for_hits(1);
-    scene.create(lease(json!({"holderIdentity": "quicker", "leaseDurationSeconds": 3_600})));
+    scene.create(lease(
+        json!({"holderIdentity": "quicker", "leaseDurationSeconds": 3_600}),
+    ));
     link.mend();
     assert_eq!(reaper.wait_for_log("standing by")["holder"], "quicker");
-    assert_eq!((reaper.logs("cannot read or write").len(), scene.holder()), (0, "quicker".to_owned()));
+    assert_eq!(
+        (reaper.logs("cannot read or write").len(), scene.holder()),
+        (0, "quicker".to_owned())
+    );
 }

@@ -37,7 +37,11 @@ fn scene(namespace: &str) -> Scene {
 
 /// The actions of the audit log, if exactly these pods were evicted.
 fn evictions_of(pods: &[Pod]) -> Vec<String> {
-    sorted(pods.iter().map(|pod| format!("evict {}", pod.name)).collect())
+    sorted(
+        pods.iter()
+            .map(|pod| format!("evict {}", pod.name))
+            .collect(),
+    )
 }
 
 fn sorted(mut actions: Vec<String>) -> Vec<String> {

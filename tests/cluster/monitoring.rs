@@ -27,11 +27,13 @@ fn check_the_dashboard(namespace: &str, honor_labels: bool) {
     scene.run(expired_pod("evicted"));
     scene.run(pod("unread").annotated(CERTIFICATE, "port:https"));
     scene.run(pod("read").annotated(CERTIFICATE_EXPIRY, "2099-01-01T00:00:00Z"));
-    let flags = format!("--read-certificates --namespaces {namespace},{}", other.namespace);
+    let flags = format!(
+        "--read-certificates --namespaces {namespace},{}",
+        other.namespace
+    );
     let replicas = ["a", "b"].map(|name| scene.replica(name).args(&flags).start());
 
-    let targets =
-        json!([{"targets": replicas.each_ref().map(|replica| replica.address()), "labels": {"namespace": "reaper"}}]);
+    let targets = json!([{"targets": replicas.each_ref().map(|replica| replica.address()), "labels": {"namespace": "reaper"}}]);
     let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "pod-reaper", "honor_labels": honor_labels, "static_configs": targets}]});
     let address = format!("127.0.0.1:{}", free_port());
     let mut prometheus = Command::new(programs::find("prometheus"));
@@ -42,7 +44,8 @@ fn check_the_dashboard(namespace: &str, honor_labels: bool) {
         .arg(cluster.path("tsdb"));
     let _prometheus = cluster.spawn(prometheus.args(["--web.listen-address", &address]));
     let query = |expression: &str| -> Option<f64> {
-        let encoded: String = form_urlencoded::byte_serialize(expression.replace("$job", ".*").as_bytes()).collect();
+        let encoded: String =
+            form_urlencoded::byte_serialize(expression.replace("$job", ".*").as_bytes()).collect();
         let (status, body) = http_get(&address, &format!("/api/v1/query?query={encoded}"))?;
         assert!(status != 400 && status != 422, "{expression}: {body}");
         let reply: Value = serde_json::from_str(&body).ok()?;
@@ -54,9 +57,18 @@ fn check_the_dashboard(namespace: &str, honor_labels: bool) {
     };
 
     wait_until("both replicas to be scraped", || query("up") == Some(2.0));
-    let dashboard: Value = serde_json::from_str(include_str!("../../deploy/chart/files/dashboard.json")).unwrap();
-    for panel in dashboard["panels"].as_array().unwrap().iter().filter(|panel| panel["type"] != "row") {
-        let (title, expression) = (panel["title"].as_str().unwrap(), panel["targets"][0]["expr"].as_str().unwrap());
+    let dashboard: Value =
+        serde_json::from_str(include_str!("../../deploy/chart/files/dashboard.json")).unwrap();
+    for panel in dashboard["panels"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|panel| panel["type"] != "row")
+    {
+        let (title, expression) = (
+            panel["title"].as_str().unwrap(),
+            panel["targets"][0]["expr"].as_str().unwrap(),
+        );
         let expected = match title {
             "Overdue pods" | "Certificates unread" | "Leaders" => Some(1.0),
             "Overdue pods by reason" | "Due and held back now" => Some(1.0),
@@ -67,9 +79,13 @@ fn check_the_dashboard(namespace: &str, honor_labels: bool) {
             let in_namespace = format!(
                 r#"{expression} and on (namespace) label_replace(vector(1), "namespace", "{namespace}", "", "")"#
             );
-            wait_until("the pods' own namespace", || query(&in_namespace) == expected);
+            wait_until("the pods' own namespace", || {
+                query(&in_namespace) == expected
+            });
         }
-        wait_until(title, || query(expression).is_some_and(|value| expected.is_none_or(|expected| value == expected)));
+        wait_until(title, || {
+            query(expression).is_some_and(|value| expected.is_none_or(|expected| value == expected))
+        });
     }
     assert_eq!(query("pod_reaper_overdue_pods"), Some(1.0));
 }

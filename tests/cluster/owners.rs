@@ -13,7 +13,9 @@ pub fn members(scene: &Scene, owner: &Value, manifests: &[Value]) -> Vec<Pod> {
     for manifest in manifests {
         let labels = json!({"app": "team", "member": manifest["metadata"]["name"]});
         let own = json!({"template": {"metadata": {"labels": labels}}, "selector": {"matchLabels": labels}});
-        pods += scene.create(manifest.clone().spec(own).with(owned_by(owner)))["spec"]["replicas"].as_u64().unwrap();
+        pods += scene.create(manifest.clone().spec(own).with(owned_by(owner)))["spec"]["replicas"]
+            .as_u64()
+            .unwrap();
     }
     scene.wait_ready("team", pods as usize);
     scene.pods("team")
@@ -22,15 +24,26 @@ pub fn members(scene: &Scene, owner: &Value, manifests: &[Value]) -> Vec<Pod> {
 #[test]
 fn the_workloads_of_one_custom_resource_go_one_pod_at_a_time() {
     let sets = ["a", "b", "c"].map(|name| stateful_set(name, 1)).to_vec();
-    for (namespace, manifests) in
-        [("group-sets", sets), ("group-canary", vec![replica_set("stable", 2), replica_set("canary", 1)])]
-    {
+    for (namespace, manifests) in [
+        ("group-sets", sets),
+        (
+            "group-canary",
+            vec![replica_set("stable", 2), replica_set("canary", 1)],
+        ),
+    ] {
         let scene = scene(namespace);
-        let old = members(&scene, &scene.custom("example.com/v1", "Database", "db").1, &manifests);
+        let old = members(
+            &scene,
+            &scene.custom("example.com/v1", "Database", "db").1,
+            &manifests,
+        );
         scene.expire(&old);
         let _reaper = scene.reaper().start();
         scene.wait_replaced("team", &old);
-        assert_eq!((sorted(scene.actions()), scene.fewest_ready("team")), (evictions_of(&old), 2));
+        assert_eq!(
+            (sorted(scene.actions()), scene.fewest_ready("team")),
+            (evictions_of(&old), 2)
+        );
     }
 }
 
@@ -38,17 +51,32 @@ fn the_workloads_of_one_custom_resource_go_one_pod_at_a_time() {
 fn after_a_failure_no_ready_pod_of_the_group_goes_even_by_force_until_that_member_is_whole() {
     let scene = scene("group-failure");
     let owner = scene.custom("example.com/v1", "Database", "db").1;
-    let old = members(&scene, &owner, &["a", "b", "c"].map(|name| stateful_set(name, 1)));
+    let old = members(
+        &scene,
+        &owner,
+        &["a", "b", "c"].map(|name| stateful_set(name, 1)),
+    );
     scene.new_pods_become_ready(false);
     scene.expire(&old);
-    let first = scene.reaper().args("--rollout-timeout 2s --force-after 1ms").start();
+    let first = scene
+        .reaper()
+        .args("--rollout-timeout 2s --force-after 1ms")
+        .start();
     first.wait_held("Degraded", 2);
     first.stop();
     let second = scene.reaper().args("--force-after 1ms").start();
     second.wait_held("Degraded", 2);
     assert_eq!(scene.actions().len(), 1);
     scene.new_pods_become_ready(true);
-    scene.set_status(&scene.pods("team").into_iter().find(|pod| !pod.ready).unwrap(), "Running", true);
+    scene.set_status(
+        &scene
+            .pods("team")
+            .into_iter()
+            .find(|pod| !pod.ready)
+            .unwrap(),
+        "Running",
+        true,
+    );
     scene.wait_replaced("team", &old);
     assert_eq!(scene.fewest_ready("team"), 2);
 }
@@ -56,7 +84,9 @@ fn after_a_failure_no_ready_pod_of_the_group_goes_even_by_force_until_that_membe
 #[test]
 fn a_stateful_set_whose_pod_stays_terminating_is_not_whole() {
     let scene = scene("slow-unmount");
-    let manifest = stateful_set("app", 3).annotated(STRATEGY, "evict").annotated(testbed::DEAD_NODE, "");
+    let manifest = stateful_set("app", 3)
+        .annotated(STRATEGY, "evict")
+        .annotated(testbed::DEAD_NODE, "");
     let quick = json!({"podManagementPolicy": "Parallel", "template": {"spec": {"terminationGracePeriodSeconds": 1}}});
     scene.expire(&scene.run(manifest.spec(quick)));
     let reaper = scene.reaper().args("--rollout-timeout 8s").start();
@@ -71,11 +101,23 @@ fn the_next_pod_waits_until_the_last_replacement_is_available() {
     scene.expire(&old);
     let _reaper = scene.reaper().start();
     scene.wait_replaced("app", &old);
-    let first = scene.pods("app").into_iter().min_by_key(|pod| pod.created).unwrap();
+    let first = scene
+        .pods("app")
+        .into_iter()
+        .min_by_key(|pod| pod.created)
+        .unwrap();
     let ready = &scene.get("Pod", &first.name)["status"]["conditions"][0]["lastTransitionTime"];
-    let second = scene.calls().into_iter().rfind(|call| call.action().is_some()).unwrap();
+    let second = scene
+        .calls()
+        .into_iter()
+        .rfind(|call| call.action().is_some())
+        .unwrap();
     assert!(
-        second.received.duration_since(ready.as_str().unwrap().parse().unwrap()).as_secs() >= 5,
+        second
+            .received
+            .duration_since(ready.as_str().unwrap().parse().unwrap())
+            .as_secs()
+            >= 5,
         "{second:?}, {ready}"
     );
 }
@@ -103,8 +145,16 @@ fn a_pod_with_a_budget_of_its_own_does_not_hold_up_its_siblings() {
 fn pods_that_run_once_under_an_unknown_owner_all_go() {
     let scene = scene("run-once");
     let owner = scene.custom("example.com/v1", "Workflow", "flow").1;
-    let step = |(name, policy)| scene.run(pod(name).with(owned_by(&owner)).spec(json!({"restartPolicy": policy})));
-    let old = [("a", "Never"), ("b", "Never"), ("c", "OnFailure")].map(step).concat();
+    let step = |(name, policy)| {
+        scene.run(
+            pod(name)
+                .with(owned_by(&owner))
+                .spec(json!({"restartPolicy": policy})),
+        )
+    };
+    let old = [("a", "Never"), ("b", "Never"), ("c", "OnFailure")]
+        .map(step)
+        .concat();
     scene.expire(&old);
     scene.reaper().args("--once").finish().expect(0);
     assert_eq!(sorted(scene.actions()), evictions_of(&old));
@@ -114,26 +164,48 @@ fn quota(scene: &Scene, pods: usize) {
     scene.create(
         json!({"kind": "ResourceQuota", "metadata": {"name": "pods"}, "spec": {"hard": {"pods": pods.to_string()}}}),
     );
-    wait_until("the quota", || scene.get("ResourceQuota", "pods")["status"]["used"]["pods"] == json!(pods.to_string()));
+    wait_until("the quota", || {
+        scene.get("ResourceQuota", "pods")["status"]["used"]["pods"] == json!(pods.to_string())
+    });
 }
 
 #[track_caller]
 fn assert_taken_back_and_evicted(scene: &Scene, old: &[Pod]) {
     scene.expire(old);
-    let reaper = scene.reaper().args("--rollout-timeout 30s --max-stalled 1").start();
+    let reaper = scene
+        .reaper()
+        .args("--rollout-timeout 30s --max-stalled 1")
+        .start();
     scene.wait_replaced("app", old);
     reaper.wait_for_metric("in_flight", 0);
-    assert_eq!(sorted(scene.actions()), [evictions_of(old), vec!["restart app".to_owned(); 2]].concat());
-    assert_eq!((scene.fewest_ready("app"), scene.events("BrakeEngaged").len()), (2, 0));
+    assert_eq!(
+        sorted(scene.actions()),
+        [evictions_of(old), vec!["restart app".to_owned(); 2]].concat()
+    );
+    assert_eq!(
+        (
+            scene.fewest_ready("app"),
+            scene.events("BrakeEngaged").len()
+        ),
+        (2, 0)
+    );
     scene.wait_for_event("LifetimeEviction", "no room beside the old ones");
-    let status = ["-n", &scene.namespace, "rollout", "status", "deployment/app"];
+    let status = [
+        "-n",
+        &scene.namespace,
+        "rollout",
+        "status",
+        "deployment/app",
+    ];
     scene.cluster.run("kubectl", &status).expect(0);
 }
 
 #[test]
 fn a_restart_that_its_own_pods_leave_no_quota_for_is_taken_back() {
     let scene = scene("no-room-quota");
-    let old = scene.run(deployment("app", 3).annotated("kubectl.kubernetes.io/restartedAt", "2020-01-01T00:00:00Z"));
+    let old = scene.run(
+        deployment("app", 3).annotated("kubectl.kubernetes.io/restartedAt", "2020-01-01T00:00:00Z"),
+    );
     quota(&scene, 3);
     assert_taken_back_and_evicted(&scene, &old);
 }
@@ -143,8 +215,10 @@ fn a_restart_that_its_own_pods_leave_no_node_for_is_taken_back() {
     let scene = Scene::new(&ControlPlane::start(), BINARY, "no-room-node");
     let _scheduler = scene.cluster.start_scheduler();
     let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "app"}}});
-    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
-    let old = scene.run(deployment("app", 3).spec(json!({"template": {"spec": {"affinity": affinity}}})));
+    let affinity =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let old =
+        scene.run(deployment("app", 3).spec(json!({"template": {"spec": {"affinity": affinity}}})));
     assert_taken_back_and_evicted(&scene, &old);
 }
 
@@ -172,8 +246,13 @@ fn a_restart_gets_through_on_a_workload_whose_status_is_written_constantly() {
     let _reaper = std::thread::scope(|scope| {
         scope.spawn(|| {
             for count in (0..3_000).take_while(|_| !done.load(Ordering::Relaxed)) {
-                let condition = json!({"type": "Busy", "status": "True", "message": count.to_string()});
-                scene.patch("Deployment", "app/status", json!({"status": {"conditions": [condition]}}));
+                let condition =
+                    json!({"type": "Busy", "status": "True", "message": count.to_string()});
+                scene.patch(
+                    "Deployment",
+                    "app/status",
+                    json!({"status": {"conditions": [condition]}}),
+                );
                 std::thread::sleep(std::time::Duration::from_millis(40));
             }
         });
@@ -182,7 +261,12 @@ fn a_restart_gets_through_on_a_workload_whose_status_is_written_constantly() {
         done.store(true, Ordering::Relaxed);
         reaper
     });
-    let patches: Vec<_> = scene.calls().iter().filter(|call| call.verb == "patch").map(|call| call.code).collect();
+    let patches: Vec<_> = scene
+        .calls()
+        .iter()
+        .filter(|call| call.verb == "patch")
+        .map(|call| call.code)
+        .collect();
     assert_eq!(patches, [409, 200]);
     scene.wait_for_event("LifetimeRestart", "a copy of revision 1.");
 }
@@ -196,16 +280,27 @@ fn the_patch_that_ignores_the_status_still_guards_the_spec() {
     link.once("PATCH", Fault::Hold);
     let reaper = scene.reaper().through(&link).start();
     link.wait_for_hits(1);
-    scene.patch("Deployment", "app", json!({"metadata": {"labels": {"touched": "yes"}}}));
+    scene.patch(
+        "Deployment",
+        "app",
+        json!({"metadata": {"labels": {"touched": "yes"}}}),
+    );
     link.mend_and("PATCH", Fault::Hold);
     link.wait_for_hits(1);
     scene.patch("Deployment", "app", json!({"spec": {"paused": true}}));
     link.mend();
     scene.wait_replaced("app", &old);
-    let results: Vec<_> = reaper.logs("action").iter().map(|line| line["result"].clone()).collect();
+    let results: Vec<_> = reaper
+        .logs("action")
+        .iter()
+        .map(|line| line["result"].clone())
+        .collect();
     assert_eq!(
         (&results[..2], sorted(scene.actions())),
-        (&[json!("outdated"), json!("outdated")][..], evictions_of(&old))
+        (
+            &[json!("outdated"), json!("outdated")][..],
+            evictions_of(&old)
+        )
     );
 }
 
@@ -214,7 +309,11 @@ fn under_on_delete_only_a_pod_that_really_differs_from_the_template_is_held() {
     let scene = scene("rolled-back");
     let first = scene.run(daemon_set("app").spec(json!({"updateStrategy": {"type": "OnDelete"}})));
     let stage = |value: Value, updated: Option<u64>| {
-        scene.patch("DaemonSet", "app", json!({"spec": {"template": {"metadata": {"labels": {"staged": value}}}}}));
+        scene.patch(
+            "DaemonSet",
+            "app",
+            json!({"spec": {"template": {"metadata": {"labels": {"staged": value}}}}}),
+        );
         wait_until("the status", || {
             let set = scene.get("DaemonSet", "app");
             set["status"]["observedGeneration"] == set["metadata"]["generation"]
@@ -223,28 +322,49 @@ fn under_on_delete_only_a_pod_that_really_differs_from_the_template_is_held() {
     };
     stage(json!("yes"), None);
     scene.delete("Pod", &first[0].name);
-    let staged =
-        wait_for("a staged pod", || scene.pods("app").into_iter().find(|pod| pod.ready && !first.contains(pod)));
+    let staged = wait_for("a staged pod", || {
+        scene
+            .pods("app")
+            .into_iter()
+            .find(|pod| pod.ready && !first.contains(pod))
+    });
     scene.wait_gone(&first[..1]);
     stage(Value::Null, Some(2));
     scene.expire(&scene.pods("app"));
-    let plan = scene.reaper().args("plan -o json").finish().expect(0).stdout;
+    let plan = scene
+        .reaper()
+        .args("plan -o json")
+        .finish()
+        .expect(0)
+        .stdout;
     assert_eq!(plan.matches("StagedChange").count(), 1, "{plan}");
     let reaper = scene.reaper().start();
     scene.wait_gone(&first);
     reaper.wait_held("StagedChange", 1);
-    assert_eq!((sorted(scene.actions()), scene.survivors(&[staged])), (evictions_of(&first[1..]), 1));
+    assert_eq!(
+        (sorted(scene.actions()), scene.survivors(&[staged])),
+        (evictions_of(&first[1..]), 1)
+    );
 }
 
 #[test]
 fn the_only_pod_of_a_paused_deployment_stays_until_it_is_resumed() {
     let scene = scene("paused-single");
     let old = scene.run(deployment("app", 1));
-    scene.cluster.run("kubectl", &["-n", "paused-single", "rollout", "pause", "deployment/app"]).expect(0);
+    scene
+        .cluster
+        .run(
+            "kubectl",
+            &["-n", "paused-single", "rollout", "pause", "deployment/app"],
+        )
+        .expect(0);
     scene.expire(&old);
     let reaper = scene.reaper().start();
     reaper.wait_held("RolloutPaused", 1);
     scene.patch("Deployment", "app", json!({"spec": {"paused": false}}));
     scene.wait_replaced("app", &old);
-    assert_eq!((scene.actions(), scene.fewest_ready("app")), (vec!["restart app".to_owned()], 1));
+    assert_eq!(
+        (scene.actions(), scene.fewest_ready("app")),
+        (vec!["restart app".to_owned()], 1)
+    );
 }

@@ -20,12 +20,18 @@ fn rotate(scene: &Scene, app: &str, old: &[Pod]) -> (Vec<String>, usize) {
 #[track_caller]
 fn assert_restarted(scene: &Scene, manifest: Value, fewest_ready: usize) {
     let old = scene.run(manifest);
-    assert_eq!(rotate(scene, "app", &old), (vec!["restart app".to_owned()], fewest_ready));
+    assert_eq!(
+        rotate(scene, "app", &old),
+        (vec!["restart app".to_owned()], fewest_ready)
+    );
 }
 
 #[track_caller]
 fn assert_evicted_one_at_a_time(scene: &Scene, old: &[Pod], because: &str) {
-    assert_eq!(rotate(scene, "app", old), (evictions_of(old), old.len() - 1));
+    assert_eq!(
+        rotate(scene, "app", old),
+        (evictions_of(old), old.len() - 1)
+    );
     scene.wait_for_event("LifetimeEviction", because);
 }
 
@@ -39,8 +45,15 @@ fn a_deployment_is_restarted_when_it_is_due_and_not_before() {
     scene.annotate(&old, LIFETIME, &format!("{lifetime}s"));
     scene.wait_replaced("app", &old);
 
-    assert_eq!((scene.actions(), scene.fewest_ready("app")), (vec!["restart app".to_owned()], 3));
-    let patch = scene.calls().into_iter().find(|call| call.action().is_some()).unwrap();
+    assert_eq!(
+        (scene.actions(), scene.fewest_ready("app")),
+        (vec!["restart app".to_owned()], 3)
+    );
+    let patch = scene
+        .calls()
+        .into_iter()
+        .find(|call| call.action().is_some())
+        .unwrap();
     assert!(patch.received >= first + Duration::from_secs(lifetime));
     let deployment = scene.get("Deployment", "app");
     assert!(deployment["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"].is_string());
@@ -53,12 +66,24 @@ fn a_deployment_is_restarted_when_it_is_due_and_not_before() {
     );
 
     let event = scene.wait_for_event("LifetimeRestart", "its deadline is");
-    assert_eq!(event["involvedObject"]["uid"], deployment["metadata"]["uid"]);
+    assert_eq!(
+        event["involvedObject"]["uid"],
+        deployment["metadata"]["uid"]
+    );
     let line = reaper.wait_for_log("action");
-    assert_eq!([&line["action"], &line["result"], &line["owner"]], ["restart", "accepted", "Deployment/app"]);
-    assert!(old.iter().any(|pod| line["uid"] == pod.uid && line["pod"] == pod.name));
+    assert_eq!(
+        [&line["action"], &line["result"], &line["owner"]],
+        ["restart", "accepted", "Deployment/app"]
+    );
+    assert!(
+        old.iter()
+            .any(|pod| line["uid"] == pod.uid && line["pod"] == pod.name)
+    );
     assert!(line["age"].is_string() && line["deadline"].is_string());
-    assert_eq!(reaper.metric("actions_total restart accepted restart-on-time"), 1.0);
+    assert_eq!(
+        reaper.metric("actions_total restart accepted restart-on-time"),
+        1.0
+    );
     reaper.wait_for_log("pod gone");
 }
 
@@ -92,7 +117,8 @@ fn a_recreate_deployment_of_one_is_restarted() {
 fn a_deployment_whose_pods_are_all_unready_is_restarted() {
     let scene = scene("restart-unready");
     let old = scene.run(deployment("app", 2));
-    old.iter().for_each(|pod| scene.set_status(pod, "Running", false));
+    old.iter()
+        .for_each(|pod| scene.set_status(pod, "Running", false));
     assert_eq!(rotate(&scene, "app", &old).0, ["restart app"]);
 }
 
@@ -130,7 +156,10 @@ fn a_sibling_that_only_reports_is_not_swept_along() {
     let scene = scene("no-restart-sibling");
     let old = scene.run(deployment("app", 3));
     scene.annotate(&old[..1], STRATEGY, "report");
-    assert_eq!(rotate(&scene, "app", &old[1..]), (evictions_of(&old[1..]), 2));
+    assert_eq!(
+        rotate(&scene, "app", &old[1..]),
+        (evictions_of(&old[1..]), 2)
+    );
     assert_eq!(scene.survivors(&old), 1);
 }
 
@@ -138,7 +167,11 @@ fn a_sibling_that_only_reports_is_not_swept_along() {
 fn a_workload_with_a_controller_of_its_own_is_not_patched() {
     let scene = scene("no-restart-operator");
     let operator = scene.create(json!({"kind": "ConfigMap", "metadata": {"name": "operator"}}));
-    assert_evicted_one_at_a_time(&scene, &scene.run(deployment("app", 2).with(owned_by(&operator))), "an operator");
+    assert_evicted_one_at_a_time(
+        &scene,
+        &scene.run(deployment("app", 2).with(owned_by(&operator))),
+        "an operator",
+    );
 }
 
 #[test]
@@ -155,9 +188,10 @@ fn a_paused_deployment_is_not_patched() {
 
 #[test]
 fn on_delete_is_not_patched() {
-    for (namespace, workload) in
-        [("no-restart-on-delete", stateful_set("app", 3)), ("no-restart-daemon", daemon_set("app"))]
-    {
+    for (namespace, workload) in [
+        ("no-restart-on-delete", stateful_set("app", 3)),
+        ("no-restart-daemon", daemon_set("app")),
+    ] {
         let scene = scene(namespace);
         assert_evicted_one_at_a_time(
             &scene,
@@ -170,8 +204,14 @@ fn on_delete_is_not_patched() {
 #[test]
 fn a_partitioned_stateful_set_at_rest_is_not_patched() {
     let scene = scene("no-restart-partition");
-    let old = scene.run(stateful_set("app", 3).spec(json!({"updateStrategy": {"rollingUpdate": {"partition": 3}}})));
-    scene.patch("StatefulSet", "app", json!({"spec": {"template": {"metadata": {"labels": {"staged": "yes"}}}}}));
+    let old = scene.run(
+        stateful_set("app", 3).spec(json!({"updateStrategy": {"rollingUpdate": {"partition": 3}}})),
+    );
+    scene.patch(
+        "StatefulSet",
+        "app",
+        json!({"spec": {"template": {"metadata": {"labels": {"staged": "yes"}}}}}),
+    );
     assert_evicted_one_at_a_time(&scene, &old, "partition");
 }
 
@@ -187,7 +227,9 @@ fn recreate_with_a_finished_pod_lingering_is_not_patched() {
     let scene = scene("no-restart-lingering");
     let failed = scene.run(deployment("app", 1).spec(json!({"strategy": {"type": "Recreate"}})));
     scene.set_status(&failed[0], "Failed", false);
-    let old = wait_for("the replacement", || scene.pods("app").into_iter().find(|pod| pod.ready));
+    let old = wait_for("the replacement", || {
+        scene.pods("app").into_iter().find(|pod| pod.ready)
+    });
     assert_evicted_one_at_a_time(&scene, &[old], "would stall Recreate");
     assert_eq!(scene.survivors(&failed), 1);
 }
@@ -197,7 +239,10 @@ fn a_stateful_set_with_an_unready_pod_has_that_one_evicted_first() {
     let scene = scene("no-restart-unsteady");
     let old = scene.run(stateful_set("app", 3).spec(json!({"podManagementPolicy": "Parallel"})));
     scene.set_status(&old[1], "Running", false);
-    assert_eq!(rotate(&scene, "app", &old), (vec!["evict app-1".to_owned(), "restart app".to_owned()], 2));
+    assert_eq!(
+        rotate(&scene, "app", &old),
+        (vec!["evict app-1".to_owned(), "restart app".to_owned()], 2)
+    );
     assert_eq!(scene.actions()[0], "evict app-1");
 }
 
@@ -208,12 +253,21 @@ fn a_pod_that_outlives_a_restart_is_evicted_instead_of_restarted_again() {
     scene.new_pods_become_ready(false);
     scene.expire(&old);
     let _reaper = scene.reaper().start();
-    wait_until("the surge", || scene.pods("app").iter().filter(|pod| pod.running).count() == 3);
+    wait_until("the surge", || {
+        scene.pods("app").iter().filter(|pod| pod.running).count() == 3
+    });
     scene.new_pods_become_ready(true);
-    scene.patch("Deployment", "app", json!({"spec": {"template": {"metadata": {"annotations": null}}}}));
+    scene.patch(
+        "Deployment",
+        "app",
+        json!({"spec": {"template": {"metadata": {"annotations": null}}}}),
+    );
 
     scene.wait_replaced("app", &old);
-    assert_eq!(sorted(scene.actions()), [evictions_of(&old), vec!["restart app".to_owned()]].concat());
+    assert_eq!(
+        sorted(scene.actions()),
+        [evictions_of(&old), vec!["restart app".to_owned()]].concat()
+    );
     assert_eq!(scene.fewest_ready("app"), 1);
     scene.wait_for_event("LifetimeEviction", "outlived the last restart");
 }
@@ -224,12 +278,19 @@ fn a_restart_whose_pods_never_get_ready_stalls_frees_its_slot_and_keeps_the_old_
     let old = scene.run(deployment("app", 3));
     scene.new_pods_become_ready(false);
     scene.expire(&old);
-    let reaper = scene.reaper().args("--rollout-timeout 3s --cooldown 1s").start();
+    let reaper = scene
+        .reaper()
+        .args("--rollout-timeout 3s --cooldown 1s")
+        .start();
     reaper.wait_held("RolloutStalled", 3);
     reaper.wait_for_metric("in_flight", 0);
     scene.wait_for_event("LifetimeBlocked", "RolloutStalled");
     assert_eq!(
-        (scene.actions(), scene.fewest_ready("app"), scene.survivors(&old)),
+        (
+            scene.actions(),
+            scene.fewest_ready("app"),
+            scene.survivors(&old)
+        ),
         (vec!["restart app".to_owned()], 3, 3)
     );
 }
@@ -239,12 +300,21 @@ fn somebody_elses_rollout_is_waited_for() {
     let scene = scene("rollout-foreign");
     let old = scene.run(deployment("app", 2));
     scene.new_pods_become_ready(false);
-    scene.patch("Deployment", "app", json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}}));
+    scene.patch(
+        "Deployment",
+        "app",
+        json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}}),
+    );
     scene.expire(&old);
     let reaper = scene.reaper().start();
     reaper.wait_held("RolloutInProgress", 2);
 
-    let surge = wait_for("the surge", || scene.pods("app").into_iter().find(|pod| pod.running && !pod.ready));
+    let surge = wait_for("the surge", || {
+        scene
+            .pods("app")
+            .into_iter()
+            .find(|pod| pod.running && !pod.ready)
+    });
     scene.new_pods_become_ready(true);
     scene.set_status(&surge, "Running", true);
     scene.wait_replaced("app", &old);
@@ -256,9 +326,18 @@ fn a_stateful_sets_rollout_is_freed_of_its_unready_old_pod() {
     let scene = scene("rollout-stuck-set");
     let old = scene.run(stateful_set("app", 3));
     scene.set_status(&old[0], "Running", false);
-    wait_until("the status", || scene.get("StatefulSet", "app")["status"]["readyReplicas"] == 2);
-    scene.patch("StatefulSet", "app", json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}}));
-    assert_eq!(rotate(&scene, "app", &old), (vec!["evict app-0".to_owned()], 2));
+    wait_until("the status", || {
+        scene.get("StatefulSet", "app")["status"]["readyReplicas"] == 2
+    });
+    scene.patch(
+        "StatefulSet",
+        "app",
+        json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}}),
+    );
+    assert_eq!(
+        rotate(&scene, "app", &old),
+        (vec!["evict app-0".to_owned()], 2)
+    );
 }
 
 #[test]
@@ -267,14 +346,21 @@ fn a_rollout_that_only_a_dead_node_blocks_falls_to_evictions() {
     let old = scene.run(daemon_set("app"));
     scene.strand(&old[0]);
     scene.wait_ready("app", 2);
-    scene.patch("DaemonSet", "app", json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}}));
+    scene.patch(
+        "DaemonSet",
+        "app",
+        json!({"spec": {"template": {"metadata": {"labels": {"release": "2"}}}}}),
+    );
     scene.expire(&old);
     let reaper = scene.reaper().start();
     scene.wait_replaced("app", &old[1..]);
     reaper.wait_for_metric("in_flight", 0);
     reaper.wait_for_metric("overdue_pods Terminating", 1);
     scene.wait_for_event("LifetimeBlocked", "Terminating");
-    assert_eq!((sorted(scene.actions()), scene.fewest_ready("app")), (evictions_of(&old[1..]), 1));
+    assert_eq!(
+        (sorted(scene.actions()), scene.fewest_ready("app")),
+        (evictions_of(&old[1..]), 1)
+    );
 }
 
 #[test]
@@ -284,17 +370,26 @@ fn a_tiny_lifetime_cannot_spin_faster_than_the_cooldown() {
     let _reaper = scene.reaper().args("--cooldown 6s").start();
     wait_until("three rounds", || scene.actions().len() >= 3);
     scene.wait_for_event("LifetimeBlocked", "Cooldown");
-    let rounds: Vec<jiff::Timestamp> = (scene.cluster.api.items(&scene.path("ReplicaSet", "")).iter())
-        .filter_map(|set| {
-            set["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"]
-                .as_str()?
-                .parse()
-                .ok()
-        })
-        .collect::<std::collections::BTreeSet<_>>()
-        .into_iter()
-        .collect();
-    assert!(rounds.len() >= 2 && rounds.windows(2).all(|pair| pair[1].duration_since(pair[0]).as_millis() >= 5_999));
+    let rounds: Vec<jiff::Timestamp> = (scene
+        .cluster
+        .api
+        .items(&scene.path("ReplicaSet", ""))
+        .iter())
+    .filter_map(|set| {
+        set["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"]
+            .as_str()?
+            .parse()
+            .ok()
+    })
+    .collect::<std::collections::BTreeSet<_>>()
+    .into_iter()
+    .collect();
+    assert!(
+        rounds.len() >= 2
+            && rounds
+                .windows(2)
+                .all(|pair| pair[1].duration_since(pair[0]).as_millis() >= 5_999)
+    );
     assert!(scene.actions().iter().all(|action| action == "restart app"));
     assert_eq!(scene.fewest_ready("app"), 1);
 }
@@ -305,9 +400,14 @@ fn scaling_is_no_rollout() {
     let old = scene.run(deployment("app", 2));
     scene.new_pods_become_ready(false);
     scene.patch("Deployment", "app", json!({"spec": {"replicas": 3}}));
-    wait_until("the third pod", || scene.pods("app").iter().filter(|pod| pod.running).count() == 3);
+    wait_until("the third pod", || {
+        scene.pods("app").iter().filter(|pod| pod.running).count() == 3
+    });
     scene.new_pods_become_ready(true);
-    assert_eq!(rotate(&scene, "app", &old), (vec!["restart app".to_owned()], 2));
+    assert_eq!(
+        rotate(&scene, "app", &old),
+        (vec!["restart app".to_owned()], 2)
+    );
 }
 
 #[test]
@@ -322,6 +422,14 @@ fn a_restart_does_not_land_on_a_workload_that_changed_after_the_decision() {
     scene.patch("Deployment", "app", json!({"spec": {"paused": true}}));
     link.mend();
     scene.wait_replaced("app", &old);
-    let patches: Vec<_> = scene.calls().iter().filter(|call| call.verb == "patch").map(|call| call.code).collect();
-    assert_eq!((patches, sorted(scene.actions()), scene.fewest_ready("app")), (vec![409], evictions_of(&old), 1));
+    let patches: Vec<_> = scene
+        .calls()
+        .iter()
+        .filter(|call| call.verb == "patch")
+        .map(|call| call.code)
+        .collect();
+    assert_eq!(
+        (patches, sorted(scene.actions()), scene.fewest_ready("app")),
+        (vec![409], evictions_of(&old), 1)
+    );
 }

@@ -17,13 +17,29 @@ fn once_finishes_a_replacement_sends_its_events_and_releases() {
     scene.expire(&old);
     let held = scene.run(expired_pod("held"));
     scene.guard(budget("held", 1));
-    let output = scene.reaper().args("--once --interval 1h").finish().expect(0);
+    let output = scene
+        .reaper()
+        .args("--once --interval 1h")
+        .finish()
+        .expect(0);
     assert_eq!(
-        (sorted(scene.actions()), scene.fewest_ready("app"), scene.survivors(&held)),
+        (
+            sorted(scene.actions()),
+            scene.fewest_ready("app"),
+            scene.survivors(&held)
+        ),
         (evictions_of(&old), 2, 1)
     );
-    assert_eq!((scene.events("LifetimeEviction").len(), scene.events("LifetimeBlocked").len()), (3, 1));
-    assert!(scene.holder().is_empty() && !output.stderr.contains("serving") && output.stdout.is_empty());
+    assert_eq!(
+        (
+            scene.events("LifetimeEviction").len(),
+            scene.events("LifetimeBlocked").len()
+        ),
+        (3, 1)
+    );
+    assert!(
+        scene.holder().is_empty() && !output.stderr.contains("serving") && output.stdout.is_empty()
+    );
 }
 
 #[test]
@@ -44,7 +60,9 @@ fn runs_of_once_share_the_limits_and_end_when_those_are_spent() {
     // The earlier actions leave a shorter span while this run lasts, and then the namespace has one left.
     // Each successor has moved their times on by a second, for the doubt between clocks.
     let spent = scene.calls().last().unwrap().completed;
-    wait_until("the doubt to pass", || jiff::Timestamp::now().duration_since(spent).as_secs() >= 4);
+    wait_until("the doubt to pass", || {
+        jiff::Timestamp::now().duration_since(spent).as_secs() >= 4
+    });
     assert_eq!(run("10s"), 3);
 }
 
@@ -54,20 +72,30 @@ fn once_exits_1_when_an_action_fails_and_0_beside_a_live_leader() {
     scene.run(expired_pod("app"));
     let link = Link::to(&scene.cluster);
     link.always("eviction", Fault::Answer(500));
-    scene.reaper().through(&link).args("--once").finish().expect(1);
+    scene
+        .reaper()
+        .through(&link)
+        .args("--once")
+        .finish()
+        .expect(1);
     assert_eq!(scene.actions(), [""; 0]);
 
     let leader = scene.replica("leader").args("--selector none").start();
     wait_until("a leader", || leader.leads());
     let output = scene.reaper().args("--once").finish().expect(0);
-    assert!(output.stderr.contains("another replica holds the Lease") && scene.actions().is_empty(), "{output:?}");
+    assert!(
+        output.stderr.contains("another replica holds the Lease") && scene.actions().is_empty(),
+        "{output:?}"
+    );
 }
 
 #[test]
 fn once_takes_a_lease_that_has_expired() {
     let scene = scene("once-expired");
     scene.run(expired_pod("app"));
-    scene.create(lease(json!({"holderIdentity": "dead", "leaseDurationSeconds": 2})));
+    scene.create(lease(
+        json!({"holderIdentity": "dead", "leaseDurationSeconds": 2}),
+    ));
     scene.reaper().args("--once").finish().expect(0);
     assert_eq!(scene.actions(), ["evict app"]);
 }
@@ -81,7 +109,13 @@ fn a_dry_run_logs_each_decision_once_and_writes_nothing() {
     scene.expire(&old);
     let reaper = scene.reaper().args("--dry-run").start();
     wait_until("three decisions", || reaper.logs("dry run").len() == 3);
-    let looks = || scene.calls().iter().filter(|call| call.resource == "deployments").count();
+    let looks = || {
+        scene
+            .calls()
+            .iter()
+            .filter(|call| call.resource == "deployments")
+            .count()
+    };
     for touch in ["1", "2"] {
         let before = looks();
         scene.annotate(&old, "touched", touch);
@@ -95,8 +129,16 @@ fn a_dry_run_logs_each_decision_once_and_writes_nothing() {
         .map(|line| format!("{} {} {}", line["action"], line["owner"], line["reason"]))
         .collect();
     let restart = r#""restart" "Deployment/app" null"#;
-    assert_eq!(sorted(decisions), [r#""evict" "Pod/held" "DisruptionBudget""#, restart, restart]);
-    assert!(scene.calls().iter().all(|call| !call.is_write() && call.resource != "leases"));
+    assert_eq!(
+        sorted(decisions),
+        [r#""evict" "Pod/held" "DisruptionBudget""#, restart, restart]
+    );
+    assert!(
+        scene
+            .calls()
+            .iter()
+            .all(|call| !call.is_write() && call.resource != "leases")
+    );
 }
 
 #[test]
@@ -104,16 +146,40 @@ fn an_idle_controller_lists_once_and_writes_only_the_lease() {
     let scene = scene("idle");
     scene.run(deployment("app", 2).annotated(LIFETIME, "29d"));
     let reaper = scene.reaper().args("--interval 1s").start();
-    wait_until("several runs", || scene.calls().iter().filter(|call| call.verb == "update").count() > 6);
+    wait_until("several runs", || {
+        scene
+            .calls()
+            .iter()
+            .filter(|call| call.verb == "update")
+            .count()
+            > 6
+    });
     let calls = scene.calls();
-    assert_eq!(calls.iter().filter(|call| call.resource == "pods" && call.verb != "watch").count(), 1);
     assert_eq!(
-        calls.iter().filter(|call| call.is_write() && call.resource != "leases").count(),
+        calls
+            .iter()
+            .filter(|call| call.resource == "pods" && call.verb != "watch")
+            .count(),
+        1
+    );
+    assert_eq!(
+        calls
+            .iter()
+            .filter(|call| call.is_write() && call.resource != "leases")
+            .count(),
         scene.events("LeaderElection").len()
     );
-    assert_eq!([reaper.metric("tracked_pods"), reaper.metric("leader"), reaper.metric("build_info")], [2.0, 1.0, 1.0]);
+    assert_eq!(
+        [
+            reaper.metric("tracked_pods"),
+            reaper.metric("leader"),
+            reaper.metric("build_info")
+        ],
+        [2.0, 1.0, 1.0]
+    );
     assert!(
-        reaper.metric("last_sync_timestamp_seconds") > 0.0 && reaper.metric("lease_renew_duration_seconds_count") > 0.0
+        reaper.metric("last_sync_timestamp_seconds") > 0.0
+            && reaper.metric("lease_renew_duration_seconds_count") > 0.0
     );
 }
 
@@ -130,41 +196,70 @@ fn a_bad_annotation_gets_one_event_across_leaders_and_harms_no_other_pod() {
         pod("label").with(json!({"metadata": {"labels": {LIFETIME: "1ms"}}})),
         pod("zoneless").annotated("pod-reaper/expires-at", "2020-01-01 00:00:00"),
     ];
-    let bad: Vec<_> = bad.into_iter().flat_map(|manifest| scene.run(manifest)).collect();
+    let bad: Vec<_> = bad
+        .into_iter()
+        .flat_map(|manifest| scene.run(manifest))
+        .collect();
     let good = scene.run(expired_pod("good"));
     let reaper = scene.reaper().start();
     scene.wait_gone(&good);
     reaper.wait_for_metric("invalid_annotations bad-annotations", 7);
-    scene.wait_for_event("InvalidLifetime", r#""30" has a number without a unit; write for example 30d"#);
+    scene.wait_for_event(
+        "InvalidLifetime",
+        r#""30" has a number without a unit; write for example 30d"#,
+    );
     scene.wait_for_event("InvalidLifetime", r#""1ms\n\u{1b}[2J"#);
     reaper.stop();
 
-    let output = scene.reaper().args("--once --log-format text").finish().expect(0);
+    let output = scene
+        .reaper()
+        .args("--once --log-format text")
+        .finish()
+        .expect(0);
     assert!(
-        !output.stderr.contains('\u{1b}') && output.stderr.lines().all(|line| line.starts_with("20")),
+        !output.stderr.contains('\u{1b}')
+            && output.stderr.lines().all(|line| line.starts_with("20")),
         "{output:?}"
     );
     let events = scene.events("InvalidLifetime");
-    assert!(events.len() == 7 && events.iter().all(|event| event["type"] == "Warning"), "{events:?}");
-    assert_eq!((scene.actions(), scene.survivors(&bad)), (evictions_of(&good), 7));
+    assert!(
+        events.len() == 7 && events.iter().all(|event| event["type"] == "Warning"),
+        "{events:?}"
+    );
+    assert_eq!(
+        (scene.actions(), scene.survivors(&bad)),
+        (evictions_of(&good), 7)
+    );
 }
 
 #[test]
 fn only_pods_in_scope_are_touched_and_unreadable_namespaces_stop_nothing() {
     let scene = scene("scope");
     let (excluded, forbidden) = (scene.neighbour("excluded"), scene.neighbour("forbidden"));
-    let [chosen, _, _] = [&scene, &excluded, &forbidden].map(|scene| scene.run(expired_pod("chosen")));
+    let [chosen, _, _] =
+        [&scene, &excluded, &forbidden].map(|scene| scene.run(expired_pod("chosen")));
     scene.run(expired_pod("other"));
-    [&scene, &excluded].iter().for_each(|place| place.grant(&scene, "limited", &[("*", "*")]));
+    [&scene, &excluded]
+        .iter()
+        .for_each(|place| place.grant(&scene, "limited", &[("*", "*")]));
     let flags = "--namespaces scope,scope-excluded,scope-forbidden --exclude-namespaces scope-excluded -l app=chosen";
     let reaper = scene.launch("limited").args(flags).start();
     scene.wait_gone(&chosen);
-    assert_eq!(reaper.wait_for_log("cannot watch pods")["namespace"], "scope-forbidden");
+    assert_eq!(
+        reaper.wait_for_log("cannot watch pods")["namespace"],
+        "scope-forbidden"
+    );
     reaper.wait_for_metric("tracked_pods", 0);
     assert_eq!(scene.actions(), ["evict chosen"]);
 
-    let reaper = scene.reaper().args("--dry-run --namespaces scope,scope-misspelled").start();
-    assert_eq!(reaper.wait_for_log("the namespace does not exist")["namespace"], "scope-misspelled");
+    let reaper = scene
+        .reaper()
+        .args("--dry-run --namespaces scope,scope-misspelled")
+        .start();
+    assert_eq!(
+        reaper.wait_for_log("the namespace does not exist")["namespace"],
+        "scope-misspelled"
+    );
 }
 
 #[test]
@@ -180,7 +275,17 @@ fn the_replaced_tools_setup_works_unchanged() {
         ("REMOTE_EXEC", "0"),
     ];
     let mut command = std::process::Command::new(crate::BINARY);
-    scene.cluster.spawn(command.env_clear().envs(variables).arg("-kubeconfig").arg(kubeconfig)).output().expect(0);
+    scene
+        .cluster
+        .spawn(
+            command
+                .env_clear()
+                .envs(variables)
+                .arg("-kubeconfig")
+                .arg(kubeconfig),
+        )
+        .output()
+        .expect(0);
     assert_eq!(scene.actions().len(), 2);
 }
 
@@ -190,23 +295,33 @@ fn a_kubeconfig_with_an_exec_plugin_oidc_or_a_proxy_works() {
     let cluster = &scene.cluster;
     drop(scene.reaper());
     let token = cluster.token(&scene.namespace, "reaper");
-    let credential =
-        json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": token}});
+    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": token}});
     let exec = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/echo", "args": [credential.to_string()], "interactiveMode": "Never"}});
     let oidc = json!({"auth-provider": {"name": "oidc", "config": {"id-token": token}}});
     let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
     let proxied = json!({"server": "https://kubernetes.default.svc", "proxy-url": format!("http://{}", proxy.local_addr().unwrap())});
     let port = cluster.port;
-    std::thread::spawn(move || proxy.incoming().flatten().for_each(|client| tunnel(client, port)));
+    std::thread::spawn(move || {
+        proxy
+            .incoming()
+            .flatten()
+            .for_each(|client| tunnel(client, port))
+    });
 
-    for (name, endpoint, user) in
-        [("exec", json!({}), exec), ("oidc", json!({}), oidc), ("proxy", proxied, json!({"token": token}))]
-    {
+    for (name, endpoint, user) in [
+        ("exec", json!({}), exec),
+        ("oidc", json!({}), oidc),
+        ("proxy", proxied, json!({"token": token})),
+    ] {
         let old = scene.run(expired_pod(name));
-        let kubeconfig = cluster.kubeconfig(&cluster.endpoint().with(endpoint), &user, &scene.namespace);
+        let kubeconfig =
+            cluster.kubeconfig(&cluster.endpoint().with(endpoint), &user, &scene.namespace);
         scene
             .reaper()
-            .env("KUBECONFIG", format!("/no/such/file:{}", kubeconfig.display()))
+            .env(
+                "KUBECONFIG",
+                format!("/no/such/file:{}", kubeconfig.display()),
+            )
             .args("--once")
             .finish()
             .expect(0);
@@ -216,10 +331,16 @@ fn a_kubeconfig_with_an_exec_plugin_oidc_or_a_proxy_works() {
 
 /// Answers any CONNECT with a tunnel to the API server.
 fn tunnel(mut client: TcpStream, port: u16) {
-    BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+    BufReader::new(&client)
+        .lines()
+        .map_while(Result::ok)
+        .find(String::is_empty);
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
     let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
-    for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+    for (mut from, mut to) in [
+        (client.try_clone().unwrap(), server.try_clone().unwrap()),
+        (server, client),
+    ] {
         std::thread::spawn(move || std::io::copy(&mut from, &mut to));
     }
 }
@@ -227,17 +348,29 @@ fn tunnel(mut client: TcpStream, port: u16) {
 #[test]
 fn a_change_of_labels_or_annotations_takes_effect_at_once() {
     let scene = scene("policies");
-    let (plain, stated) = (scene.run(pod("plain")), scene.run(pod("stated").annotated(LIFETIME, "29d")));
-    let reaper = scene.reaper().config("policies: [{name: a, namespaceSelector: policies=on, lifetime: 1ms}]").start();
+    let (plain, stated) = (
+        scene.run(pod("plain")),
+        scene.run(pod("stated").annotated(LIFETIME, "29d")),
+    );
+    let reaper = scene
+        .reaper()
+        .config("policies: [{name: a, namespaceSelector: policies=on, lifetime: 1ms}]")
+        .start();
     assert_eq!(reaper.metric("tracked_pods"), 1.0);
-    scene.patch("Namespace", "policies", json!({"metadata": {"labels": {"policies": "on"}}}));
+    scene.patch(
+        "Namespace",
+        "policies",
+        json!({"metadata": {"labels": {"policies": "on"}}}),
+    );
     scene.wait_gone(&plain);
     assert_eq!(scene.survivors(&stated), 1);
 
     scene.annotate(
         &stated,
         "pod-reaper/expires-at",
-        &(stated[0].created + std::time::Duration::from_secs(1)).strftime("%b %e %T %Y GMT").to_string(),
+        &(stated[0].created + std::time::Duration::from_secs(1))
+            .strftime("%b %e %T %Y GMT")
+            .to_string(),
     );
     scene.wait_gone(&stated);
     assert_eq!(scene.actions(), ["evict plain", "evict stated"]);
@@ -246,13 +379,29 @@ fn a_change_of_labels_or_annotations_takes_effect_at_once() {
 #[test]
 fn a_lead_time_starts_early_and_warns_before_the_deadline() {
     let scene = scene("lead-time");
-    let held = scene.run(pod("held").annotated(LIFETIME, "20s").annotated("pod-reaper/lead-time", "1h"));
+    let held = scene.run(
+        pod("held")
+            .annotated(LIFETIME, "20s")
+            .annotated("pod-reaper/lead-time", "1h"),
+    );
     scene.guard(budget("held", 1));
     scene.reaper().start().wait_held("DisruptionBudget", 1);
-    let tried = scene.calls().into_iter().find(|call| call.resource == "pods/eviction").unwrap();
+    let tried = scene
+        .calls()
+        .into_iter()
+        .find(|call| call.resource == "pods/eviction")
+        .unwrap();
     assert!(tried.received.duration_since(held[0].created).as_secs() >= 10);
-    let item = &scene.reaper().args("plan -o json").finish().expect(0).json()["items"][0];
-    assert_eq!(item["due"], (held[0].created + std::time::Duration::from_secs(10)).to_string());
+    let item = &scene
+        .reaper()
+        .args("plan -o json")
+        .finish()
+        .expect(0)
+        .json()["items"][0];
+    assert_eq!(
+        item["due"],
+        (held[0].created + std::time::Duration::from_secs(10)).to_string()
+    );
 }
 
 #[test]
@@ -261,9 +410,15 @@ fn an_expiry_in_a_template_is_reported_at_once_and_never_acted_on() {
     let in_template = |manifest: serde_json::Value, time: jiff::Timestamp| {
         scene.run(manifest.annotated("pod-reaper/expires-at", &time.to_string()))
     };
-    let (soon, far) =
-        (jiff::Timestamp::now() + std::time::Duration::from_secs(6), "2999-01-01T00:00:00Z".parse().unwrap());
-    let old = [in_template(job("batch", 1), soon), in_template(deployment("app", 2), far)].concat();
+    let (soon, far) = (
+        jiff::Timestamp::now() + std::time::Duration::from_secs(6),
+        "2999-01-01T00:00:00Z".parse().unwrap(),
+    );
+    let old = [
+        in_template(job("batch", 1), soon),
+        in_template(deployment("app", 2), far),
+    ]
+    .concat();
     let reaper = scene.reaper().start();
     reaper.wait_for_metric("invalid_annotations", 3);
     scene.wait_for_event("InvalidLifetime", "stands in the pod template");
@@ -273,7 +428,10 @@ fn an_expiry_in_a_template_is_reported_at_once_and_never_acted_on() {
     scene.wait_gone(&later);
     reaper.stop();
     scene.reaper().args("--once").finish().expect(0);
-    assert_eq!((scene.actions(), scene.survivors(&old)), (evictions_of(&later), 3));
+    assert_eq!(
+        (scene.actions(), scene.survivors(&old)),
+        (evictions_of(&later), 3)
+    );
 }
 
 #[test]
@@ -281,32 +439,65 @@ fn once_exits_2_if_it_is_locked_out_of_the_lease() {
     let scene = scene("once-locked-out");
     let link = Link::to(&scene.cluster);
     link.always("PUT leases", Fault::Answer(403));
-    let output = scene.reaper().through(&link).args("--once").args(crate::fleet::SHORT_LEASE).finish().expect(2);
-    assert!(output.stderr.contains("the Lease cannot be taken"), "{output:?}");
+    let output = scene
+        .reaper()
+        .through(&link)
+        .args("--once")
+        .args(crate::fleet::SHORT_LEASE)
+        .finish()
+        .expect(2);
+    assert!(
+        output.stderr.contains("the Lease cannot be taken"),
+        "{output:?}"
+    );
 }
 
 #[test]
 fn pod_gone_is_logged_for_a_pod_that_went_during_a_relist_and_not_for_one_that_left_the_selector() {
     let scene = scene("pod-gone");
-    let held =
-        |name| expired_pod(name).annotated(STRATEGY, "report").with(json!({"metadata": {"labels": {"chosen": "yes"}}}));
+    let held = |name| {
+        expired_pod(name)
+            .annotated(STRATEGY, "report")
+            .with(json!({"metadata": {"labels": {"chosen": "yes"}}}))
+    };
     let [_, unseen, _] = ["leaves", "unseen", "leaves-unseen"].map(|name| scene.run(held(name)));
     let link = Link::to(&scene.cluster);
     let reaper = scene.reaper().through(&link).args("-l chosen").start();
-    wait_until("all to be read", || scene.events("LifetimeBlocked").len() == 3);
-    let leave = |name| scene.patch("Pod", name, json!({"metadata": {"labels": {"chosen": null}}}));
+    wait_until("all to be read", || {
+        scene.events("LifetimeBlocked").len() == 3
+    });
+    let leave = |name| {
+        scene.patch(
+            "Pod",
+            name,
+            json!({"metadata": {"labels": {"chosen": null}}}),
+        )
+    };
     leave("leaves");
     reaper.wait_for_metric("tracked_pods", 2);
 
     link.always("/pods? limit", Fault::Hold);
-    wait_until("the watch to expire", || link.expire_watches() && !reaper.logs("the watch of pods expired").is_empty());
+    wait_until("the watch to expire", || {
+        link.expire_watches() && !reaper.logs("the watch of pods expired").is_empty()
+    });
     leave("leaves-unseen");
     scene.delete("Pod", "unseen");
     scene.wait_gone(&unseen);
     link.mend();
     reaper.wait_for_log("pod gone");
-    wait_until("both to be checked", || scene.calls().iter().filter(|call| call.name == "leaves-unseen").count() >= 2);
-    let gone: Vec<_> = reaper.logs("pod gone").iter().map(|line| line["uid"].clone()).collect();
+    wait_until("both to be checked", || {
+        scene
+            .calls()
+            .iter()
+            .filter(|call| call.name == "leaves-unseen")
+            .count()
+            >= 2
+    });
+    let gone: Vec<_> = reaper
+        .logs("pod gone")
+        .iter()
+        .map(|line| line["uid"].clone())
+        .collect();
     assert_eq!(gone, [json!(unseen[0].uid)]);
 }
 
@@ -316,6 +507,12 @@ fn once_does_not_yield_to_itself_after_lost_replies() {
     scene.run(expired_pod("app"));
     let link = Link::to(&scene.cluster);
     (0..2).for_each(|_| link.once("PUT leases", Fault::LoseReply));
-    scene.reaper().through(&link).args("--once").args(crate::fleet::SHORT_LEASE).finish().expect(0);
+    scene
+        .reaper()
+        .through(&link)
+        .args("--once")
+        .args(crate::fleet::SHORT_LEASE)
+        .finish()
+        .expect(0);
     assert_eq!(scene.actions(), ["evict app"]);
 }

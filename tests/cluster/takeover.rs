@@ -10,8 +10,7 @@ use crate::fleet::{Fleet, SHORT_LEASE};
 use crate::{evictions_of, scene};
 
 /// Longer than any wait of the testbed, so only an early takeover passes.
-const LONGEST_LEASE: &str =
-    "--leader-elect-lease-duration 600s --leader-elect-renew-deadline 14s --leader-elect-retry-period 1s";
+const LONGEST_LEASE: &str = "--leader-elect-lease-duration 600s --leader-elect-renew-deadline 14s --leader-elect-retry-period 1s";
 
 fn in_own_pod(scene: &Scene, name: &str) -> Launch {
     scene.replica(name).in_pod(&scene.run(pod(name))[0])
@@ -19,7 +18,9 @@ fn in_own_pod(scene: &Scene, name: &str) -> Launch {
 
 fn wait_recorded(scene: &Scene, name: &str) {
     let recorded = || scene.lease()["metadata"]["annotations"]["pod-reaper/holder-pod"].to_string();
-    wait_until("the holder's pod on the Lease", || recorded().contains(name));
+    wait_until("the holder's pod on the Lease", || {
+        recorded().contains(name)
+    });
 }
 
 #[test]
@@ -37,7 +38,11 @@ fn a_leader_whose_pod_is_deleted_by_force_and_lives_on_breaks_no_limit_and_repea
     link.freeze_watches();
     fleet.add_backlog();
     fleet.note_edit();
-    scene.cluster.api.must(Method::DELETE, &scene.path("Pod", name), &json!({"gracePeriodSeconds": 0}));
+    scene.cluster.api.must(
+        Method::DELETE,
+        &scene.path("Pod", name),
+        &json!({"gracePeriodSeconds": 0}),
+    );
     wait_until("another holder", || scene.holder() != *name);
     fleet.note_edit();
     link.mend();
@@ -48,17 +53,29 @@ fn a_leader_whose_pod_is_deleted_by_force_and_lives_on_breaks_no_limit_and_repea
 
 /// From the last write of the old holder to the first of the new.
 fn vacancy(scene: &Scene) -> Duration {
-    let writes = scene.calls().into_iter().filter(|it| it.resource == "leases" && it.is_write() && it.code < 300);
+    let writes = scene
+        .calls()
+        .into_iter()
+        .filter(|it| it.resource == "leases" && it.is_write() && it.code < 300);
     let writes: Vec<_> = writes.collect();
-    let change = writes.windows(2).find(|pair| pair[0].account != pair[1].account).unwrap();
-    change[1].received.duration_since(change[0].received).unsigned_abs()
+    let change = writes
+        .windows(2)
+        .find(|pair| pair[0].account != pair[1].account)
+        .unwrap();
+    change[1]
+        .received
+        .duration_since(change[0].received)
+        .unsigned_abs()
 }
 
 #[test]
 fn a_leader_that_is_cut_off_is_waited_for_though_its_pod_is_unready_and_terminating() {
     let scene = scene("cut-off");
     let link = Link::to(&scene.cluster);
-    let _leader = in_own_pod(&scene, "leader").through(&link).args(SHORT_LEASE).start();
+    let _leader = in_own_pod(&scene, "leader")
+        .through(&link)
+        .args(SHORT_LEASE)
+        .start();
     wait_recorded(&scene, "leader");
     let standby = in_own_pod(&scene, "standby").args(SHORT_LEASE).start();
     let own = &scene.pods("leader")[0];
@@ -73,7 +90,10 @@ fn a_leader_that_is_cut_off_is_waited_for_though_its_pod_is_unready_and_terminat
 fn a_replica_whose_pod_is_in_another_cluster_records_none() {
     let scene = scene("elsewhere");
     let namesake = scene.run(pod("leader")).remove(0);
-    let leader = scene.replica("leader").in_pod(&Pod { uid: "of-another-cluster".to_owned(), ..namesake });
+    let leader = scene.replica("leader").in_pod(&Pod {
+        uid: "of-another-cluster".to_owned(),
+        ..namesake
+    });
     let leader = leader.args(SHORT_LEASE).start();
     leader.wait_for_log("became leader");
     let standby = in_own_pod(&scene, "standby").args(SHORT_LEASE).start();
@@ -92,8 +112,17 @@ fn doctor_warns_when_a_standby_could_not_see_the_holder_end() {
     wait_recorded(&scene, "leader");
     let takeover = |launch: Launch| {
         let report = launch.args("doctor -o json").finish().json();
-        report["items"].as_array().unwrap().iter().find(|it| it["check"] == "takeover").unwrap()["status"].clone()
+        report["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["check"] == "takeover")
+            .unwrap()["status"]
+            .clone()
     };
     scene.grant(&scene, "blind", &[("*", "leases")]);
-    assert_eq!([takeover(scene.reaper()), takeover(scene.launch("blind"))], ["ok", "warn"]);
+    assert_eq!(
+        [takeover(scene.reaper()), takeover(scene.launch("blind"))],
+        ["ok", "warn"]
+    );
 }

@@ -22,7 +22,12 @@ pub const IMAGE: &str = "testbed/app:1";
 pub const NAME: &str = "app";
 pub const PORT: u16 = 8443;
 /// None of them serves TLS.
-pub const OTHER_PORTS: [(&str, u16); 4] = [("plain", 8001), ("silent", 8002), ("endless", 8003), ("closed", 8004)];
+pub const OTHER_PORTS: [(&str, u16); 4] = [
+    ("plain", 8001),
+    ("silent", 8002),
+    ("endless", 8003),
+    ("closed", 8004),
+];
 const MESSAGE: &str = "/dev/termination-log";
 const BUNDLE: &str = "/certificates/bundle.pem";
 
@@ -33,7 +38,9 @@ pub fn serving(workload: Value, issuer: &str) -> Value {
 
 pub fn serving_with(workload: Value, fetch: &[&str], serve: &[&str]) -> Value {
     let ports = [("https", PORT)].into_iter().chain(OTHER_PORTS);
-    let ports: Vec<_> = ports.map(|(name, number)| json!({"name": name, "containerPort": number})).collect();
+    let ports: Vec<_> = ports
+        .map(|(name, number)| json!({"name": name, "containerPort": number}))
+        .collect();
     let mounts = json!([{"name": "certificates", "mountPath": "/certificates"}]);
     let server = json!({
         "name": "app", "image": IMAGE, "args": serve, "volumeMounts": mounts,
@@ -53,7 +60,9 @@ pub fn serving_with(workload: Value, fetch: &[&str], serve: &[&str]) -> Value {
 pub fn main(arguments: &[&str]) -> io::Result<()> {
     match arguments {
         ["fetch", issuer] => fetch(issuer).and_then(|bundle| fs::write(MESSAGE, leaf_of(&bundle))),
-        ["fetch", issuer, message] => fetch(issuer).and_then(|bundle| fs::write(MESSAGE, spoiled(&bundle, message))),
+        ["fetch", issuer, message] => {
+            fetch(issuer).and_then(|bundle| fs::write(MESSAGE, spoiled(&bundle, message)))
+        }
         ["serve"] => serve(rustls::ALL_VERSIONS, None),
         ["serve", "TLS1.2"] => serve(&[&rustls::version::TLS12], None),
         ["serve", "TLS1.3"] => serve(&[&rustls::version::TLS13], None),
@@ -86,14 +95,30 @@ fn spoiled<'a>(bundle: &'a str, how: &'a str) -> &'a str {
 
 /// With an issuer, it renews in place: each connection meets a new certificate.
 fn serve(versions: &[&'static SupportedProtocolVersion], issuer: Option<&str>) -> io::Result<()> {
-    OTHER_PORTS[..3].iter().for_each(|&(name, port)| drop(std::thread::spawn(move || misbehave(name, port))));
+    OTHER_PORTS[..3]
+        .iter()
+        .for_each(|&(name, port)| drop(std::thread::spawn(move || misbehave(name, port))));
     for stream in TcpListener::bind(("0.0.0.0", PORT))?.incoming().flatten() {
-        let (key, chain, roots) = credentials(&issuer.map_or_else(|| fs::read_to_string(BUNDLE), fetch)?);
-        let clients = WebPkiClientVerifier::builder_with_provider(roots, provider()).build().unwrap();
-        let builder = ServerConfig::builder_with_provider(provider()).with_protocol_versions(versions).unwrap();
-        let config = Arc::new(builder.with_client_cert_verifier(clients).with_single_cert(chain, key).unwrap());
+        let (key, chain, roots) =
+            credentials(&issuer.map_or_else(|| fs::read_to_string(BUNDLE), fetch)?);
+        let clients = WebPkiClientVerifier::builder_with_provider(roots, provider())
+            .build()
+            .unwrap();
+        let builder = ServerConfig::builder_with_provider(provider())
+            .with_protocol_versions(versions)
+            .unwrap();
+        let config = Arc::new(
+            builder
+                .with_client_cert_verifier(clients)
+                .with_single_cert(chain, key)
+                .unwrap(),
+        );
         let mut stream = StreamOwned::new(ServerConnection::new(config).unwrap(), stream);
-        std::thread::spawn(move || stream.read_exact(&mut [0; 4]).and_then(|()| stream.write_all(b"pong")));
+        std::thread::spawn(move || {
+            stream
+                .read_exact(&mut [0; 4])
+                .and_then(|()| stream.write_all(b"pong"))
+        });
     }
     Ok(())
 }
@@ -101,7 +126,11 @@ fn serve(versions: &[&'static SupportedProtocolVersion], issuer: Option<&str>) -
 fn misbehave(how: &str, port: u16) {
     // Each is a TLS record with one more piece of a message that never ends.
     let piece = [&[22, 3, 3, 0, 8][..], &[2, 0, 255, 250, 0, 0, 0, 0]].concat();
-    for mut stream in TcpListener::bind(("0.0.0.0", port)).unwrap().incoming().flatten() {
+    for mut stream in TcpListener::bind(("0.0.0.0", port))
+        .unwrap()
+        .incoming()
+        .flatten()
+    {
         match how {
             "plain" => drop(stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n")),
             "endless" => while stream.write_all(&piece).is_ok() {},
@@ -122,9 +151,13 @@ pub fn call(address: SocketAddr, bundle: &str) -> io::Result<()> {
         .unwrap();
     let stream = TcpStream::connect_timeout(&address, Duration::from_secs(10))?;
     stream.set_read_timeout(Some(Duration::from_secs(10)))?;
-    let mut stream =
-        StreamOwned::new(ClientConnection::new(Arc::new(config), NAME.try_into().unwrap()).unwrap(), stream);
-    stream.write_all(b"ping").and_then(|()| stream.read_exact(&mut [0; 4]))
+    let mut stream = StreamOwned::new(
+        ClientConnection::new(Arc::new(config), NAME.try_into().unwrap()).unwrap(),
+        stream,
+    );
+    stream
+        .write_all(b"ping")
+        .and_then(|()| stream.read_exact(&mut [0; 4]))
 }
 
 #[expect(deprecated, reason = "ring is the provider that kube brings")]
@@ -132,9 +165,21 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-fn credentials(bundle: &str) -> (PrivateKeyDer<'static>, Vec<CertificateDer<'static>>, Arc<RootCertStore>) {
-    let mut chain: Vec<_> = CertificateDer::pem_slice_iter(bundle.as_bytes()).map(Result::unwrap).collect();
+fn credentials(
+    bundle: &str,
+) -> (
+    PrivateKeyDer<'static>,
+    Vec<CertificateDer<'static>>,
+    Arc<RootCertStore>,
+) {
+    let mut chain: Vec<_> = CertificateDer::pem_slice_iter(bundle.as_bytes())
+        .map(Result::unwrap)
+        .collect();
     let mut roots = RootCertStore::empty();
     roots.add(chain.pop().unwrap()).unwrap();
-    (PrivateKeyDer::from_pem_slice(bundle.as_bytes()).unwrap(), chain, Arc::new(roots))
+    (
+        PrivateKeyDer::from_pem_slice(bundle.as_bytes()).unwrap(),
+        chain,
+        Arc::new(roots),
+    )
 }

@@ -13,16 +13,45 @@ use crate::{installation::Installation, traffic::Traffic};
 pub fn pods_are_replaced_by_their_real_expiry_unless_they_renew_in_place(node: &Node) {
     let settings = json!({"readCertificates": true, "leadTime": "30s", "cooldown": "1s"});
     let installation = Installation::new(node, "real", settings);
-    let (apps, issuer) = (&installation.apps, Issuer::start(Terms::ValidFor(Duration::from_secs(60))));
-    let stating =
-        |manifest: serde_json::Value, source| manifest.annotated(LIFETIME, "29d").annotated(CERTIFICATE, source);
-    let (fetch, serve) = (["app", "fetch", &issuer.address], ["app", "serve", &issuer.address]);
-    let renewing = apps.run(stating(serving_with(deployment("renewing", 1), &fetch, &serve), "port:8443"));
-    apps.run(stating(serving(deployment("port", 1), &issuer.address), "port:https"));
-    apps.run(stating(serving(deployment("init", 1), &issuer.address), "init:fetch-cert"));
+    let (apps, issuer) = (
+        &installation.apps,
+        Issuer::start(Terms::ValidFor(Duration::from_secs(60))),
+    );
+    let stating = |manifest: serde_json::Value, source| {
+        manifest
+            .annotated(LIFETIME, "29d")
+            .annotated(CERTIFICATE, source)
+    };
+    let (fetch, serve) = (
+        ["app", "fetch", &issuer.address],
+        ["app", "serve", &issuer.address],
+    );
+    let renewing = apps.run(stating(
+        serving_with(deployment("renewing", 1), &fetch, &serve),
+        "port:8443",
+    ));
+    apps.run(stating(
+        serving(deployment("port", 1), &issuer.address),
+        "port:https",
+    ));
+    apps.run(stating(
+        serving(deployment("init", 1), &issuer.address),
+        "init:fetch-cert",
+    ));
 
-    let restarts = |name| installation.home.actions().iter().filter(|it| **it == format!("restart {name}")).count();
-    let rotations = |number| wait_until("a rotation", || restarts("port").min(restarts("init")) >= number);
+    let restarts = |name| {
+        installation
+            .home
+            .actions()
+            .iter()
+            .filter(|it| **it == format!("restart {name}"))
+            .count()
+    };
+    let rotations = |number| {
+        wait_until("a rotation", || {
+            restarts("port").min(restarts("init")) >= number
+        })
+    };
     let mut by_init = Traffic::default();
     let by_port = Traffic::during(apps, "port", &issuer, || {
         by_init = Traffic::during(apps, "init", &issuer, || {
@@ -32,12 +61,18 @@ pub fn pods_are_replaced_by_their_real_expiry_unless_they_renew_in_place(node: &
         });
     });
     for traffic in [by_port, by_init] {
-        assert!(traffic.failures.is_empty() && traffic.served_by.len() >= 3, "{traffic:?}");
+        assert!(
+            traffic.failures.is_empty() && traffic.served_by.len() >= 3,
+            "{traffic:?}"
+        );
     }
     assert_eq!((restarts("renewing"), apps.survivors(&renewing)), (0, 1));
     assert!(apps.recorded_expiry(&renewing[0]) > Some(in_seconds(0)));
     apps.wait_for_event("LifetimeExceedsCertificate", "29d");
-    assert_eq!(apps.events("CertificateUnreadable").len() + apps.events("CertificateNotRenewed").len(), 0);
+    assert_eq!(
+        apps.events("CertificateUnreadable").len() + apps.events("CertificateNotRenewed").len(),
+        0
+    );
 }
 
 pub fn one_fixed_expiry_causes_four_rounds_at_most(node: &Node) {
@@ -49,24 +84,39 @@ pub fn one_fixed_expiry_causes_four_rounds_at_most(node: &Node) {
     apps.wait_for_event("CertificateNotRenewed", &expiry.to_string());
     apps.wait_for_event("LifetimeBlocked", "held back by CertificateNotRenewed");
     let actions = installation.home.actions();
-    assert!((1..=4).contains(&actions.len()) && apps.events("CertificateNotRenewed").len() == 1, "{actions:?}");
+    assert!(
+        (1..=4).contains(&actions.len()) && apps.events("CertificateNotRenewed").len() == 1,
+        "{actions:?}"
+    );
 }
 
 fn rsa() -> KeyPair {
-    let pem = Command::new("openssl").args(["genpkey", "-algorithm", "RSA"]).output().unwrap().stdout;
+    let pem = Command::new("openssl")
+        .args(["genpkey", "-algorithm", "RSA"])
+        .output()
+        .unwrap()
+        .stdout;
     KeyPair::from_pem(str::from_utf8(&pem).unwrap()).unwrap()
 }
 
 pub fn every_key_and_version_is_read_and_each_bad_source_gets_one_warning(node: &Node) {
     let installation = Installation::new(node, "sources", json!({"readCertificates": true}));
     let (apps, expiry) = (&installation.apps, in_seconds(86_400));
-    let keys = [rsa, || KeyPair::generate().unwrap(), || KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap()];
+    let keys = [
+        rsa,
+        || KeyPair::generate().unwrap(),
+        || KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap(),
+    ];
     let issuers = keys.map(|key| Issuer::with_keys(Terms::Until(expiry.into()), key));
     let flawed = [
         ("port:closed", "empty", "connection refused"),
         ("port:plain", "empty", "does not complete a handshake"),
         ("port:silent", "empty", "no certificate came within 5 s"),
-        ("port:endless", "empty", "port:endless cannot be read: the port does not complete"),
+        (
+            "port:endless",
+            "empty",
+            "port:endless cannot be read: the port does not complete",
+        ),
         ("port:9999", "empty", "declares no such TCP port"),
         ("init:fetch-cert", "empty", "is empty"),
         ("init:fetch-cert", "cut", "is cut off"),
@@ -74,26 +124,45 @@ pub fn every_key_and_version_is_read_and_each_bad_source_gets_one_warning(node: 
         ("init:fetch-cert", "key", "holds a private key"),
     ];
     for (number, (source, message, words)) in flawed.into_iter().enumerate() {
-        let (manifest, fetch) =
-            (deployment(&format!("bad-{number}"), 1), ["app", "fetch", &issuers[1].address, message]);
+        let (manifest, fetch) = (
+            deployment(&format!("bad-{number}"), 1),
+            ["app", "fetch", &issuers[1].address, message],
+        );
         apps.run(serving_with(manifest, &fetch, &["app", "serve"]).annotated(CERTIFICATE, source));
         apps.wait_for_event("CertificateUnreadable", words);
     }
     for (number, issuer) in issuers.iter().enumerate() {
         for version in ["TLS1.2", "TLS1.3"] {
             let manifest = deployment(&format!("good-{number}-{}", &version[5..]), 1);
-            let manifest = serving_with(manifest, &["app", "fetch", &issuer.address], &["app", "serve", version]);
+            let manifest = serving_with(
+                manifest,
+                &["app", "fetch", &issuer.address],
+                &["app", "serve", version],
+            );
             let pods = apps.run(manifest.annotated(CERTIFICATE, "port:https"));
-            wait_until("the record", || apps.recorded_expiry(&pods[0]) == Some(expiry));
+            wait_until("the record", || {
+                apps.recorded_expiry(&pods[0]) == Some(expiry)
+            });
         }
     }
 
     let warnings = apps.events("CertificateUnreadable");
-    assert_eq!((warnings.len(), installation.home.actions().len()), (flawed.len(), 0));
-    let reports = ["plan", "audit"].map(|command| apps.reaper().args(command).args("-o json").finish().stdout);
+    assert_eq!(
+        (warnings.len(), installation.home.actions().len()),
+        (flawed.len(), 0)
+    );
+    let reports = ["plan", "audit"]
+        .map(|command| apps.reaper().args(command).args("-o json").finish().stdout);
     let said = format!("{}{warnings:?}{reports:?}", installation.logs());
     let pod = apps.get("Pod", &apps.pods("bad-8")[0].name);
-    let message = pod["status"]["initContainerStatuses"][0]["state"]["terminated"]["message"].as_str().unwrap();
+    let message = pod["status"]["initContainerStatuses"][0]["state"]["terminated"]["message"]
+        .as_str()
+        .unwrap();
     assert!(message.contains("PRIVATE KEY") && said.contains("CertificateUnread\\\""));
-    assert!(message.lines().filter(|line| line.len() > 20).all(|line| !said.contains(line)));
+    assert!(
+        message
+            .lines()
+            .filter(|line| line.len() > 20)
+            .all(|line| !said.contains(line))
+    );
 }

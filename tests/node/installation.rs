@@ -28,7 +28,12 @@ impl<'a> Installation<'a> {
         );
         let apps = home.neighbour("apps");
         let values = json!({"settings": settings.with(json!({"namespaces": [apps.namespace], "logFormat": "json"}))});
-        let installation = Self { node, home, apps, values };
+        let installation = Self {
+            node,
+            home,
+            apps,
+            values,
+        };
         installation.upgrade(json!({}));
         installation
     }
@@ -38,10 +43,28 @@ impl<'a> Installation<'a> {
         let (cluster, namespace) = (&self.node.cluster, &self.home.namespace);
         let replicas = more["replicas"].as_u64().unwrap_or(2) as usize;
         let values = cluster.file("values.json", self.values.clone().with(more).to_string());
-        let command = format!("upgrade --install pod-reaper deploy/chart -n {namespace} -f {}", values.display());
-        cluster.run("helm", &command.split(' ').collect::<Vec<_>>()).expect(0);
-        cluster.run("kubectl", &["-n", namespace, "rollout", "status", "deployment/pod-reaper"]).expect(0);
-        wait_for("the pods", || Some(self.home.all_pods()).filter(|pods| pods.len() == replicas))
+        let command = format!(
+            "upgrade --install pod-reaper deploy/chart -n {namespace} -f {}",
+            values.display()
+        );
+        cluster
+            .run("helm", &command.split(' ').collect::<Vec<_>>())
+            .expect(0);
+        cluster
+            .run(
+                "kubectl",
+                &[
+                    "-n",
+                    namespace,
+                    "rollout",
+                    "status",
+                    "deployment/pod-reaper",
+                ],
+            )
+            .expect(0);
+        wait_for("the pods", || {
+            Some(self.home.all_pods()).filter(|pods| pods.len() == replicas)
+        })
     }
 
     /// The identity of the holder and the name of its pod, once it has recorded that and is not `before`.
@@ -50,28 +73,46 @@ impl<'a> Installation<'a> {
             let lease = self.home.lease();
             let recorded = lease["metadata"]["annotations"]["pod-reaper/holder-pod"].as_str()?;
             let recorded: Value = serde_json::from_str(recorded).unwrap();
-            let [identity, pod] =
-                [&recorded["holderIdentity"], &recorded["pod"]["name"]].map(|it| it.as_str().unwrap());
+            let [identity, pod] = [&recorded["holderIdentity"], &recorded["pod"]["name"]]
+                .map(|it| it.as_str().unwrap());
             // The kubelet's times are whole seconds, so an end in the second of the start would prove nothing.
-            let started: jiff::Timestamp = recorded["pod"]["started"].as_str().unwrap().parse().unwrap();
+            let started: jiff::Timestamp = recorded["pod"]["started"]
+                .as_str()
+                .unwrap()
+                .parse()
+                .unwrap();
             let is_settled = jiff::Timestamp::now().as_second() > started.as_second();
             (identity != before && is_settled).then(|| (identity.to_owned(), pod.to_owned()))
         })
     }
 
     pub fn logs(&self) -> String {
-        self.home.all_pods().iter().map(|pod| self.node.logs(&self.home.namespace, pod)).collect()
+        self.home
+            .all_pods()
+            .iter()
+            .map(|pod| self.node.logs(&self.home.namespace, pod))
+            .collect()
     }
 }
 
 impl Drop for Installation<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let state = self.node.cluster.run("kubectl", &["-n", &self.apps.namespace, "get", "pods,events"]);
-            eprintln!("--- {}\n{}\n{}", self.home.namespace, self.logs(), state.stdout);
+            let state = self.node.cluster.run(
+                "kubectl",
+                &["-n", &self.apps.namespace, "get", "pods,events"],
+            );
+            eprintln!(
+                "--- {}\n{}\n{}",
+                self.home.namespace,
+                self.logs(),
+                state.stdout
+            );
         } else {
             // The next scenario needs the processor.
-            [&self.apps, &self.home].iter().for_each(|scene| scene.delete("Namespace", &scene.namespace));
+            [&self.apps, &self.home]
+                .iter()
+                .for_each(|scene| scene.delete("Namespace", &scene.namespace));
         }
     }
 }

@@ -35,15 +35,28 @@ impl Issuer {
     pub fn with_keys(terms: Terms, new_key: fn() -> KeyPair) -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(rcgen::DnType::CommonName, "issuer");
+        params
+            .distinguished_name
+            .push(rcgen::DnType::CommonName, "issuer");
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         let issue = move |expiry: SystemTime| {
-            let (key, mut params) = (new_key(), CertificateParams::new([NAME.to_owned()]).unwrap());
+            let (key, mut params) = (
+                new_key(),
+                CertificateParams::new([NAME.to_owned()]).unwrap(),
+            );
             (params.not_before, params.not_after) = (SystemTime::now().into(), expiry.into());
-            [key.serialize_pem(), params.signed_by(&key, &authority).unwrap().pem(), authority.pem()].concat()
+            [
+                key.serialize_pem(),
+                params.signed_by(&key, &authority).unwrap().pem(),
+                authority.pem(),
+            ]
+            .concat()
         };
         let listener = TcpListener::bind((ADDRESS, 0)).unwrap();
-        let (address, terms) = (listener.local_addr().unwrap().to_string(), Arc::new(Mutex::new(terms)));
+        let (address, terms) = (
+            listener.local_addr().unwrap().to_string(),
+            Arc::new(Mutex::new(terms)),
+        );
         let long_lived = issue(SystemTime::now() + Duration::from_secs(86_400));
         let current = terms.clone();
         std::thread::spawn(move || {
@@ -56,7 +69,11 @@ impl Issuer {
                 drop(stream.write_all(issue(expiry).as_bytes()));
             }
         });
-        Self { address, long_lived, terms }
+        Self {
+            address,
+            long_lived,
+            terms,
+        }
     }
 
     pub fn set(&self, terms: Terms) {

@@ -27,7 +27,11 @@ fn main() {
     let isolated = isolate();
     let node = Arc::new(LazyLock::new(move || {
         let node = Node::start(isolated);
-        node.import(installation::IMAGE, env!("CARGO_BIN_EXE_pod-reaper").as_ref(), &[]);
+        node.import(
+            installation::IMAGE,
+            env!("CARGO_BIN_EXE_pod-reaper").as_ref(),
+            &[],
+        );
         node.import(app::IMAGE, &std::env::current_exe().unwrap(), &[]);
         node
     }));
@@ -49,7 +53,10 @@ fn main() {
         })
     });
     // More at once, and containers start too slowly for certificates of a minute.
-    let arguments = Arguments { test_threads: Some(2), ..Arguments::from_args() };
+    let arguments = Arguments {
+        test_threads: Some(2),
+        ..Arguments::from_args()
+    };
     let conclusion = libtest_mimic::run(&arguments, trials.into());
     drop(node);
     conclusion.exit();

@@ -14,7 +14,10 @@ use crate::{
 
 pub fn no_call_fails_through_rotations_and_an_upgrade(node: &Node) {
     let installation = Installation::new(node, "rotation", json!({"cooldown": "1s"}));
-    let (apps, issuer) = (&installation.apps, Issuer::start(Terms::ValidFor(Duration::from_secs(60))));
+    let (apps, issuer) = (
+        &installation.apps,
+        Issuer::start(Terms::ValidFor(Duration::from_secs(60))),
+    );
     let control = apps.run(serving(deployment("control", 1), &issuer.address));
     let mut uncovered = Traffic::default();
     uncovered.call_each(apps, "control", &issuer);
@@ -35,9 +38,25 @@ pub fn no_call_fails_through_rotations_and_an_upgrade(node: &Node) {
         });
     });
 
-    assert!(traffic.failures.is_empty() && traffic.served_by.len() >= 7, "{traffic:?}");
-    assert!(uncovered.failures[0].contains("certificate expired"), "{uncovered:?}");
-    assert_eq!((apps.survivors(&first), apps.survivors(&control), apps.fewest_ready("web")), (0, 1, 2));
+    assert!(
+        traffic.failures.is_empty() && traffic.served_by.len() >= 7,
+        "{traffic:?}"
+    );
+    assert!(
+        uncovered.failures[0].contains("certificate expired"),
+        "{uncovered:?}"
+    );
+    assert_eq!(
+        (
+            apps.survivors(&first),
+            apps.survivors(&control),
+            apps.fewest_ready("web")
+        ),
+        (0, 1, 2)
+    );
     let actions = installation.home.actions();
-    assert!(actions.len() >= 3 && actions.iter().all(|action| action == "restart web"), "{actions:?}");
+    assert!(
+        actions.len() >= 3 && actions.iter().all(|action| action == "restart web"),
+        "{actions:?}"
+    );
 }

@@ -41,17 +41,32 @@ impl Traffic {
     }
 
     pub fn call_each(&mut self, scene: &Scene, app: &str, issuer: &Issuer) {
-        let pods = scene.cluster.api.items(&format!("{}?labelSelector=app%3D{app}", scene.path("Pod", "")));
-        let serving = pods.iter().filter(|pod| Pod::from(*pod).ready && pod["metadata"]["deletionTimestamp"].is_null());
+        let pods = scene.cluster.api.items(&format!(
+            "{}?labelSelector=app%3D{app}",
+            scene.path("Pod", "")
+        ));
+        let serving = pods
+            .iter()
+            .filter(|pod| Pod::from(*pod).ready && pod["metadata"]["deletionTimestamp"].is_null());
         let before = self.calls;
         for pod in serving {
-            let address = (pod["status"]["podIP"].as_str().unwrap().parse::<std::net::IpAddr>().unwrap(), app::PORT);
+            let address = (
+                pod["status"]["podIP"]
+                    .as_str()
+                    .unwrap()
+                    .parse::<std::net::IpAddr>()
+                    .unwrap(),
+                app::PORT,
+            );
             self.calls += 1;
             match app::call(address.into(), &issuer.long_lived) {
                 Ok(()) => _ = self.served_by.insert(Pod::from(pod).uid),
-                Err(error) => self.failures.push(format!("{}: {error}", pod["metadata"]["name"])),
+                Err(error) => self
+                    .failures
+                    .push(format!("{}: {error}", pod["metadata"]["name"])),
             }
         }
-        self.failures.extend((self.calls == before).then(|| "no pod is ready".to_owned()));
+        self.failures
+            .extend((self.calls == before).then(|| "no pod is ready".to_owned()));
     }
 }

@@ -58,31 +58,52 @@ enum Place {
 impl Page {
     /// For each reply to the same request. With a continue token, all have the same items in the same order.
     pub fn begin(&mut self, headers: &HeaderMap) {
-        let content_type = headers.get(CONTENT_TYPE).map(|value| value.as_bytes()).unwrap_or_default();
+        let content_type = headers
+            .get(CONTENT_TYPE)
+            .map(|value| value.as_bytes())
+            .unwrap_or_default();
         let is_protobuf = content_type.starts_with(b"application/vnd.kubernetes.protobuf");
         let delivered = self.delivered.max(self.items);
-        *self = Self { is_protobuf, delivered, ..std::mem::take(self).next() };
+        *self = Self {
+            is_protobuf,
+            delivered,
+            ..std::mem::take(self).next()
+        };
     }
 
     /// One buffer serves a whole list. New ones would leave holes among the entries of the index.
     pub fn next(mut self) -> Self {
         self.unread.clear();
-        Self { unread: self.unread, ..Self::default() }
+        Self {
+            unread: self.unread,
+            ..Self::default()
+        }
     }
 
     /// Waiting for twice as much keeps a huge item from being tried at every chunk.
     pub fn is_worth_reading(&self) -> bool {
-        let portion = if self.is_protobuf { PROTOBUF_PORTION } else { JSON_PORTION };
+        let portion = if self.is_protobuf {
+            PROTOBUF_PORTION
+        } else {
+            JSON_PORTION
+        };
         self.unread.len() >= portion.max(2 * self.left_over)
     }
 
     pub fn read_metadata(&mut self, mut each: impl FnMut(&Object)) {
-        if self.is_protobuf { self.read_protobuf(each) } else { self.read(|object| each(&object)) }
+        if self.is_protobuf {
+            self.read_protobuf(each)
+        } else {
+            self.read(|object| each(&object))
+        }
     }
 
     /// Taking some other reply for an empty list would empty the index.
     pub fn finish(&mut self) -> Result<Cursor, ApiError> {
-        self.cursor.take().filter(|_| self.is_list && self.place == Place::End).ok_or(ApiError::Undecodable)
+        self.cursor
+            .take()
+            .filter(|_| self.is_list && self.place == Place::End)
+            .ok_or(ApiError::Undecodable)
     }
 
     /// Returns whether it is new.

@@ -19,7 +19,11 @@ const CONTENT: usize = 2 << 3 | 2;
 impl Page {
     /// Stops before the first item that has not arrived whole.
     pub(super) fn read_protobuf(&mut self, mut each: impl FnMut(&Object)) {
-        let (unread, mut used, mut object) = (Bytes::from(std::mem::take(&mut self.unread)), 0, Object::default());
+        let (unread, mut used, mut object) = (
+            Bytes::from(std::mem::take(&mut self.unread)),
+            0,
+            Object::default(),
+        );
         let mut deliver = |metadata: Metadata| {
             object.metadata = metadata.into();
             each(&object);
@@ -60,7 +64,14 @@ impl Page {
             _ => return None,
         }
         if let (Place::AmongItems, Some(left)) = (self.place, left) {
-            (self.place, self.announced) = (if left == 0 { Place::End } else { Place::AmongItems }, left);
+            (self.place, self.announced) = (
+                if left == 0 {
+                    Place::End
+                } else {
+                    Place::AmongItems
+                },
+                left,
+            );
         }
         Some(end)
     }
@@ -121,7 +132,8 @@ struct OwnerReference {
 
 impl From<Metadata> for meta::ObjectMeta {
     fn from(from: Metadata) -> Self {
-        let [created, gone_by] = [from.created, from.gone_by].map(|time| time.seconds.map(Timestamp::from_second));
+        let [created, gone_by] =
+            [from.created, from.gone_by].map(|time| time.seconds.map(Timestamp::from_second));
         let owner = |from: OwnerReference| meta::OwnerReference {
             kind: text(&from.kind),
             name: text(&from.name),
@@ -131,7 +143,11 @@ impl From<Metadata> for meta::ObjectMeta {
             block_owner_deletion: None,
         };
         let mut annotations = Labels::new();
-        annotations.extend(from.annotations.into_iter().map(|(key, value)| (key, text(&value))));
+        annotations.extend(
+            from.annotations
+                .into_iter()
+                .map(|(key, value)| (key, text(&value))),
+        );
         Self {
             name: from.name,
             namespace: from.namespace,
@@ -167,8 +183,16 @@ mod tests {
     const JSON: &[u8] = include_bytes!("../../../tests/data/pod-metadata.json");
 
     /// Returns the resource version of a whole list.
-    fn reply(page: &mut Page, form: &str, chunks: &[&[u8]], pods: &mut Vec<meta::ObjectMeta>) -> Option<String> {
-        page.begin(&HeaderMap::from_iter([(CONTENT_TYPE, format!("application/{form}").parse().unwrap())]));
+    fn reply(
+        page: &mut Page,
+        form: &str,
+        chunks: &[&[u8]],
+        pods: &mut Vec<meta::ObjectMeta>,
+    ) -> Option<String> {
+        page.begin(&HeaderMap::from_iter([(
+            CONTENT_TYPE,
+            format!("application/{form}").parse().unwrap(),
+        )]));
         for chunk in chunks {
             page.unread.extend_from_slice(chunk);
             page.read_metadata(|pod| pods.push(pod.metadata.clone()));
@@ -176,12 +200,19 @@ mod tests {
         page.finish().ok()?.resource_version
     }
 
-    fn protobuf(page: &mut Page, chunks: &[&[u8]], pods: &mut Vec<meta::ObjectMeta>) -> Option<String> {
+    fn protobuf(
+        page: &mut Page,
+        chunks: &[&[u8]],
+        pods: &mut Vec<meta::ObjectMeta>,
+    ) -> Option<String> {
         reply(page, "vnd.kubernetes.protobuf", chunks, pods)
     }
 
     fn replaced(old: &[u8], new: &[u8]) -> Vec<u8> {
-        let at = PROTOBUF.windows(old.len()).position(|window| window == old).unwrap();
+        let at = PROTOBUF
+            .windows(old.len())
+            .position(|window| window == old)
+            .unwrap();
         [&PROTOBUF[..at], new, &PROTOBUF[at + old.len()..]].concat()
     }
 
@@ -189,11 +220,22 @@ mod tests {
     fn it_says_what_json_says_wherever_it_is_divided_or_breaks_off() {
         let mut expected = Vec::new();
         let version = reply(&mut Page::default(), "json", &[JSON], &mut expected).unwrap();
-        assert_eq!(expected.iter().map(|pod| pod.deletion_timestamp.is_some()).collect::<Vec<_>>(), [false, true]);
-        expected.iter_mut().for_each(|pod| (pod.resource_version, pod.generation) = (None, None));
+        assert_eq!(
+            expected
+                .iter()
+                .map(|pod| pod.deletion_timestamp.is_some())
+                .collect::<Vec<_>>(),
+            [false, true]
+        );
+        expected
+            .iter_mut()
+            .for_each(|pod| (pod.resource_version, pod.generation) = (None, None));
         for (first, second) in (0..PROTOBUF.len()).map(|at| PROTOBUF.split_at(at)) {
             let (mut divided, mut repeated, mut page) = (Vec::new(), Vec::new(), Page::default());
-            assert_eq!(protobuf(&mut Page::default(), &[first, second], &mut divided).as_ref(), Some(&version));
+            assert_eq!(
+                protobuf(&mut Page::default(), &[first, second], &mut divided).as_ref(),
+                Some(&version)
+            );
             let is_whole = protobuf(&mut page, &[first], &mut repeated).is_some();
             assert_eq!(is_whole, repeated.len() == expected.len());
             assert!(protobuf(&mut page, &[PROTOBUF], &mut repeated).is_some());
@@ -204,20 +246,53 @@ mod tests {
     #[test]
     fn bytes_that_are_not_text_do_not_fail_the_page() {
         let mut pods = Vec::new();
-        assert!(protobuf(&mut Page::default(), &[&replaced(b"29d", b"\xe2\x82d")], &mut pods).is_some());
-        assert_eq!(pods[0].annotations.as_ref().unwrap()["pod.kubernetes.io/lifetime"], "\u{fffd}\u{fffd}d");
-        assert!(protobuf(&mut Page::default(), &[&replaced(b"ReplicaSet", b"Replica\xffet")], &mut pods).is_some());
+        assert!(
+            protobuf(
+                &mut Page::default(),
+                &[&replaced(b"29d", b"\xe2\x82d")],
+                &mut pods
+            )
+            .is_some()
+        );
+        assert_eq!(
+            pods[0].annotations.as_ref().unwrap()["pod.kubernetes.io/lifetime"],
+            "\u{fffd}\u{fffd}d"
+        );
+        assert!(
+            protobuf(
+                &mut Page::default(),
+                &[&replaced(b"ReplicaSet", b"Replica\xffet")],
+                &mut pods
+            )
+            .is_some()
+        );
     }
 
     #[test]
     fn only_a_list_of_metadata_is_a_page_and_no_damage_panics() {
-        for other in [&replaced(b"MetadataList", b"MetadataLost")[..], &PROTOBUF[1..], JSON, b""] {
+        for other in [
+            &replaced(b"MetadataList", b"MetadataLost")[..],
+            &PROTOBUF[1..],
+            JSON,
+            b"",
+        ] {
             let mut pods = Vec::new();
-            assert_eq!((protobuf(&mut Page::default(), &[other], &mut pods), pods.len()), (None, 0));
+            assert_eq!(
+                (
+                    protobuf(&mut Page::default(), &[other], &mut pods),
+                    pods.len()
+                ),
+                (None, 0)
+            );
         }
-        for (at, byte) in (0..PROTOBUF.len()).flat_map(|at| [0, 0x7f, 0xff].map(|byte| (at, byte))) {
+        for (at, byte) in (0..PROTOBUF.len()).flat_map(|at| [0, 0x7f, 0xff].map(|byte| (at, byte)))
+        {
             let mut pods = Vec::new();
-            protobuf(&mut Page::default(), &[&PROTOBUF[..at], &[byte], &PROTOBUF[at + 1..]], &mut pods);
+            protobuf(
+                &mut Page::default(),
+                &[&PROTOBUF[..at], &[byte], &PROTOBUF[at + 1..]],
+                &mut pods,
+            );
             assert!(pods.len() <= 2);
         }
     }

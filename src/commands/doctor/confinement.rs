@@ -10,21 +10,43 @@ const NAME: &str = "confinement";
 
 /// Read with the caller's permissions. It finds the policy by its condition, and does not try its rules.
 pub async fn check(connection: &Connection, user: &str) -> Result<Check, ApiError> {
-    let plurals = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
-    let [policies, bindings] = plurals.map(|plural| Collection::new(connection, Resource::new(GROUP, plural), None));
-    if !served_kinds(connection, GROUP).await?.iter().any(|kind| kind.name == plurals[0]) {
-        return Ok(Check::ok(NAME, "not checked: admission policies need Kubernetes 1.30".to_owned()));
+    let plurals = [
+        "validatingadmissionpolicies",
+        "validatingadmissionpolicybindings",
+    ];
+    let [policies, bindings] =
+        plurals.map(|plural| Collection::new(connection, Resource::new(GROUP, plural), None));
+    if !served_kinds(connection, GROUP)
+        .await?
+        .iter()
+        .any(|kind| kind.name == plurals[0])
+    {
+        return Ok(Check::ok(
+            NAME,
+            "not checked: admission policies need Kubernetes 1.30".to_owned(),
+        ));
     }
     if !(policies.allows("list", "").await? && bindings.allows("list", "").await?) {
-        return Ok(Check::ok(NAME, "not checked: you may not list admission policies".to_owned()));
+        return Ok(Check::ok(
+            NAME,
+            "not checked: you may not list admission policies".to_owned(),
+        ));
     }
-    let (policies, bindings): (Vec<Value>, Vec<Value>) = (policies.list().await?, bindings.list().await?);
+    let (policies, bindings): (Vec<Value>, Vec<Value>) =
+        (policies.list().await?, bindings.list().await?);
     let condition = format!("request.userInfo.username == \"{user}\"");
-    let own = policies.iter().filter(|policy| policy["spec"]["matchConditions"][0]["expression"] == condition);
+    let own = policies
+        .iter()
+        .filter(|policy| policy["spec"]["matchConditions"][0]["expression"] == condition);
     let is_bound = |name: &&str| {
-        let denies =
-            |spec: &Value| spec["validationActions"].as_array().is_some_and(|all| all.contains(&"Deny".into()));
-        bindings.iter().any(|binding| binding["spec"]["policyName"] == *name && denies(&binding["spec"]))
+        let denies = |spec: &Value| {
+            spec["validationActions"]
+                .as_array()
+                .is_some_and(|all| all.contains(&"Deny".into()))
+        };
+        bindings
+            .iter()
+            .any(|binding| binding["spec"]["policyName"] == *name && denies(&binding["spec"]))
     };
     Ok(match own.filter_map(|policy| policy["metadata"]["name"].as_str()).find(is_bound) {
         Some(name) => Check::ok(NAME, format!("the admission policy {name} limits what the account can change")),

@@ -29,8 +29,14 @@ pub async fn check(
     let now = lease.connection.clock().now().time;
     let record = match lease.fetch().await {
         Err(error) if error.code() == Some(403) => {
-            let fix = "grant get on it, or name its namespace with --leader-elect-resource-namespace".to_owned();
-            return Ok(vec![Check::fail("lease", format!("cannot read the Lease {lease}: {error}"), fix)]);
+            let fix =
+                "grant get on it, or name its namespace with --leader-elect-resource-namespace"
+                    .to_owned();
+            return Ok(vec![Check::fail(
+                "lease",
+                format!("cannot read the Lease {lease}: {error}"),
+                fix,
+            )]);
         }
         result => result?,
     };
@@ -41,16 +47,33 @@ pub async fn check(
         checks.extend(takeover(record, as_controller).await?);
         let fix = "none; the next leader waits out the limits and writes it anew".to_owned();
         let books = record.books();
-        checks.extend(books.ledger.map(|text| match Ledger::decode(&text, settings.limits, now) {
-            Ok(ledger) => Check::ok("ledger", format!("{} bytes, {} in flight", text.len(), ledger.in_flight())),
-            Err(error) => Check::warn("ledger", format!("it cannot be used: {error}"), fix),
-        }));
+        checks.extend(
+            books
+                .ledger
+                .map(|text| match Ledger::decode(&text, settings.limits, now) {
+                    Ok(ledger) => Check::ok(
+                        "ledger",
+                        format!("{} bytes, {} in flight", text.len(), ledger.in_flight()),
+                    ),
+                    Err(error) => Check::warn("ledger", format!("it cannot be used: {error}"), fix),
+                }),
+        );
         let pauses = Pauses::read(books.pause.as_deref());
         checks.extend(pauses.at(now).map(|Pause { namespace, .. }| {
-            let fix = format!("pod-reaper resume{}{namespace}", if namespace.is_empty() { "" } else { " -n " });
-            Check::warn("pause", format!("nothing is replaced in {}", place(namespace)), fix)
+            let fix = format!(
+                "pod-reaper resume{}{namespace}",
+                if namespace.is_empty() { "" } else { " -n " }
+            );
+            Check::warn(
+                "pause",
+                format!("nothing is replaced in {}", place(namespace)),
+                fix,
+            )
         }));
-        checks.extend(brake(lease, &Brake::inherit(books.brake.as_deref(), &settings.limits, now)));
+        checks.extend(brake(
+            lease,
+            &Brake::inherit(books.brake.as_deref(), &settings.limits, now),
+        ));
     }
     checks.push(namesakes(lease).await?);
     checks.push(quota(lease, record.is_some()).await?);
@@ -59,47 +82,96 @@ pub async fn check(
 }
 
 fn brake(lease: &LeaseApi, brake: &Brake) -> Vec<Check> {
-    let clear = format!("kubectl -n {} annotate lease {} {BRAKE}-", lease.namespace, lease.name);
+    let clear = format!(
+        "kubectl -n {} annotate lease {} {BRAKE}-",
+        lease.namespace, lease.name
+    );
     if brake.is_unreadable() {
-        return vec![Check::fail("brake", "its record cannot be read, so it holds the cluster".to_owned(), clear)];
+        return vec![Check::fail(
+            "brake",
+            "its record cannot be read, so it holds the cluster".to_owned(),
+            clear,
+        )];
     }
     let holds = |scope| {
         let fix =
             "repair what keeps new pods from starting, and it opens by itself; or run pod-reaper resume".to_owned();
-        Check::fail("brake", format!("it holds {}. Failed: {}", place(scope), brake.describe(scope)), fix)
+        Check::fail(
+            "brake",
+            format!(
+                "it holds {}. Failed: {}",
+                place(scope),
+                brake.describe(scope)
+            ),
+            fix,
+        )
     };
     brake.scopes().map(holds).collect()
 }
 
 fn read_logs(lease: &LeaseApi) -> String {
-    format!("kubectl -n {} logs -l app.kubernetes.io/name=pod-reaper shows why no replica takes it", lease.namespace)
+    format!(
+        "kubectl -n {} logs -l app.kubernetes.io/name=pod-reaper shows why no replica takes it",
+        lease.namespace
+    )
 }
 
 fn holder(lease: &LeaseApi, record: Option<&Record>, once: bool, now: Timestamp) -> Check {
     let Some((record, holder)) = record.and_then(|record| Some((record, record.holder()?))) else {
-        let detail = format!("the Lease {lease} {}", if record.is_some() { "has no holder" } else { "does not exist" });
+        let detail = format!(
+            "the Lease {lease} {}",
+            if record.is_some() {
+                "has no holder"
+            } else {
+                "does not exist"
+            }
+        );
         let usual = Check::ok("lease", format!("{detail}, as is usual between runs"));
-        return if once { usual } else { Check::fail("lease", detail, read_logs(lease)) };
+        return if once {
+            usual
+        } else {
+            Check::fail("lease", detail, read_logs(lease))
+        };
     };
-    let renewed = record.age(now).map_or("never renewed".to_owned(), |age| format!("renewed {} ago", brief(age)));
+    let renewed = record.age(now).map_or("never renewed".to_owned(), |age| {
+        format!("renewed {} ago", brief(age))
+    });
     if record.live_holder(now).is_some() {
-        return Check::ok("lease", format!("the Lease {lease} is held by {}, {renewed}", quote(holder)));
+        return Check::ok(
+            "lease",
+            format!("the Lease {lease} is held by {}, {renewed}", quote(holder)),
+        );
     }
     Check::fail(
         "lease",
-        format!("the Lease {lease} has the stale holder {}, {renewed}", quote(holder)),
+        format!(
+            "the Lease {lease} has the stale holder {}, {renewed}",
+            quote(holder)
+        ),
         read_logs(lease),
     )
 }
 
-fn expected_holder(lease: &LeaseApi, record: Option<&Record>, expected: &str, now: Timestamp) -> Check {
+fn expected_holder(
+    lease: &LeaseApi,
+    record: Option<&Record>,
+    expected: &str,
+    now: Timestamp,
+) -> Check {
     let holder = record.and_then(|record| record.live_holder(now));
     let rest = holder.and_then(|holder| holder.strip_prefix(expected));
     if rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['_', '-'])) {
         return Check::ok("holder", format!("it is {}, as expected", quote(expected)));
     }
-    let detail = format!("expected {}, found {}", quote(expected), holder.map_or("no live holder".to_owned(), quote));
-    let fix = format!("kubectl -n {} get pods shows whether the old replicas have stopped", lease.namespace);
+    let detail = format!(
+        "expected {}, found {}",
+        quote(expected),
+        holder.map_or("no live holder".to_owned(), quote)
+    );
+    let fix = format!(
+        "kubectl -n {} get pods shows whether the old replicas have stopped",
+        lease.namespace
+    );
     Check::fail("holder", detail, fix)
 }
 
@@ -108,11 +180,25 @@ fn duration(record: &Record, settings: &Settings) -> Option<Check> {
     let (shown, deadline) = (brief(duration), settings.election.timings.renew_deadline);
     let fix = "run every replica with --leader-elect-lease-duration=30s --leader-elect-renew-deadline=20s".to_owned();
     Some(if duration <= deadline {
-        Check::fail("duration", format!("{shown} is too short for a renew deadline of {}", brief(deadline)), fix)
+        Check::fail(
+            "duration",
+            format!(
+                "{shown} is too short for a renew deadline of {}",
+                brief(deadline)
+            ),
+            fix,
+        )
     } else if duration < SHORTEST_USUAL {
-        Check::warn("duration", format!("{shown} is too short to ride out a restart of the API server"), fix)
+        Check::warn(
+            "duration",
+            format!("{shown} is too short to ride out a restart of the API server"),
+            fix,
+        )
     } else {
-        Check::ok("duration", format!("a leader that falls silent is replaced within {shown}"))
+        Check::ok(
+            "duration",
+            format!("a leader that falls silent is replaced within {shown}"),
+        )
     })
 }
 
@@ -122,63 +208,117 @@ async fn takeover(record: &Record, as_controller: &Connection) -> Result<Option<
         return Ok(record.holder().map(|_| Check::ok("takeover", detail)));
     };
     let (namespace, name) = (&pod.namespace, &pod.name);
-    Ok(Some(match holder_pod::may_watch(as_controller, &pod).await? {
-        true => Check::ok("takeover", format!("a standby takes over as soon as the pod {namespace}/{name} ends")),
-        false => Check::warn(
-            "takeover",
-            format!("the holder's pod {namespace}/{name} cannot be watched, so a crash costs the whole duration"),
-            format!("grant list and watch on pods in namespace {namespace}"),
-        ),
-    }))
+    Ok(Some(
+        match holder_pod::may_watch(as_controller, &pod).await? {
+            true => Check::ok(
+                "takeover",
+                format!("a standby takes over as soon as the pod {namespace}/{name} ends"),
+            ),
+            false => Check::warn(
+                "takeover",
+                format!(
+                    "the holder's pod {namespace}/{name} cannot be watched, so a crash costs the whole duration"
+                ),
+                format!("grant list and watch on pods in namespace {namespace}"),
+            ),
+        },
+    ))
 }
 
 async fn namesakes(lease: &LeaseApi) -> Result<Check, ApiError> {
     let leases = Collection::new(&lease.connection, Resource::LEASES, None);
     if !leases.allows("list", &lease.name).await? {
-        return Ok(Check::ok("namesakes", "not checked: you may not list Leases in other namespaces".to_owned()));
+        return Ok(Check::ok(
+            "namesakes",
+            "not checked: you may not list Leases in other namespaces".to_owned(),
+        ));
     }
-    let all: Vec<Object> = leases.filtered(None, Some(format!("metadata.name={}", lease.name))).list().await?;
-    let others: Vec<_> = all.iter().map(Object::namespace).filter(|namespace| *namespace != lease.namespace).collect();
+    let all: Vec<Object> = leases
+        .filtered(None, Some(format!("metadata.name={}", lease.name)))
+        .list()
+        .await?;
+    let others: Vec<_> = all
+        .iter()
+        .map(Object::namespace)
+        .filter(|namespace| *namespace != lease.namespace)
+        .collect();
     let (name, places) = (&lease.name, others.join(", "));
     let Some(first) = others.first() else {
-        return Ok(Check::ok("namesakes", format!("no other namespace has a Lease named {name}")));
+        return Ok(Check::ok(
+            "namesakes",
+            format!("no other namespace has a Lease named {name}"),
+        ));
     };
-    let detail = format!("a Lease named {name} is also in {places}; two installations do not share their limits");
+    let detail = format!(
+        "a Lease named {name} is also in {places}; two installations do not share their limits"
+    );
     let used = format!("if that is the one in use, give --leader-elect-resource-namespace {first}");
-    Ok(Check::warn("namesakes", detail, format!("{used}; if it is left over, kubectl -n {first} delete lease {name}")))
+    Ok(Check::warn(
+        "namesakes",
+        detail,
+        format!("{used}; if it is left over, kubectl -n {first} delete lease {name}"),
+    ))
 }
 
 async fn quota(lease: &LeaseApi, exists: bool) -> Result<Check, ApiError> {
     const KEY: &str = "count/leases.coordination.k8s.io";
-    let quotas = Collection::new(&lease.connection, Resource::new("v1", "resourcequotas"), Some(&lease.namespace));
+    let quotas = Collection::new(
+        &lease.connection,
+        Resource::new("v1", "resourcequotas"),
+        Some(&lease.namespace),
+    );
     if !quotas.allows("list", "").await? {
-        return Ok(Check::ok("quota", "not checked: you may not list ResourceQuotas".to_owned()));
+        return Ok(Check::ok(
+            "quota",
+            "not checked: you may not list ResourceQuotas".to_owned(),
+        ));
     }
     let quotas: Vec<ResourceQuota> = quotas.list().await?;
     let exhausted = quotas.iter().find_map(|quota| {
         let status = quota.status.as_ref()?;
-        let [hard, used] = [&status.hard, &status.used].map(|counts| counts.as_ref()?.get(KEY)?.0.parse::<u64>().ok());
+        let [hard, used] = [&status.hard, &status.used]
+            .map(|counts| counts.as_ref()?.get(KEY)?.0.parse::<u64>().ok());
         let needed = used? + u64::from(!exists);
         (needed > hard?).then_some((quota.metadata.name.as_deref()?, hard?, needed))
     });
     let Some((name, hard, needed)) = exhausted else {
-        return Ok(Check::ok("quota", "no quota keeps the Lease from being created".to_owned()));
+        return Ok(Check::ok(
+            "quota",
+            "no quota keeps the Lease from being created".to_owned(),
+        ));
     };
-    let detail = format!("the ResourceQuota {name} allows {hard} Leases, and {needed} are needed to create this one");
+    let detail = format!(
+        "the ResourceQuota {name} allows {hard} Leases, and {needed} are needed to create this one"
+    );
     let fix = format!(
         r#"kubectl -n {} patch resourcequota {name} -p '{{"spec":{{"hard":{{"{KEY}":"{needed}"}}}}}}'"#,
         lease.namespace
     );
-    Ok(if exists { Check::warn("quota", detail, fix) } else { Check::fail("quota", detail, fix) })
+    Ok(if exists {
+        Check::warn("quota", detail, fix)
+    } else {
+        Check::fail("quota", detail, fix)
+    })
 }
 
 async fn priority(lease: &LeaseApi, as_controller: &Connection) -> Result<Check, ApiError> {
-    let reply = Collection::new(as_controller, Resource::LEASES, Some(&lease.namespace)).ask_for(&lease.name).await?;
-    let uid = reply.headers.get("X-Kubernetes-PF-PriorityLevel-UID").and_then(|uid| uid.to_str().ok());
-    let levels = Resource::new("flowcontrol.apiserver.k8s.io/v1", "prioritylevelconfigurations");
+    let reply = Collection::new(as_controller, Resource::LEASES, Some(&lease.namespace))
+        .ask_for(&lease.name)
+        .await?;
+    let uid = reply
+        .headers
+        .get("X-Kubernetes-PF-PriorityLevel-UID")
+        .and_then(|uid| uid.to_str().ok());
+    let levels = Resource::new(
+        "flowcontrol.apiserver.k8s.io/v1",
+        "prioritylevelconfigurations",
+    );
     let levels = Collection::new(&lease.connection, levels, None);
-    let levels: Vec<Object> =
-        if levels.allows("list", "").await? { levels.list().await.unwrap_or_default() } else { Vec::new() };
+    let levels: Vec<Object> = if levels.allows("list", "").await? {
+        levels.list().await.unwrap_or_default()
+    } else {
+        Vec::new()
+    };
     Ok(match levels.iter().find(|level| Some(level.uid()) == uid).map(Object::name) {
         Some(level @ ("leader-election" | "exempt")) => {
             Check::ok("priority", format!("Lease calls get the priority level {level}"))

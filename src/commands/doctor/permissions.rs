@@ -15,23 +15,60 @@ fn needs<'a>(settings: &'a Settings, lease: &LeaseApi) -> Vec<Need<'a>> {
     let when = |condition: bool, verb: &'static str| if condition { verb } else { "" };
     let mut needs = Vec::new();
     let mut add = |resource, verbs: &[&'static str], namespace: Option<&str>, name: &str| {
-        let verbs: Vec<_> = verbs.iter().copied().filter(|verb| !verb.is_empty()).collect();
+        let verbs: Vec<_> = verbs
+            .iter()
+            .copied()
+            .filter(|verb| !verb.is_empty())
+            .collect();
         if !verbs.is_empty() {
-            needs.push(Need { resource, verbs, namespace: namespace.map(str::to_owned), name: name.to_owned() });
+            needs.push(Need {
+                resource,
+                verbs,
+                namespace: namespace.map(str::to_owned),
+                name: name.to_owned(),
+            });
         }
     };
     let parts = settings.rules.scope.parts();
     for namespace in parts.iter().map(Option::as_deref) {
         let delete = when(acts && settings.rules.may_force(), "delete");
         let record = when(acts && settings.rules.read_certificates, "patch");
-        add(Resource::PODS, &["get", "list", "watch", delete, record], namespace, "");
-        add(Resource::new("v1", "pods/eviction"), &[when(acts, "create")], namespace, "");
+        add(
+            Resource::PODS,
+            &["get", "list", "watch", delete, record],
+            namespace,
+            "",
+        );
+        add(
+            Resource::new("v1", "pods/eviction"),
+            &[when(acts, "create")],
+            namespace,
+            "",
+        );
         for (kind, resource) in Kind::known() {
             let is_child = Kind::known().any(|(parent, _)| parent.child == Some(kind.name));
-            add(resource, &["get", when(is_child, "list"), when(acts && kind.restartable, "patch")], namespace, "");
+            add(
+                resource,
+                &[
+                    "get",
+                    when(is_child, "list"),
+                    when(acts && kind.restartable, "patch"),
+                ],
+                namespace,
+                "",
+            );
         }
-        for trigger in settings.operators.iter().filter_map(|operator| operator.trigger.as_ref()) {
-            add(trigger.resource(), &["get", when(acts, "patch")], namespace, "");
+        for trigger in settings
+            .operators
+            .iter()
+            .filter_map(|operator| operator.trigger.as_ref())
+        {
+            add(
+                trigger.resource(),
+                &["get", when(acts, "patch")],
+                namespace,
+                "",
+            );
         }
         add(Resource::REVISIONS, &["list"], namespace, "");
         add(Resource::BUDGETS, &["list"], namespace, "");
@@ -41,9 +78,21 @@ fn needs<'a>(settings: &'a Settings, lease: &LeaseApi) -> Vec<Need<'a>> {
         add(Resource::NAMESPACES, &["get", "list", "watch"], None, "");
     }
     if settings.uses_lease() {
-        add(Resource::LEASES, &["get", "list", "watch", "create", "update"], Some(&lease.namespace), &lease.name);
-        let covered = parts.iter().any(|part| part.as_ref().is_none_or(|name| *name == lease.namespace));
-        add(Resource::EVENTS, &[when(!covered, "create")], Some(&lease.namespace), "");
+        add(
+            Resource::LEASES,
+            &["get", "list", "watch", "create", "update"],
+            Some(&lease.namespace),
+            &lease.name,
+        );
+        let covered = parts
+            .iter()
+            .any(|part| part.as_ref().is_none_or(|name| *name == lease.namespace));
+        add(
+            Resource::EVENTS,
+            &[when(!covered, "create")],
+            Some(&lease.namespace),
+            "",
+        );
     }
     needs
 }
@@ -58,27 +107,55 @@ pub async fn check(
     for need in needs(settings, lease) {
         let mut missing = Vec::new();
         for verb in &need.verbs {
-            if !Collection::new(connection, need.resource, need.namespace.as_deref()).allows(verb, &need.name).await? {
+            if !Collection::new(connection, need.resource, need.namespace.as_deref())
+                .allows(verb, &need.name)
+                .await?
+            {
                 missing.push(*verb);
             }
         }
-        let place =
-            need.namespace.as_ref().map_or("all namespaces".to_owned(), |namespace| format!("namespace {namespace}"));
+        let place = need
+            .namespace
+            .as_ref()
+            .map_or("all namespaces".to_owned(), |namespace| {
+                format!("namespace {namespace}")
+            });
         let object = format!("{} {}", need.resource, need.name);
-        let what = |verbs: &[&str]| format!("{} {} in {place}", verbs.join(", "), object.trim_end());
+        let what =
+            |verbs: &[&str]| format!("{} {} in {place}", verbs.join(", "), object.trim_end());
         checks.push(match missing[..] {
             [] => Check::ok("permission", format!("may {}", what(&need.verbs))),
-            _ => Check::fail("permission", format!("may not {}", what(&missing)), grant(&need, &missing, user)),
+            _ => Check::fail(
+                "permission",
+                format!("may not {}", what(&missing)),
+                grant(&need, &missing, user),
+            ),
         });
     }
     Ok(checks)
 }
 
 fn grant(need: &Need, verbs: &[&str], user: Option<&str>) -> String {
-    let role = format!("pod-reaper-{}-{}", verbs.join("-"), need.resource.plural.replace('/', "-"));
-    let kind = if need.namespace.is_some() { "role" } else { "clusterrole" };
-    let place = need.namespace.as_ref().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
-    let name = if need.name.is_empty() { String::new() } else { format!(" --resource-name={}", need.name) };
+    let role = format!(
+        "pod-reaper-{}-{}",
+        verbs.join("-"),
+        need.resource.plural.replace('/', "-")
+    );
+    let kind = if need.namespace.is_some() {
+        "role"
+    } else {
+        "clusterrole"
+    };
+    let place = need
+        .namespace
+        .as_ref()
+        .map(|namespace| format!(" -n {namespace}"))
+        .unwrap_or_default();
+    let name = if need.name.is_empty() {
+        String::new()
+    } else {
+        format!(" --resource-name={}", need.name)
+    };
     let subject = match user.and_then(service_account) {
         Some((namespace, account)) => format!("--serviceaccount={namespace}:{account}"),
         None => format!("--user='{}'", user.unwrap_or("USER").replace('\'', r"'\''")),
@@ -93,5 +170,7 @@ fn grant(need: &Need, verbs: &[&str], user: Option<&str>) -> String {
 /// Its namespace and name.
 pub fn service_account(user: &str) -> Option<(&str, &str)> {
     let parts = user.strip_prefix("system:serviceaccount:")?.split_once(':');
-    parts.filter(|(namespace, name)| crate::text::is_namespace_name(namespace) && crate::text::is_object_name(name))
+    parts.filter(|(namespace, name)| {
+        crate::text::is_namespace_name(namespace) && crate::text::is_object_name(name)
+    })
 }

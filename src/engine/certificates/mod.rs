@@ -46,8 +46,13 @@ pub enum Answer {
 
 pub enum CertificateNews {
     Unreadable(CertificateSource, Unreadable),
-    ShorterThanLifetime { lifetime: Duration, validity: Duration },
-    NotRenewed { expiry: Timestamp },
+    ShorterThanLifetime {
+        lifetime: Duration,
+        validity: Duration,
+    },
+    NotRenewed {
+        expiry: Timestamp,
+    },
 }
 
 #[derive(Default)]
@@ -70,25 +75,50 @@ struct Line {
 
 impl Certificates {
     /// For each change to a pod. `pod` is its name and UID.
-    pub fn apply(&mut self, id: PodId, place: (Arc<str>, u32), known: &Certificate, pod: [&str; 2]) {
+    pub fn apply(
+        &mut self,
+        id: PodId,
+        place: (Arc<str>, u32),
+        known: &Certificate,
+        pod: [&str; 2],
+    ) {
         let ((namespace, epoch), before) = (place, self.take(id));
-        let is_same = before.as_ref().is_some_and(|holder| holder.recorded == known.expiry);
+        let is_same = before
+            .as_ref()
+            .is_some_and(|holder| holder.recorded == known.expiry);
         let goes_on = |job: &Job| {
-            Some(&*job.source) == known.source.as_ref() && (is_same || matches!(job.stage, Stage::Running { .. }))
+            Some(&*job.source) == known.source.as_ref()
+                && (is_same || matches!(job.stage, Stage::Running { .. }))
         };
-        let mut job = before.and_then(|holder| holder.job).filter(|job| goes_on(job));
+        let mut job = before
+            .and_then(|holder| holder.job)
+            .filter(|job| goes_on(job));
         match (&mut job, &known.source) {
             (Some(job), _) => match job.stage {
                 Stage::Running { .. } => job.stage = Stage::Running { pod_changed: true },
-                Stage::Waiting(_) if job.failures == 0 => job.stage = Stage::Waiting(Timestamp::MIN),
+                Stage::Waiting(_) if job.failures == 0 => {
+                    job.stage = Stage::Waiting(Timestamp::MIN)
+                }
                 _ => {}
             },
             (None, Some(source)) if known.expiry.is_none() => {
-                job = Some(Job::new(pod.join("/").into(), self.share(source), known.stated_lifetime))
+                job = Some(Job::new(
+                    pod.join("/").into(),
+                    self.share(source),
+                    known.stated_lifetime,
+                ))
             }
             (None, _) => {}
         }
-        self.put(id, Holder { namespace, epoch, recorded: known.expiry, job });
+        self.put(
+            id,
+            Holder {
+                namespace,
+                epoch,
+                recorded: known.expiry,
+                job,
+            },
+        );
     }
 
     pub fn remove(&mut self, id: PodId) {
@@ -96,20 +126,38 @@ impl Certificates {
     }
 
     pub fn missed(&self, test: impl Fn(&str, u32) -> bool) -> impl Iterator<Item = PodId> {
-        self.holders.places().filter(move |(_, namespace, epoch)| test(namespace, *epoch)).map(|(id, ..)| id)
+        self.holders
+            .places()
+            .filter(move |(_, namespace, epoch)| test(namespace, *epoch))
+            .map(|(id, ..)| id)
     }
 
     /// Has each pod that its certificate makes due looked up again, and marks those that must wait for the answer.
     pub fn confirm(&mut self, key: &Arc<OwnerKey>, workload: &mut Workload, now: Timestamp) {
-        for pod in workload.pods.iter_mut().filter(|pod| pod.is_live() && pod.is_due(now)) {
+        for pod in workload
+            .pods
+            .iter_mut()
+            .filter(|pod| pod.is_live() && pod.is_due(now))
+        {
             let (id, known) = (pod_id(&pod.uid), &pod.lifetime.certificate);
             let recorded = known.expiry.filter(|expiry| pod.expiry() == Some(*expiry));
-            let (Some(source), Some(recorded)) = (&known.source, recorded) else { continue };
-            let Some(mut holder) = self.take(id) else { continue };
-            let fresh = || Job::new(format!("{}/{}", pod.name, pod.uid).into(), self.share(source), None);
+            let (Some(source), Some(recorded)) = (&known.source, recorded) else {
+                continue;
+            };
+            let Some(mut holder) = self.take(id) else {
+                continue;
+            };
+            let fresh = || {
+                Job::new(
+                    format!("{}/{}", pod.name, pod.uid).into(),
+                    self.share(source),
+                    None,
+                )
+            };
             let job = holder.job.get_or_insert_with(fresh);
             job.waiting = Some(key.clone());
-            let awaits = !job.confirms(recorded, pod.timing().map_or(now, |timing| timing.due), now);
+            let awaits =
+                !job.confirms(recorded, pod.timing().map_or(now, |timing| timing.due), now);
             self.put(id, holder);
             pod.awaits_lookup = awaits;
         }
@@ -117,15 +165,22 @@ impl Certificates {
 
     /// Those that are due first, and then the namespace with the fewest running. `may_begin` is for first lookups.
     pub fn next(&mut self, may_begin: bool, now: Timestamp) -> Option<Lookup> {
-        let open = self.open_lines().filter(|((is_due, _), line)| line.first() <= now && (*is_due || may_begin));
-        let (key, line) = open.min_by_key(|((is_due, _), line)| (!is_due, line.running, line.last_served))?;
+        let open = self
+            .open_lines()
+            .filter(|((is_due, _), line)| line.first() <= now && (*is_due || may_begin));
+        let (key, line) =
+            open.min_by_key(|((is_due, _), line)| (!is_due, line.running, line.last_served))?;
         let (key, id) = (key.clone(), line.first_pod()?);
         let mut holder = self.take(id)?;
         let job = holder.job.as_mut()?;
         job.stage = Stage::Running { pod_changed: false };
         let (name, uid) = job.name_and_uid.split_once('/')?;
         let pod = Reference::pod(&holder.namespace, name, uid);
-        let lookup = Lookup { pod, source: CertificateSource::clone(&job.source), waiting: job.waiting.clone() };
+        let lookup = Lookup {
+            pod,
+            source: CertificateSource::clone(&job.source),
+            waiting: job.waiting.clone(),
+        };
         self.put(id, holder);
         self.started += 1;
         let line = self.lines.entry(key).or_default();
@@ -134,23 +189,46 @@ impl Certificates {
     }
 
     pub fn next_wakeup(&self, now: Timestamp) -> Option<Timestamp> {
-        self.open_lines().map(|(_, line)| line.first()).filter(|time| *time > now).min()
+        self.open_lines()
+            .map(|(_, line)| line.first())
+            .filter(|time| *time > now)
+            .min()
     }
 
     /// For `--once`: whether a lookup runs, or could start now.
     pub fn is_busy(&self, now: Timestamp) -> bool {
-        self.lines.values().any(|line| line.running > 0 || line.first() <= now)
+        self.lines
+            .values()
+            .any(|line| line.running > 0 || line.first() <= now)
     }
 
-    pub fn answered(&mut self, lookup: &Lookup, answer: Answer, now: Timestamp) -> Option<CertificateNews> {
-        let (id, key) = (pod_id(&lookup.pod.uid), (lookup.waiting.is_some(), lookup.pod.namespace.as_str().into()));
-        self.lines.entry(key.clone()).and_modify(|line| line.running -= 1);
+    pub fn answered(
+        &mut self,
+        lookup: &Lookup,
+        answer: Answer,
+        now: Timestamp,
+    ) -> Option<CertificateNews> {
+        let (id, key) = (
+            pod_id(&lookup.pod.uid),
+            (
+                lookup.waiting.is_some(),
+                lookup.pod.namespace.as_str().into(),
+            ),
+        );
+        self.lines
+            .entry(key.clone())
+            .and_modify(|line| line.running -= 1);
         self.tidy(&key);
         let mut holder = self.take(id)?;
-        let job = holder.job.as_mut().filter(|job| matches!(job.stage, Stage::Running { .. }));
+        let job = holder
+            .job
+            .as_mut()
+            .filter(|job| matches!(job.stage, Stage::Running { .. }));
         let news = job.and_then(|job| job.answered(answer, now));
         // Its record has come back through the watch already, and nothing waits.
-        holder.job.take_if(|job| holder.recorded.is_some() && job.waiting.is_none());
+        holder
+            .job
+            .take_if(|job| holder.recorded.is_some() && job.waiting.is_none());
         self.put(id, holder);
         news
     }
@@ -162,7 +240,9 @@ impl Certificates {
 
     fn open_lines(&self) -> impl Iterator<Item = (&(bool, Arc<str>), &Line)> {
         let mut running = [0; 2];
-        self.lines.iter().for_each(|((is_due, _), line)| running[usize::from(*is_due)] += line.running);
+        self.lines
+            .iter()
+            .for_each(|((is_due, _), line)| running[usize::from(*is_due)] += line.running);
         self.lines.iter().filter(move |((is_due, _), line)| {
             running[usize::from(*is_due)] < AT_ONCE && line.running < AT_ONCE_PER_NAMESPACE
         })
@@ -186,13 +266,21 @@ impl Certificates {
     fn put(&mut self, id: PodId, holder: Holder) {
         if let Some((key, time)) = holder.place() {
             let line = self.lines.entry(key).or_default();
-            _ = if time == Timestamp::MIN { line.ready.insert(id) } else { line.waiting.insert((time, id)) };
+            _ = if time == Timestamp::MIN {
+                line.ready.insert(id)
+            } else {
+                line.waiting.insert((time, id))
+            };
         }
         self.holders.insert(id, holder);
     }
 
     fn tidy(&mut self, key: &(bool, Arc<str>)) {
-        if self.lines.get(key).is_some_and(|line| line.running == 0 && line.first_pod().is_none()) {
+        if self
+            .lines
+            .get(key)
+            .is_some_and(|line| line.running == 0 && line.first_pod().is_none())
+        {
             self.lines.remove(key);
         }
     }
@@ -200,11 +288,22 @@ impl Certificates {
 
 impl Line {
     fn first(&self) -> Timestamp {
-        let waiting = || self.waiting.first().map_or(Timestamp::MAX, |(time, _)| *time);
-        if self.ready.is_empty() { waiting() } else { Timestamp::MIN }
+        let waiting = || {
+            self.waiting
+                .first()
+                .map_or(Timestamp::MAX, |(time, _)| *time)
+        };
+        if self.ready.is_empty() {
+            waiting()
+        } else {
+            Timestamp::MIN
+        }
     }
 
     fn first_pod(&self) -> Option<PodId> {
-        self.ready.first().or(self.waiting.first().map(|(_, id)| id)).copied()
+        self.ready
+            .first()
+            .or(self.waiting.first().map(|(_, id)| id))
+            .copied()
     }
 }

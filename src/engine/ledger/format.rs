@@ -12,8 +12,15 @@ use crate::owners::{Kind, OwnerKey, UNKNOWN};
 use crate::text::{fingerprint, is_namespace_name, is_object_name};
 use crate::time::Moment;
 
-const KINDS: [&str; 7] =
-    ["Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Job"];
+const KINDS: [&str; 7] = [
+    "Pod",
+    "Deployment",
+    "ReplicaSet",
+    "StatefulSet",
+    "DaemonSet",
+    "ReplicationController",
+    "Job",
+];
 const VERSION: u64 = 1;
 /// Kubernetes allows 256 KiB for all annotations of an object.
 pub const MAX_BYTES: usize = 96 << 10;
@@ -64,16 +71,33 @@ pub struct Subject {
 
 impl Entry {
     pub fn new(subject: Subject) -> Self {
-        Self { subject, budgets: Vec::new(), group: None, history: History::default() }
+        Self {
+            subject,
+            budgets: Vec::new(),
+            group: None,
+            history: History::default(),
+        }
     }
 }
 
 impl Subject {
     pub fn of(workload: &Workload) -> Self {
-        let (key, uid) = workload.children.last().map_or((&workload.key, &workload.reference.uid), |(a, b)| (a, b));
-        let kind = if KINDS.contains(&key.kind.name) { key.kind } else { UNKNOWN };
+        let (key, uid) = workload
+            .children
+            .last()
+            .map_or((&workload.key, &workload.reference.uid), |(a, b)| (a, b));
+        let kind = if KINDS.contains(&key.kind.name) {
+            key.kind
+        } else {
+            UNKNOWN
+        };
         let (id, namespace) = (fingerprint(&[uid]), key.namespace.clone());
-        Self { id, namespace, kind: kind.name.into(), name: key.name.clone() }
+        Self {
+            id,
+            namespace,
+            kind: kind.name.into(),
+            name: key.name.clone(),
+        }
     }
 
     /// Its names go into URLs.
@@ -82,32 +106,62 @@ impl Subject {
     }
 
     pub fn key(&self, id: u64) -> OwnerKey {
-        OwnerKey { id, namespace: self.namespace.clone(), kind: Kind::named(&self.kind), name: self.name.clone() }
+        OwnerKey {
+            id,
+            namespace: self.namespace.clone(),
+            kind: Kind::named(&self.kind),
+            name: self.name.clone(),
+        }
     }
 }
 
 pub fn encode(spending: &Spending, workloads: &BTreeMap<u64, Entry>) -> String {
     let size = |(id, entry): (&u64, &Entry)| json(&(id.to_string(), entry)).len();
-    let flying: usize = workloads.iter().filter(|(_, entry)| entry.history.holds_slot()).map(size).sum();
+    let flying: usize = workloads
+        .iter()
+        .filter(|(_, entry)| entry.history.holds_slot())
+        .map(size)
+        .sum();
     let spending = spending.compact(flying > MAX_BYTES - SPENDING_BYTES);
-    let mut stored = Stored { version: VERSION, spending, workloads: BTreeMap::new() };
+    let mut stored = Stored {
+        version: VERSION,
+        spending,
+        workloads: BTreeMap::new(),
+    };
     let mut room = MAX_BYTES.saturating_sub(json(&stored).len());
     // What does not fit is what a successor can best do without: only for an unknown kind or a group does a fresh read
     // not show that a replacement is missing.
     let mut entries: Vec<_> = workloads.iter().collect();
-    entries.sort_by_key(|(_, Entry { history, subject, group, .. })| {
-        let only_known_here = (*subject.kind == *UNKNOWN.name || group.is_some()) && history.is_unfinished();
-        (!history.holds_slot(), !only_known_here, !history.is_open())
-    });
+    entries.sort_by_key(
+        |(
+            _,
+            Entry {
+                history,
+                subject,
+                group,
+                ..
+            },
+        )| {
+            let only_known_here =
+                (*subject.kind == *UNKNOWN.name || group.is_some()) && history.is_unfinished();
+            (!history.holds_slot(), !only_known_here, !history.is_open())
+        },
+    );
     for (id, entry) in entries {
-        let Some(rest) = room.checked_sub(size((id, entry))) else { break };
+        let Some(rest) = room.checked_sub(size((id, entry))) else {
+            break;
+        };
         room = rest;
         stored.workloads.insert(*id, entry.clone());
     }
     json(&stored)
 }
 
-pub fn decode(text: &str, limits: &Limits, now: Timestamp) -> Result<(Spending, BTreeMap<u64, Entry>), LedgerError> {
+pub fn decode(
+    text: &str,
+    limits: &Limits,
+    now: Timestamp,
+) -> Result<(Spending, BTreeMap<u64, Entry>), LedgerError> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u64,
@@ -119,10 +173,17 @@ pub fn decode(text: &str, limits: &Limits, now: Timestamp) -> Result<(Spending, 
     if version != VERSION {
         return Err(LedgerError::Version(version));
     }
-    let Stored { mut spending, mut workloads, .. } = serde_json::from_str(text).map_err(|_| LedgerError::Unreadable)?;
+    let Stored {
+        mut spending,
+        mut workloads,
+        ..
+    } = serde_json::from_str(text).map_err(|_| LedgerError::Unreadable)?;
     let latest = now.plus(FURTHEST_AHEAD);
     spending.adopt(CLOCK_DOUBT, latest, limits);
-    for Entry { subject, history, .. } in workloads.values_mut() {
+    for Entry {
+        subject, history, ..
+    } in workloads.values_mut()
+    {
         if !subject.is_sound() {
             return Err(LedgerError::Unreadable);
         }

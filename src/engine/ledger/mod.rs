@@ -88,14 +88,23 @@ impl Ledger {
         renew_deadline: Duration,
         now: Timestamp,
     ) -> (Self, Option<LedgerError>) {
-        let spent = || Self { spending: Spending::exhausted(now.plus(renew_deadline), &limits), ..Self::new(limits) };
-        let decoded = books.ledger.as_ref().map_or(Ok(Self::new(limits)), |text| Self::decode(text, limits, now));
-        let (mut ledger, error) = decoded.map_or_else(|error| (spent(), Some(error)), |ledger| (ledger, None));
+        let spent = || Self {
+            spending: Spending::exhausted(now.plus(renew_deadline), &limits),
+            ..Self::new(limits)
+        };
+        let decoded = books.ledger.as_ref().map_or(Ok(Self::new(limits)), |text| {
+            Self::decode(text, limits, now)
+        });
+        let (mut ledger, error) =
+            decoded.map_or_else(|error| (spent(), Some(error)), |ledger| (ledger, None));
         ledger.pauses = Pauses::read(books.pause.as_deref());
         ledger.brake = Brake::inherit(books.brake.as_deref(), &limits, now);
         for failure in ledger.brake.failures() {
             let history = History::failed_since(failure.since);
-            ledger.workloads.entry(failure.id).or_insert(Entry { history, ..Entry::new(failure.subject.clone()) });
+            ledger.workloads.entry(failure.id).or_insert(Entry {
+                history,
+                ..Entry::new(failure.subject.clone())
+            });
         }
         (ledger, error)
     }
@@ -109,7 +118,11 @@ impl Ledger {
     }
 
     pub fn books(&self) -> Books {
-        Books { ledger: Some(format::encode(&self.spending, &self.workloads)), brake: self.brake.encode(), pause: None }
+        Books {
+            ledger: Some(format::encode(&self.spending, &self.workloads)),
+            brake: self.brake.encode(),
+            pause: None,
+        }
     }
 
     /// From when the run's limit admits `actions` more. `Timestamp::MAX` if time alone is not enough.
@@ -118,8 +131,10 @@ impl Ledger {
     }
 
     pub fn namespace_admits_at(&self, namespace: &str, actions: u32, now: Timestamp) -> Timestamp {
-        let as_suspect =
-            self.is_suspect(namespace).then(|| self.suspects.admitted_at(self.spending.open().count(), &self.limits));
+        let as_suspect = self.is_suspect(namespace).then(|| {
+            self.suspects
+                .admitted_at(self.spending.open().count(), &self.limits)
+        });
         self.spending
             .namespace_admits_at(namespace, actions, now, &self.limits)
             .max(as_suspect.unwrap_or(Timestamp::MIN))
@@ -127,12 +142,16 @@ impl Ledger {
 
     /// Whether a slot is left in `namespace` beside those that others are about to take.
     pub fn has_slot(&self, namespace: &str, others: Demand) -> bool {
-        let held =
-            |test: &dyn Fn(&str) -> bool| self.flying().filter(|entry| test(&entry.subject.namespace)).count() as u32;
+        let held = |test: &dyn Fn(&str) -> bool| {
+            self.flying()
+                .filter(|entry| test(&entry.subject.namespace))
+                .count() as u32
+        };
         let half = self.limits.max_in_flight.div_ceil(2);
         others.slots + held(&|_| true) < self.brake.slots(&self.limits)
             && others.own_slots + held(&|other| other == namespace) < half
-            && (!self.is_suspect(namespace) || others.own_slots + held(&|other| self.is_suspect(other)) < half)
+            && (!self.is_suspect(namespace)
+                || others.own_slots + held(&|other| self.is_suspect(other)) < half)
     }
 
     /// Its last request failed or hung, or one is unanswered and may yet. Together, those get half of everything.
@@ -143,12 +162,17 @@ impl Ledger {
     /// Why another workload with the same top owner keeps this one waiting.
     pub fn sibling(&self, workload: &Workload) -> Option<Reason> {
         let (own, group) = (workload.key.id, workload.group.unwrap_or(workload.key.id));
-        let siblings = self.workloads.iter().filter(|(id, entry)| **id != own && entry.group.unwrap_or(**id) == group);
+        let siblings = self
+            .workloads
+            .iter()
+            .filter(|(id, entry)| **id != own && entry.group.unwrap_or(**id) == group);
         let reason = |history: &History| match history.holds_slot() {
             true => Some(Reason::WaitingForReplacement),
             false => history.is_unfinished().then_some(Reason::Degraded),
         };
-        siblings.filter_map(|(_, entry)| reason(&entry.history)).max()
+        siblings
+            .filter_map(|(_, entry)| reason(&entry.history))
+            .max()
     }
 
     pub fn in_flight(&self) -> usize {
@@ -165,11 +189,18 @@ impl Ledger {
     ) -> Result<Permit, Denial> {
         let (namespace, id, now) = (&*workload.key.namespace, workload.key.id, window.start);
         let budgets = workload.budgets();
-        let budgets: Vec<_> =
-            budgets.iter().take(MAX_BUDGETS).map(|budget| fingerprint(&[budget.head.name()])).collect();
+        let budgets: Vec<_> = budgets
+            .iter()
+            .take(MAX_BUDGETS)
+            .map(|budget| fingerprint(&[budget.head.name()]))
+            .collect();
         if step.is_some_and(Step::needs_slot) && !self.holds_slot(&workload.key) {
-            let shares = |entry: &Entry| entry.budgets.iter().any(|budget| budgets.contains(budget));
-            if self.flying().any(|entry| *entry.subject.namespace == *namespace && shares(entry)) {
+            let shares =
+                |entry: &Entry| entry.budgets.iter().any(|budget| budgets.contains(budget));
+            if self
+                .flying()
+                .any(|entry| *entry.subject.namespace == *namespace && shares(entry))
+            {
                 return Err(Denial::SharedBudget);
             }
             if !self.has_slot(namespace, others) {
@@ -181,18 +212,36 @@ impl Ledger {
             return Err(Denial::Limit);
         }
         let stops_the_pod = !(matches!(step, Some(Step::Restart { .. })) || pod.node.is_empty());
-        let node = self.limits.max_per_node.filter(|_| stops_the_pod).map(|most| {
-            let ticket = NodeTicket::new(&pod.node, window.end);
-            self.spending.nodes.reserve(ticket, most, &self.limits).map(|()| ticket).map_err(Denial::Node)
-        });
+        let node = self
+            .limits
+            .max_per_node
+            .filter(|_| stops_the_pod)
+            .map(|most| {
+                let ticket = NodeTicket::new(&pod.node, window.end);
+                self.spending
+                    .nodes
+                    .reserve(ticket, most, &self.limits)
+                    .map(|()| ticket)
+                    .map_err(Denial::Node)
+            });
         let node = node.transpose()?;
         if let Some(step) = step {
             let trial = step.needs_slot() && self.brake.next_trial(namespace).is_some();
             if trial {
-                self.brake.set_next_trial(namespace, now.plus(self.limits.pace.rollout_timeout));
+                self.brake
+                    .set_next_trial(namespace, now.plus(self.limits.pace.rollout_timeout));
             }
-            let entry = self.workloads.entry(id).or_insert_with(|| Entry::new(Subject::of(workload)));
-            entry.history.attempt(step.clone(), pod, window.clone(), workload.is_whole(now), trial);
+            let entry = self
+                .workloads
+                .entry(id)
+                .or_insert_with(|| Entry::new(Subject::of(workload)));
+            entry.history.attempt(
+                step.clone(),
+                pod,
+                window.clone(),
+                workload.is_whole(now),
+                trial,
+            );
             (entry.budgets, entry.group) = (budgets, workload.group);
         }
         Ok(Permit {
@@ -206,9 +255,16 @@ impl Ledger {
 
     pub fn settle(&mut self, permit: Permit, now: Timestamp) {
         self.spending.settle(permit.ticket, now, &self.limits);
-        permit.node.into_iter().for_each(|ticket| self.spending.nodes.close(ticket, Some(now)));
+        permit
+            .node
+            .into_iter()
+            .for_each(|ticket| self.spending.nodes.close(ticket, Some(now)));
         self.suspects.answered(&permit.subject.namespace);
-        if let Some(entry) = self.workloads.get_mut(&permit.workload).filter(|_| permit.has_step) {
+        if let Some(entry) = self
+            .workloads
+            .get_mut(&permit.workload)
+            .filter(|_| permit.has_step)
+        {
             entry.history.confirm();
         }
     }
@@ -217,17 +273,27 @@ impl Ledger {
     pub fn hand_over(&mut self, permit: Permit, uid: &str, now: Timestamp) {
         let (id, subject) = (permit.workload, permit.subject.clone());
         self.settle(permit, now);
-        self.workloads.entry(id).or_insert(Entry::new(subject)).history.hand_over(uid, now);
+        self.workloads
+            .entry(id)
+            .or_insert(Entry::new(subject))
+            .history
+            .hand_over(uid, now);
     }
 
     /// `failed` is whether the cluster gave no proper answer.
     pub fn refund(&mut self, permit: Permit, failed: bool, now: Timestamp) {
         self.spending.refund(permit.ticket);
-        permit.node.into_iter().for_each(|ticket| self.spending.nodes.close(ticket, None));
+        permit
+            .node
+            .into_iter()
+            .for_each(|ticket| self.spending.nodes.close(ticket, None));
         if failed {
             self.suspects.failed(&permit.subject.namespace, now);
         }
-        let entry = self.workloads.get_mut(&permit.workload).filter(|_| permit.has_step);
+        let entry = self
+            .workloads
+            .get_mut(&permit.workload)
+            .filter(|_| permit.has_step);
         if entry.is_some_and(|entry| entry.history.withdraw()) {
             self.brake.set_next_trial(&permit.subject.namespace, now);
         }
@@ -236,8 +302,15 @@ impl Ledger {
     /// Brings the workload's history and the brake up to date, and returns the history.
     pub fn observe(&mut self, workload: &Workload, read_at: Timestamp) -> History {
         let (id, subject) = (workload.key.id, Subject::of(workload));
-        let known = self.workloads.remove(&id).unwrap_or(Entry::new(subject.clone()));
-        let mut entry = Entry { subject, group: workload.group, ..known };
+        let known = self
+            .workloads
+            .remove(&id)
+            .unwrap_or(Entry::new(subject.clone()));
+        let mut entry = Entry {
+            subject,
+            group: workload.group,
+            ..known
+        };
         let (old_pods, had_slot) = (entry.history.old_pods(), entry.history.holds_slot());
         if let Some(ending) = entry.history.observe(workload, read_at, self.limits.pace) {
             self.brake.note(workload, ending, &self.limits, read_at);
@@ -247,8 +320,15 @@ impl Ledger {
         }
         let history = entry.history.clone();
         let mut passes_slot = had_slot && !history.is_open();
-        if workload.operated.is_some() && workload.group.is_some() && (passes_slot || history.old_pods() < old_pods) {
-            for sibling in self.workloads.values_mut().filter(|sibling| sibling.group == workload.group) {
+        if workload.operated.is_some()
+            && workload.group.is_some()
+            && (passes_slot || history.old_pods() < old_pods)
+        {
+            for sibling in self
+                .workloads
+                .values_mut()
+                .filter(|sibling| sibling.group == workload.group)
+            {
                 passes_slot &= !sibling.history.follow_sibling(read_at, passes_slot);
             }
         }
@@ -260,12 +340,16 @@ impl Ledger {
 
     /// The workload is gone, or out of reach.
     pub fn abandon(&mut self, key: &OwnerKey) {
-        self.workloads.entry(key.id).and_modify(|entry| entry.history.abandon());
+        self.workloads
+            .entry(key.id)
+            .and_modify(|entry| entry.history.abandon());
         self.brake.forget(key.id);
     }
 
     pub fn expire(&mut self, now: Timestamp) {
-        self.spending.expire(now, &self.limits, |namespace, time| self.suspects.hung(namespace, time));
+        self.spending.expire(now, &self.limits, |namespace, time| {
+            self.suspects.hung(namespace, time)
+        });
         self.suspects.expire(now, &self.limits);
         self.workloads.retain(|_, entry| {
             entry.history.expire(now, self.limits.pace);
@@ -275,29 +359,46 @@ impl Ledger {
 
     /// When a reservation or a slot next runs out.
     pub fn next_expiry(&self) -> Option<Timestamp> {
-        let slots = self.flying().filter_map(|entry| entry.history.slot_ends_at(self.limits.pace));
+        let slots = self
+            .flying()
+            .filter_map(|entry| entry.history.slot_ends_at(self.limits.pace));
         slots.chain(self.spending.next_lapse()).min()
     }
 
     /// The workloads that need further reconciles, whether or not they have due pods.
     pub fn followed(&self) -> impl Iterator<Item = OwnerKey> {
-        self.workloads.iter().filter(|(_, entry)| entry.history.is_open()).map(|(id, entry)| entry.subject.key(*id))
+        self.workloads
+            .iter()
+            .filter(|(_, entry)| entry.history.is_open())
+            .map(|(id, entry)| entry.subject.key(*id))
     }
 
     pub fn follows(&self, key: &OwnerKey) -> bool {
-        self.workloads.get(&key.id).is_some_and(|entry| entry.history.is_open())
-            || self.brake.failures().iter().any(|failure| failure.id == key.id)
+        self.workloads
+            .get(&key.id)
+            .is_some_and(|entry| entry.history.is_open())
+            || self
+                .brake
+                .failures()
+                .iter()
+                .any(|failure| failure.id == key.id)
     }
 
     pub fn is_unfinished(&self, key: &OwnerKey) -> bool {
-        self.workloads.get(&key.id).is_some_and(|entry| entry.history.is_unfinished() || entry.history.holds_slot())
+        self.workloads
+            .get(&key.id)
+            .is_some_and(|entry| entry.history.is_unfinished() || entry.history.holds_slot())
     }
 
     pub fn holds_slot(&self, key: &OwnerKey) -> bool {
-        self.workloads.get(&key.id).is_some_and(|entry| entry.history.holds_slot())
+        self.workloads
+            .get(&key.id)
+            .is_some_and(|entry| entry.history.holds_slot())
     }
 
     fn flying(&self) -> impl Iterator<Item = &Entry> {
-        self.workloads.values().filter(|entry| entry.history.holds_slot())
+        self.workloads
+            .values()
+            .filter(|entry| entry.history.holds_slot())
     }
 }

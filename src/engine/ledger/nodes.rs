@@ -25,7 +25,9 @@ impl NodeTicket {
     }
 
     fn ends_at(self, limits: &Limits) -> Timestamp {
-        Timestamp::from_second(self.1).unwrap_or_default().plus(limits.interval)
+        Timestamp::from_second(self.1)
+            .unwrap_or_default()
+            .plus(limits.interval)
     }
 }
 
@@ -35,11 +37,19 @@ impl NodeSpending {
     }
 
     /// The error says when to ask again.
-    pub fn reserve(&mut self, ticket: NodeTicket, most: u32, limits: &Limits) -> Result<(), Timestamp> {
+    pub fn reserve(
+        &mut self,
+        ticket: NodeTicket,
+        most: u32,
+        limits: &Limits,
+    ) -> Result<(), Timestamp> {
         let is_full = self.0.len() >= MOST_ENTRIES;
         let in_the_way = || self.0.iter().filter(|other| is_full || other.0 == ticket.0);
         if is_full || in_the_way().count() >= most as usize {
-            return Err(in_the_way().map(|other| other.ends_at(limits)).min().unwrap_or_default());
+            return Err(in_the_way()
+                .map(|other| other.ends_at(limits))
+                .min()
+                .unwrap_or_default());
         }
         self.0.push(ticket);
         Ok(())
@@ -49,7 +59,8 @@ impl NodeSpending {
     pub fn close(&mut self, ticket: NodeTicket, landed: Option<Timestamp>) {
         if let Some(position) = self.0.iter().position(|other| *other == ticket) {
             self.0.remove(position);
-            self.0.extend(landed.map(|time| NodeTicket(ticket.0, time.as_second() + 1)));
+            self.0
+                .extend(landed.map(|time| NodeTicket(ticket.0, time.as_second() + 1)));
         }
     }
 
@@ -58,7 +69,13 @@ impl NodeSpending {
     }
 
     pub fn adopt(&mut self, doubt: Duration, latest: Timestamp) {
-        let later = |second: i64| second.saturating_add(doubt.as_secs() as i64).min(latest.as_second());
-        self.0.iter_mut().for_each(|ticket| ticket.1 = later(ticket.1));
+        let later = |second: i64| {
+            second
+                .saturating_add(doubt.as_secs() as i64)
+                .min(latest.as_second())
+        };
+        self.0
+            .iter_mut()
+            .for_each(|ticket| ticket.1 = later(ticket.1));
     }
 }

@@ -18,13 +18,22 @@ pub struct Rate {
 impl Rate {
     /// Takes `actions` from a bucket that is full again at `full_at`. Returns its new such time, or else when
     /// they would fit.
-    pub fn take(self, full_at: Timestamp, actions: u32, now: Timestamp) -> Result<Timestamp, Timestamp> {
-        let Some(actions) = NonZeroU32::new(actions) else { return Ok(full_at) };
+    pub fn take(
+        self,
+        full_at: Timestamp,
+        actions: u32,
+        now: Timestamp,
+    ) -> Result<Timestamp, Timestamp> {
+        let Some(actions) = NonZeroU32::new(actions) else {
+            return Ok(full_at);
+        };
         // Governor counts nanoseconds in 64 bits, and a stored ledger could make it overflow.
         if actions > self.count || full_at.after(now) > Duration::from_nanos(u64::MAX / 2) {
             return Err(Timestamp::MAX);
         }
-        let quota = Quota::with_period(self.spacing()).ok_or(Timestamp::MAX)?.allow_burst(self.count);
+        let quota = Quota::with_period(self.spacing())
+            .ok_or(Timestamp::MAX)?
+            .allow_burst(self.count);
         let debt = Debt(Cell::new(full_at.after(now).into()));
         let limiter = RateLimiter::<_, _, _, NoOpMiddleware<Duration>>::new(quota, debt, Now);
         match limiter.check_n(actions) {
@@ -36,7 +45,8 @@ impl Rate {
 
     /// Records an action that happened, whether or not it fit.
     pub fn charge(self, full_at: Timestamp, now: Timestamp) -> Timestamp {
-        self.take(full_at, 1, now).unwrap_or_else(|_| full_at.plus(self.spacing()))
+        self.take(full_at, 1, now)
+            .unwrap_or_else(|_| full_at.plus(self.spacing()))
     }
 
     fn spacing(self) -> Duration {

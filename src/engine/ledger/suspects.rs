@@ -35,12 +35,19 @@ impl Suspects {
 
     /// From when their half of the run has room beside `open` unanswered requests.
     pub fn admitted_at(&self, open: usize, limits: &Limits) -> Timestamp {
-        let Some(room) = (limits.max_per_run.div_ceil(2) as usize).checked_sub(open + 1) else { return Timestamp::MAX };
-        self.wasted.iter().rev().nth(room).map_or(Timestamp::MIN, |time| time.plus(limits.interval))
+        let Some(room) = (limits.max_per_run.div_ceil(2) as usize).checked_sub(open + 1) else {
+            return Timestamp::MAX;
+        };
+        self.wasted
+            .iter()
+            .rev()
+            .nth(room)
+            .map_or(Timestamp::MIN, |time| time.plus(limits.interval))
     }
 
     pub fn expire(&mut self, now: Timestamp, limits: &Limits) {
         self.wasted.retain(|time| time.plus(limits.interval) > now);
-        self.failed.retain(|_, time| time.plus(limits.interval.max(limits.pace.rollout_timeout)) > now);
+        self.failed
+            .retain(|_, time| time.plus(limits.interval.max(limits.pace.rollout_timeout)) > now);
     }
 }

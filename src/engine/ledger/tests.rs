@@ -13,7 +13,12 @@ fn web(namespace: &str, name: &str) -> Workload {
     workload("Deployment", namespace, name, vec![pod("p", 0, 0)])
 }
 
-fn reserve(ledger: &mut Ledger, workload: &Workload, slot: bool, now: Timestamp) -> Result<Permit, Denial> {
+fn reserve(
+    ledger: &mut Ledger,
+    workload: &Workload,
+    slot: bool,
+    now: Timestamp,
+) -> Result<Permit, Denial> {
     ledger.expire(now);
     let step = Step::of(Method::Restart, &workload.pods[0], workload, None, now).filter(|_| slot);
     ledger.reserve(
@@ -26,17 +31,26 @@ fn reserve(ledger: &mut Ledger, workload: &Workload, slot: bool, now: Timestamp)
 
 /// How many actions the namespace gets at this moment.
 fn spend(ledger: &mut Ledger, namespace: &str, now: u64) -> usize {
-    let once =
-        || reserve(ledger, &web(namespace, "web"), false, at(now)).map(|permit| ledger.settle(permit, at(now))).ok();
+    let once = || {
+        reserve(ledger, &web(namespace, "web"), false, at(now))
+            .map(|permit| ledger.settle(permit, at(now)))
+            .ok()
+    };
     std::iter::from_fn(once).count()
 }
 
 #[test]
 fn a_namespace_gets_its_burst_and_then_the_rate() {
     let mut ledger = Ledger::new(Limits::of(30, 10, 60, 10));
-    assert_eq!([0, 5, 6, 18].map(|now| spend(&mut ledger, "shop", now)), [10, 0, 1, 2]);
+    assert_eq!(
+        [0, 5, 6, 18].map(|now| spend(&mut ledger, "shop", now)),
+        [10, 0, 1, 2]
+    );
     assert_eq!(ledger.namespace_admits_at("shop", 1, at(18)), at(24));
-    assert_eq!(["a", "b", "c"].map(|namespace| spend(&mut ledger, namespace, 18)), [10, 7, 0]);
+    assert_eq!(
+        ["a", "b", "c"].map(|namespace| spend(&mut ledger, namespace, 18)),
+        [10, 7, 0]
+    );
     assert_eq!(ledger.run_admits_at(1), at(60));
 }
 
@@ -60,8 +74,9 @@ fn one_namespace_holds_half_the_slots_rounded_up() {
 }
 
 fn under_budgets(mut workload: Workload, names: impl Iterator<Item = String>) -> Workload {
-    workload.pods[0].budgets =
-        names.map(|name| Arc::new(serde_json::from_value(json!({"metadata": {"name": name}})).unwrap())).collect();
+    workload.pods[0].budgets = names
+        .map(|name| Arc::new(serde_json::from_value(json!({"metadata": {"name": name}})).unwrap()))
+        .collect();
     workload
 }
 
@@ -69,28 +84,56 @@ fn under_budgets(mut workload: Workload, names: impl Iterator<Item = String>) ->
 fn one_workload_at_a_time_is_in_flight_per_budget() {
     let mut ledger = Ledger::new(Limits::of(30, 10, 60, 10));
     let mut start = |namespace, name| {
-        reserve(&mut ledger, &under_budgets(web(namespace, name), ["shared".to_owned()].into_iter()), true, at(0)).err()
+        reserve(
+            &mut ledger,
+            &under_budgets(web(namespace, name), ["shared".to_owned()].into_iter()),
+            true,
+            at(0),
+        )
+        .err()
     };
-    assert_eq!([start("a", "one"), start("a", "two"), start("b", "one")], [None, Some(Denial::SharedBudget), None]);
+    assert_eq!(
+        [start("a", "one"), start("a", "two"), start("b", "one")],
+        [None, Some(Denial::SharedBudget), None]
+    );
 }
 
 #[test]
 fn a_lost_ledger_leaves_nothing_not_even_a_burst() {
-    let limits = Limits { interval: Duration::from_secs(10), ..Limits::of(30, 10, 60, 10) };
+    let limits = Limits {
+        interval: Duration::from_secs(10),
+        ..Limits::of(30, 10, 60, 10)
+    };
     let (mut ledger, _) = Ledger::inherit(
-        &Books { ledger: Some("lost".to_owned()), ..Books::default() },
+        &Books {
+            ledger: Some("lost".to_owned()),
+            ..Books::default()
+        },
         limits,
         Duration::from_secs(20),
         at(0),
     );
-    assert_eq!([29, 32].map(|now| spend(&mut ledger, "never-seen", now)), [0, 2]);
+    assert_eq!(
+        [29, 32].map(|now| spend(&mut ledger, "never-seen", now)),
+        [0, 2]
+    );
 }
 
 #[test]
 fn version_1_opens_whole() {
-    let (text, limits) = (include_str!("../../../tests/data/ledger-v1.json"), Limits::of(3, 10, 60, 10));
+    let (text, limits) = (
+        include_str!("../../../tests/data/ledger-v1.json"),
+        Limits::of(3, 10, 60, 10),
+    );
     let ledger = Ledger::decode(text, limits, at(10)).unwrap();
-    assert_eq!((ledger.in_flight(), ledger.followed().count(), ledger.run_admits_at(1)), (3, 4, at(61)));
+    assert_eq!(
+        (
+            ledger.in_flight(),
+            ledger.followed().count(),
+            ledger.run_admits_at(1)
+        ),
+        (3, 4, at(61))
+    );
     assert_eq!(ledger.namespace_admits_at("shop", 9, at(10)), at(13));
     let [stored, rewritten]: [Value; 2] =
         [text, &ledger.books().ledger.unwrap()].map(|text| serde_json::from_str(text).unwrap());
@@ -100,9 +143,16 @@ fn version_1_opens_whole() {
 #[test]
 fn what_is_no_ledger_of_ours_is_refused() {
     let decode = |text: &str| Ledger::decode(text, Limits::of(3, 10, 60, 10), at(0)).unwrap_err();
-    assert!(matches!(decode(r#"{"version": 2}"#), LedgerError::Version(2)));
-    assert!(matches!(decode(&" ".repeat(MAX_BYTES + 1)), LedgerError::Oversized));
-    let climbing = include_str!("../../../tests/data/ledger-v1.json").replace("\"db\"", "\"../db\"");
+    assert!(matches!(
+        decode(r#"{"version": 2}"#),
+        LedgerError::Version(2)
+    ));
+    assert!(matches!(
+        decode(&" ".repeat(MAX_BYTES + 1)),
+        LedgerError::Oversized
+    ));
+    let climbing =
+        include_str!("../../../tests/data/ledger-v1.json").replace("\"db\"", "\"../db\"");
     for text in ["", "lost", "[]", r#"{"version": 1}"#, &climbing] {
         assert!(matches!(decode(text), LedgerError::Unreadable), "{text}");
     }
@@ -111,7 +161,14 @@ fn what_is_no_ledger_of_ours_is_refused() {
 #[test]
 fn times_far_ahead_do_not_stall_a_successor_for_good() {
     let text = include_str!("../../../tests/data/ledger-v1.json").replace("2027", "9000");
-    assert_eq!(spend(&mut Ledger::decode(&text, Limits::of(3, 10, 60, 10), at(0)).unwrap(), "shop", 3_660), 3);
+    assert_eq!(
+        spend(
+            &mut Ledger::decode(&text, Limits::of(3, 10, 60, 10), at(0)).unwrap(),
+            "shop",
+            3_660
+        ),
+        3
+    );
 }
 
 #[test]
@@ -133,10 +190,17 @@ fn the_largest_ledger_fits_its_bound_and_keeps_what_is_in_flight() {
             ledger.observe(&workload, now);
         }
     }
-    assert_eq!((600..700).filter(|number| reserve(&mut ledger, &longest(*number), false, now).is_ok()).count(), 64);
+    assert_eq!(
+        (600..700)
+            .filter(|number| reserve(&mut ledger, &longest(*number), false, now).is_ok())
+            .count(),
+        64
+    );
     let successor = Ledger::decode(&ledger.books().ledger.unwrap(), limits, now).unwrap();
     assert_eq!(successor.in_flight(), 100);
-    assert!((0..600).all(|number| successor.namespace_admits_at(&format!("{number:063}"), 1, now) >= at(86_400)));
+    assert!((0..600).all(
+        |number| successor.namespace_admits_at(&format!("{number:063}"), 1, now) >= at(86_400)
+    ));
 }
 
 proptest! {
@@ -170,9 +234,16 @@ proptest! {
 #[test]
 fn a_ledger_with_absurd_debts_overflows_nothing() {
     let reserved = vec![json!({"namespace": "a", "until": at(0)}); 1_000];
-    let text = json!({"version": 1, "spending": {"reserved": reserved}, "workloads": {}}).to_string();
+    let text =
+        json!({"version": 1, "spending": {"reserved": reserved}, "workloads": {}}).to_string();
     let mut ledger = Ledger::decode(&text, Limits::of(1, 1, 365 * 86_400, 1), at(0)).unwrap();
-    assert_eq!((ledger.namespace_admits_at("a", 1, at(0)), spend(&mut ledger, "a", 9)), (Timestamp::MAX, 0));
+    assert_eq!(
+        (
+            ledger.namespace_admits_at("a", 1, at(0)),
+            spend(&mut ledger, "a", 9)
+        ),
+        (Timestamp::MAX, 0)
+    );
 }
 
 /// `a` fails in namespace a, `+a` succeeds there and `!a` recovers. Returns the scopes that are held.
@@ -182,12 +253,23 @@ fn braked_after(endings: &str) -> String {
         let ending = match &word[..1] {
             "+" => Ending::Succeeded,
             "!" => Ending::Recovered,
-            _ => Ending::Failed { since: at(0), cause: String::new() },
+            _ => Ending::Failed {
+                since: at(0),
+                cause: String::new(),
+            },
         };
-        brake.note(&web(word.trim_start_matches(['+', '!']), &number.to_string()), ending, &limits, at(0));
+        brake.note(
+            &web(word.trim_start_matches(['+', '!']), &number.to_string()),
+            ending,
+            &limits,
+            at(0),
+        );
         brake = Brake::inherit(brake.encode().as_deref(), &limits, at(0));
     }
-    brake.scopes().map(|scope| if scope == CLUSTER { "*" } else { scope }).collect()
+    brake
+        .scopes()
+        .map(|scope| if scope == CLUSTER { "*" } else { scope })
+        .collect()
 }
 
 #[test]
@@ -211,10 +293,17 @@ fn failures_in_a_row_brake_their_namespace_or_the_cluster() {
 #[test]
 fn the_stored_brake_opens_whole_and_has_its_failures_followed_without_a_ledger() {
     let text = include_str!("../../../tests/data/brake-v1.json");
-    let books = Books { brake: Some(text.to_owned()), ..Books::default() };
+    let books = Books {
+        brake: Some(text.to_owned()),
+        ..Books::default()
+    };
     let (ledger, _) = Ledger::inherit(&books, Limits::of(30, 10, 60, 10), Duration::ZERO, at(0));
     assert_eq!(
-        (ledger.brake.next_trial("shop"), ledger.brake.next_trial("edge"), ledger.followed().count()),
+        (
+            ledger.brake.next_trial("shop"),
+            ledger.brake.next_trial("edge"),
+            ledger.followed().count()
+        ),
         (Some(at(900)), None, 1)
     );
     let [stored, rewritten]: [Value; 2] =
@@ -225,7 +314,8 @@ fn the_stored_brake_opens_whole_and_has_its_failures_followed_without_a_ledger()
 #[test]
 fn namespaces_whose_requests_hang_get_half_of_the_run_between_them() {
     let mut ledger = Ledger::new(Limits::of(6, 10, 60, 10));
-    let mut hang = |namespace, now| reserve(&mut ledger, &web(namespace, "web"), false, at(now)).is_ok();
+    let mut hang =
+        |namespace, now| reserve(&mut ledger, &web(namespace, "web"), false, at(now)).is_ok();
     assert_eq!(
         [("a", 0), ("b", 0), ("a", 0), ("b", 0), ("a", 79)].map(|(it, now)| hang(it, now)),
         [true, true, true, false, false]

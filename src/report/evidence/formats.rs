@@ -23,18 +23,32 @@ impl Proof<'_> {
     /// The worst of its spans.
     pub(super) fn state(&self) -> State {
         let has = |state: &State| self.spans.iter().any(|span| span.state == *state);
-        [State::Violated, State::Unproven].into_iter().find(has).unwrap_or(State::Proven)
+        [State::Violated, State::Unproven]
+            .into_iter()
+            .find(has)
+            .unwrap_or(State::Proven)
     }
 
     pub(super) fn length_of(&self, state: State) -> Duration {
-        self.spans.iter().filter(|span| span.state == state).map(|span| span.to.after(span.from)).sum()
+        self.spans
+            .iter()
+            .filter(|span| span.state == state)
+            .map(|span| span.to.after(span.from))
+            .sum()
     }
 
     pub(super) fn sentence(&self) -> String {
-        let (max_age, unproven) = (brief(Duration::from_secs(self.max_age_seconds)), self.length_of(State::Unproven));
-        let gaps = format!("{} of the period is not proven by any snapshot.", brief(unproven));
+        let (max_age, unproven) = (
+            brief(Duration::from_secs(self.max_age_seconds)),
+            self.length_of(State::Unproven),
+        );
+        let gaps = format!(
+            "{} of the period is not proven by any snapshot.",
+            brief(unproven)
+        );
         let sentences = [
-            self.passed.then(|| format!("No pod was older than {max_age} at any time in the period.")),
+            self.passed
+                .then(|| format!("No pod was older than {max_age} at any time in the period.")),
             (!self.violations.is_empty()).then(|| {
                 format!(
                     "{} got older than {max_age}, for {} in all.",
@@ -43,15 +57,22 @@ impl Proof<'_> {
                 )
             }),
             (!unproven.is_zero()).then_some(gaps),
-            (!self.excepted.is_empty()).then(|| format!("{} had an exception.", count(self.excepted.len(), "pod"))),
+            (!self.excepted.is_empty())
+                .then(|| format!("{} had an exception.", count(self.excepted.len(), "pod"))),
             (self.snapshots > 0 && self.pods == 0)
                 .then(|| "No snapshot has judged any pod; check their scope.".to_owned()),
         ];
-        sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+        sentences
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     pub(super) fn scope_in_words(&self) -> String {
-        let Some(scope) = self.scope else { return "unknown".to_owned() };
+        let Some(scope) = self.scope else {
+            return "unknown".to_owned();
+        };
         let parts = [
             ("Namespaces ", scope.namespaces.join(", ")),
             ("; except ", scope.exclude_namespaces.join(", ")),
@@ -62,13 +83,23 @@ impl Proof<'_> {
             .filter(|(_, value)| !value.is_empty())
             .map(|(label, value)| format!("{label}{value}"))
             .collect();
-        printable(&if scope.namespaces.is_empty() { format!("All namespaces{given}") } else { given }, 4_000)
+        printable(
+            &if scope.namespaces.is_empty() {
+                format!("All namespaces{given}")
+            } else {
+                given
+            },
+            4_000,
+        )
     }
 
     /// Each names its file.
     pub fn problems(&self) -> impl Iterator<Item = String> {
         self.sources.iter().flat_map(|source| {
-            source.problems.iter().map(|problem| format!("{}: {problem}. That proves nothing.", source.path))
+            source
+                .problems
+                .iter()
+                .map(|problem| format!("{}: {problem}. That proves nothing.", source.path))
         })
     }
 
@@ -79,18 +110,47 @@ impl Proof<'_> {
             State::Unproven => DOUBTFUL,
         };
         let span = |&Span { from, to, state }: &Span| {
-            (style(state), [state.name().to_owned(), time(Some(from)), time(Some(to)), brief(to.after(from))])
+            (
+                style(state),
+                [
+                    state.name().to_owned(),
+                    time(Some(from)),
+                    time(Some(to)),
+                    brief(to.after(from)),
+                ],
+            )
         };
-        let mut text =
-            Layout::default().table(["STATE", "FROM", "TO", "LENGTH"], 0, self.spans.iter().map(span).collect());
+        let mut text = Layout::default().table(
+            ["STATE", "FROM", "TO", "LENGTH"],
+            0,
+            self.spans.iter().map(span).collect(),
+        );
         let pod = |it: &Sighting| {
-            let note = it.exception.map_or("too old".to_owned(), |exception| format!("excepted: {}", exception.reason));
-            (PLAIN, [it.pod.namespace.clone(), it.pod.pod.clone(), time(Some(it.from)), time(Some(it.to)), note])
+            let note = it.exception.map_or("too old".to_owned(), |exception| {
+                format!("excepted: {}", exception.reason)
+            });
+            (
+                PLAIN,
+                [
+                    it.pod.namespace.clone(),
+                    it.pod.pod.clone(),
+                    time(Some(it.from)),
+                    time(Some(it.to)),
+                    note,
+                ],
+            )
         };
-        let pods: Vec<_> = self.violations.iter().chain(&self.excepted).map(pod).collect();
+        let pods: Vec<_> = self
+            .violations
+            .iter()
+            .chain(&self.excepted)
+            .map(pod)
+            .collect();
         if !pods.is_empty() {
-            text +=
-                &format!("\n{}", Layout::default().table(["NAMESPACE", "POD", "FROM", "LAST SEEN", "NOTE"], 0, pods));
+            text += &format!(
+                "\n{}",
+                Layout::default().table(["NAMESPACE", "POD", "FROM", "LAST SEEN", "NOTE"], 0, pods)
+            );
         }
         let verdict = paint(&self.state().name().to_uppercase(), style(self.state()));
         format!(
@@ -103,25 +163,60 @@ impl Proof<'_> {
 
     pub fn csv(&self) -> Result<String, csv::Error> {
         let mut writer = csv::Writer::from_writer(Vec::new());
-        writer.write_record(["record", "state", "from", "to", "namespace", "name", "detail", "approver"])?;
-        let mut row = |record: &str, state: &str, times: Option<(Timestamp, Timestamp)>, texts: [&str; 4]| {
-            let (from, to) = times.map(|(from, to)| (from.to_string(), to.to_string())).unwrap_or_default();
-            writer
-                .write_record([record.to_owned(), state.to_owned(), from, to].into_iter().chain(texts.map(no_formula)))
-        };
+        writer.write_record([
+            "record",
+            "state",
+            "from",
+            "to",
+            "namespace",
+            "name",
+            "detail",
+            "approver",
+        ])?;
+        let mut row =
+            |record: &str, state: &str, times: Option<(Timestamp, Timestamp)>, texts: [&str; 4]| {
+                let (from, to) = times
+                    .map(|(from, to)| (from.to_string(), to.to_string()))
+                    .unwrap_or_default();
+                writer.write_record(
+                    [record.to_owned(), state.to_owned(), from, to]
+                        .into_iter()
+                        .chain(texts.map(no_formula)),
+                )
+            };
         for Span { from, to, state } in &self.spans {
             row("span", state.name(), Some((*from, *to)), [""; 4])?;
         }
-        for Sighting { pod, from, to, exception } in self.violations.iter().chain(&self.excepted) {
-            let (reason, approver) =
-                exception.map(|it| (&*it.reason, it.approver.as_deref().unwrap_or_default())).unwrap_or_default();
-            let record = if exception.is_some() { "exception" } else { "violation" };
-            row(record, "", Some((*from, *to)), [&pod.namespace, &pod.pod, reason, approver])?;
+        for Sighting {
+            pod,
+            from,
+            to,
+            exception,
+        } in self.violations.iter().chain(&self.excepted)
+        {
+            let (reason, approver) = exception
+                .map(|it| (&*it.reason, it.approver.as_deref().unwrap_or_default()))
+                .unwrap_or_default();
+            let record = if exception.is_some() {
+                "exception"
+            } else {
+                "violation"
+            };
+            row(
+                record,
+                "",
+                Some((*from, *to)),
+                [&pod.namespace, &pod.pod, reason, approver],
+            )?;
         }
         for source in &self.sources {
             row(
                 "source",
-                if source.problems.is_empty() { "read" } else { "flawed" },
+                if source.problems.is_empty() {
+                    "read"
+                } else {
+                    "flawed"
+                },
                 None,
                 ["", &source.path, &source.sha256, ""],
             )?;
@@ -133,5 +228,9 @@ impl Proof<'_> {
 
 /// A spreadsheet runs a cell that begins with one of these.
 fn no_formula(text: &str) -> String {
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.to_owned() }
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}")
+    } else {
+        text.to_owned()
+    }
 }

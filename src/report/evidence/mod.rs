@@ -128,18 +128,48 @@ pub struct Mixed {
 impl Evidence {
     pub fn new(max_age: Duration, period: Range<Timestamp>) -> Self {
         let (points, too_old, excepted, sources, scopes, clusters) = Default::default();
-        Self { max_age, period, points, too_old, excepted, sources, scopes, clusters }
+        Self {
+            max_age,
+            period,
+            points,
+            too_old,
+            excepted,
+            sources,
+            scopes,
+            clusters,
+        }
     }
 
     /// An incomplete one proves nothing, but a pod that it saw was there.
     fn add(&mut self, file: &str, saved: Saved) {
-        let Saved { time, cluster, scope, summary, errors, items, excepted } = saved;
+        let Saved {
+            time,
+            cluster,
+            scope,
+            summary,
+            errors,
+            items,
+            excepted,
+        } = saved;
         self.scopes.entry(scope).or_insert_with(|| file.to_owned());
-        self.clusters.entry(cluster).or_insert_with(|| file.to_owned());
-        let oldest = summary.oldest.as_ref().map_or(time, |oldest| oldest.created.min(time));
+        self.clusters
+            .entry(cluster)
+            .or_insert_with(|| file.to_owned());
+        let oldest = summary
+            .oldest
+            .as_ref()
+            .map_or(time, |oldest| oldest.created.min(time));
         let mut proves_until = oldest.plus(self.max_age);
-        for pod in summary.oldest.iter().chain(&items).filter(|pod| pod.created.plus(self.max_age) < time) {
-            self.too_old.entry(pod.key()).and_modify(|seen| *seen = time.max(*seen)).or_insert(time);
+        for pod in summary
+            .oldest
+            .iter()
+            .chain(&items)
+            .filter(|pod| pod.created.plus(self.max_age) < time)
+        {
+            self.too_old
+                .entry(pod.key())
+                .and_modify(|seen| *seen = time.max(*seen))
+                .or_insert(time);
         }
         for pod in excepted {
             // It counts again when its exception ends.
@@ -150,36 +180,62 @@ impl Evidence {
                 reason: tame(&pod.exception_reason),
                 approver: pod.approver.as_deref().map(tame),
             };
-            let seen = self.excepted.entry((pod.pod.key(), exception)).or_insert(time..time);
+            let seen = self
+                .excepted
+                .entry((pod.pod.key(), exception))
+                .or_insert(time..time);
             *seen = seen.start.min(time)..seen.end.max(time);
         }
         if errors.is_empty() {
-            let point = self.points.entry(time).or_insert(Point { proves_until, oldest_age: Duration::ZERO, pods: 0 });
+            let point = self.points.entry(time).or_insert(Point {
+                proves_until,
+                oldest_age: Duration::ZERO,
+                pods: 0,
+            });
             point.proves_until = point.proves_until.min(proves_until);
-            (point.oldest_age, point.pods) = (point.oldest_age.max(time.after(oldest)), point.pods.max(summary.pods));
+            (point.oldest_age, point.pods) = (
+                point.oldest_age.max(time.after(oldest)),
+                point.pods.max(summary.pods),
+            );
         }
     }
 
     pub fn conclude(&self) -> Result<Proof<'_>, Mixed> {
         self.check_unmixed()?;
-        let Range { start: from, end: to } = self.period;
+        let Range {
+            start: from,
+            end: to,
+        } = self.period;
         let violations = self.too_old.iter().map(|(pod, seen)| Sighting {
             pod,
             from: pod.created.plus(self.max_age),
             to: *seen,
             exception: None,
         });
-        let violations: Vec<_> = violations.filter(|it| it.from < to && from < it.to).collect();
-        let excepted = self.excepted.iter().filter(|((_, exception), seen)| seen.start <= to && from < exception.until);
+        let violations: Vec<_> = violations
+            .filter(|it| it.from < to && from < it.to)
+            .collect();
+        let excepted = self
+            .excepted
+            .iter()
+            .filter(|((_, exception), seen)| seen.start <= to && from < exception.until);
         let excepted = excepted.map(|((pod, exception), seen)| Sighting {
             pod,
             from: seen.start,
             to: seen.end,
             exception: Some(exception),
         });
-        let bearing = || self.points.range(..=to).filter(|(time, point)| from <= point.proves_until.max(**time));
+        let bearing = || {
+            self.points
+                .range(..=to)
+                .filter(|(time, point)| from <= point.proves_until.max(**time))
+        };
         let proven = bearing().map(|(time, point)| *time..point.proves_until);
-        let spans = divide(&self.period, proven, violations.iter().map(|it| it.from..it.to));
+        let spans = divide(
+            &self.period,
+            proven,
+            violations.iter().map(|it| it.from..it.to),
+        );
         Ok(Proof {
             passed: spans.iter().all(|span| span.state == State::Proven),
             from,
@@ -199,14 +255,33 @@ impl Evidence {
 
     /// Inside clusters the server's address is often the same, and outside, one cluster may have several.
     fn check_unmixed(&self) -> Result<(), Mixed> {
-        let differ =
-            |a: &Cluster, b: &Cluster| a.id.as_ref().zip(b.id.as_ref()).map_or(a.server != b.server, |(a, b)| a != b);
-        let mut pairs = self.clusters.iter().flat_map(|a| self.clusters.iter().map(move |b| (a, b)));
+        let differ = |a: &Cluster, b: &Cluster| {
+            a.id.as_ref()
+                .zip(b.id.as_ref())
+                .map_or(a.server != b.server, |(a, b)| a != b)
+        };
+        let mut pairs = self
+            .clusters
+            .iter()
+            .flat_map(|a| self.clusters.iter().map(move |b| (a, b)));
         if let Some(((_, a), (_, b))) = pairs.find(|((a, _), (b, _))| differ(a, b)) {
-            return Err(Mixed { what: "clusters", files: [a.clone(), b.clone()] });
+            return Err(Mixed {
+                what: "clusters",
+                files: [a.clone(), b.clone()],
+            });
         }
-        match self.scopes.values().take(2).cloned().collect::<Vec<_>>().try_into() {
-            Ok(files) => Err(Mixed { what: "scopes", files }),
+        match self
+            .scopes
+            .values()
+            .take(2)
+            .cloned()
+            .collect::<Vec<_>>()
+            .try_into()
+        {
+            Ok(files) => Err(Mixed {
+                what: "scopes",
+                files,
+            }),
             Err(_) => Ok(()),
         }
     }
@@ -214,7 +289,11 @@ impl Evidence {
 
 impl SavedPod {
     fn key(&self) -> PodKey {
-        PodKey { created: self.created, namespace: printable(&self.namespace, 63), pod: printable(&self.pod, 253) }
+        PodKey {
+            created: self.created,
+            namespace: printable(&self.namespace, 63),
+            pod: printable(&self.pod, 253),
+        }
     }
 }
 
@@ -226,10 +305,18 @@ fn divide(
 ) -> Vec<Span> {
     let [proven, violated] = [union(proven.collect()), union(violated.collect())];
     let holds = |all: &[Range<Timestamp>], time| {
-        all[all.partition_point(|range| range.end <= time)..].first().is_some_and(|range| range.start <= time)
+        all[all.partition_point(|range| range.end <= time)..]
+            .first()
+            .is_some_and(|range| range.start <= time)
     };
-    let edges = proven.iter().chain(&violated).flat_map(|range| [range.start, range.end]);
-    let edges: BTreeSet<_> = edges.filter(|edge| period.contains(edge)).chain([period.start]).collect();
+    let edges = proven
+        .iter()
+        .chain(&violated)
+        .flat_map(|range| [range.start, range.end]);
+    let edges: BTreeSet<_> = edges
+        .filter(|edge| period.contains(edge))
+        .chain([period.start])
+        .collect();
     let mut spans: Vec<Span> = Vec::new();
     for from in edges {
         let state = match (holds(&violated, from), holds(&proven, from)) {
@@ -239,7 +326,11 @@ fn divide(
         };
         if spans.last().is_none_or(|last| last.state != state) {
             spans.last_mut().into_iter().for_each(|last| last.to = from);
-            spans.push(Span { from, to: period.end, state });
+            spans.push(Span {
+                from,
+                to: period.end,
+                state,
+            });
         }
     }
     spans
@@ -250,7 +341,11 @@ fn union(mut ranges: Vec<Range<Timestamp>>) -> Vec<Range<Timestamp>> {
     ranges.sort_by_key(|range| range.start);
     ranges.dedup_by(|next, last| {
         let touches = next.start <= last.end;
-        last.end = if touches { last.end.max(next.end) } else { last.end };
+        last.end = if touches {
+            last.end.max(next.end)
+        } else {
+            last.end
+        };
         touches
     });
     ranges

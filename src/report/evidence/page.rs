@@ -15,7 +15,10 @@ const HEIGHT: f64 = 150.0;
 
 impl Proof<'_> {
     pub fn html(&self) -> Result<String, minijinja::Error> {
-        let (length, max_age) = (self.to.after(self.from), Duration::from_secs(self.max_age_seconds));
+        let (length, max_age) = (
+            self.to.after(self.from),
+            Duration::from_secs(self.max_age_seconds),
+        );
         let x = |time: Timestamp| time.after(self.from).div_duration_f64(length) * WIDTH;
         // One bar for every two units, with the worst of its snapshots.
         let mut bars = BTreeMap::<u32, Duration>::new();
@@ -23,9 +26,17 @@ impl Proof<'_> {
             let worst = bars.entry(x(*time) as u32 / 2 * 2).or_default();
             *worst = point.oldest_age.max(*worst);
         }
-        let top = bars.values().copied().fold(max_age, Duration::max).as_secs_f64().max(1.0) * 1.1;
+        let top = bars
+            .values()
+            .copied()
+            .fold(max_age, Duration::max)
+            .as_secs_f64()
+            .max(1.0)
+            * 1.1;
         let y = |age: Duration| (HEIGHT * (1.0 - age.as_secs_f64() / top)).round();
-        let dots = bars.iter().map(|(x, age)| json!({"x": x + 1, "y": y(*age), "over": *age > max_age}));
+        let dots = bars
+            .iter()
+            .map(|(x, age)| json!({"x": x + 1, "y": y(*age), "over": *age > max_age}));
         let span = |&Span { from, to, state }: &Span| {
             // However short, what is not proven must show.
             let width = (x(to) - x(from)).max(3.0);

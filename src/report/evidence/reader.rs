@@ -62,24 +62,41 @@ struct Hashing<R>(R, Context);
 
 impl<R: Read> Read for Hashing<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|length| self.1.update(&buffer[..*length]))
+        self.0
+            .read(buffer)
+            .inspect(|length| self.1.update(&buffer[..*length]))
     }
 }
 
 /// A snapshot begins at a line that begins with a brace, so one that is cut off spoils no other.
 pub fn read(evidence: &mut Evidence, path: &str, bytes: impl Read) -> io::Result<()> {
     let mut hashing = Hashing(bytes, Context::new(&SHA256));
-    let mut text =
-        BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&mut hashing));
-    let mut source = Source { path: path.to_owned(), ..Source::default() };
+    let mut text = BufReader::new(
+        DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(&mut hashing),
+    );
+    let mut source = Source {
+        path: path.to_owned(),
+        ..Source::default()
+    };
     let (mut piece, mut line, mut first_line) = (Vec::new(), Vec::new(), 1);
     for number in 1.. {
         line.clear();
-        let has_ended = (&mut text).take(MOST_BYTES as u64).read_until(b'\n', &mut line)? == 0;
+        let has_ended = (&mut text)
+            .take(MOST_BYTES as u64)
+            .read_until(b'\n', &mut line)?
+            == 0;
         // Files joined by `cat` keep their marks.
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
         if has_ended || line.starts_with(b"{") {
-            take(evidence, &mut source, &std::mem::take(&mut piece), first_line);
+            take(
+                evidence,
+                &mut source,
+                &std::mem::take(&mut piece),
+                first_line,
+            );
             first_line = number;
         }
         piece.extend_from_slice(line);
@@ -96,7 +113,13 @@ pub fn read(evidence: &mut Evidence, path: &str, bytes: impl Read) -> io::Result
         source.problems.push("it is empty".to_owned());
     }
     drop(text);
-    source.sha256 = hashing.1.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    source.sha256 = hashing
+        .1
+        .finish()
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     evidence.sources.insert(path.to_owned(), source);
     Ok(())
 }
@@ -108,20 +131,24 @@ fn take(evidence: &mut Evidence, source: &mut Source, piece: &[u8], line: usize)
                 Some((1, "it does not name its oldest pod".to_owned()))
             }
             Ok(saved) => {
-                let missed =
-                    saved.errors.first().map(|error| (1, format!("it is incomplete: {}", printable(error, 200))));
+                let missed = saved
+                    .errors
+                    .first()
+                    .map(|error| (1, format!("it is incomplete: {}", printable(error, 200))));
                 source.snapshots += usize::from(missed.is_none());
                 evidence.add(&source.path, saved);
                 missed
             }
             Err(error) if error.is_eof() => Some((1, "it is cut off".to_owned())),
-            Err(error) => {
-                Some((error.line(), "it is no snapshot; save one with pod-reaper audit --save DIR".to_owned()))
-            }
+            Err(error) => Some((
+                error.line(),
+                "it is no snapshot; save one with pod-reaper audit --save DIR".to_owned(),
+            )),
         };
         let problem = problem.filter(|_| source.problems.len() < MOST_PROBLEMS);
-        source
-            .problems
-            .extend(problem.map(|(within, problem)| format!("line {}: {problem}", line + within.max(1) - 1)));
+        source.problems.extend(
+            problem
+                .map(|(within, problem)| format!("line {}: {problem}", line + within.max(1) - 1)),
+        );
     }
 }

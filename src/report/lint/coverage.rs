@@ -9,23 +9,40 @@ use crate::{objects::Budget, text::fingerprint};
 pub fn covered(budgets: &[Budget], templates: &[Template]) -> Vec<Vec<usize>> {
     let mut by_label: HashMap<u64, Vec<usize>> = HashMap::new();
     for (position, Template { pod, .. }) in templates.iter().enumerate() {
-        let labels = pod.labels().iter().map(|(key, value)| Some((key.as_str(), value.as_str())));
+        let labels = pod
+            .labels()
+            .iter()
+            .map(|(key, value)| Some((key.as_str(), value.as_str())));
         for label in labels.chain([None]) {
-            [None, Some(pod.namespace())]
-                .into_iter()
-                .for_each(|place| by_label.entry(key(place, label)).or_default().push(position));
+            [None, Some(pod.namespace())].into_iter().for_each(|place| {
+                by_label
+                    .entry(key(place, label))
+                    .or_default()
+                    .push(position)
+            });
         }
     }
     let of_one = |budget: &Budget| {
         let namespace = budget.head.namespace();
-        let places = if namespace.is_empty() { vec![None] } else { vec![Some(namespace), Some("")] };
+        let places = if namespace.is_empty() {
+            vec![None]
+        } else {
+            vec![Some(namespace), Some("")]
+        };
         let candidates = |labels: &[Option<(&str, &str)>]| {
-            let keys = labels.iter().flat_map(|label| places.iter().map(|place| key(*place, *label)));
-            keys.filter_map(|key| by_label.get(&key)).collect::<Vec<_>>()
+            let keys = labels
+                .iter()
+                .flat_map(|label| places.iter().map(|place| key(*place, *label)));
+            keys.filter_map(|key| by_label.get(&key))
+                .collect::<Vec<_>>()
         };
         let required = budget.required_labels();
-        let choices =
-            required.iter().map(|(key, values)| values.iter().map(|value| Some((&**key, &**value))).collect());
+        let choices = required.iter().map(|(key, values)| {
+            values
+                .iter()
+                .map(|value| Some((&**key, &**value)))
+                .collect()
+        });
         let fewest = choices
             .chain([vec![None]])
             .map(|labels: Vec<_>| candidates(&labels))

@@ -9,7 +9,11 @@ use serde_json::{Value, json};
 use crate::report::table::{BAD, DOUBTFUL, paint};
 use crate::text::count;
 
-const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
+const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_');
 
 /// The errors come first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -68,21 +72,42 @@ impl Report {
 
     /// What could not be read is only counted here, since it goes to standard error.
     pub fn text(&self) -> String {
-        let line = |Finding { place, rule, message }: &Finding| {
-            let severity = paint(rule.severity(), if rule.is_error() { BAD } else { DOUBTFUL });
+        let line = |Finding {
+                        place,
+                        rule,
+                        message,
+                    }: &Finding| {
+            let severity = paint(
+                rule.severity(),
+                if rule.is_error() { BAD } else { DOUBTFUL },
+            );
             format!("{}:{}: {severity}: {message}\n", place.file, place.line)
         };
-        self.findings.iter().filter(|it| it.rule != Rule::Unreadable).map(line).chain([self.summary()]).collect()
+        self.findings
+            .iter()
+            .filter(|it| it.rule != Rule::Unreadable)
+            .map(line)
+            .chain([self.summary()])
+            .collect()
     }
 
     pub fn json(&self) -> Value {
-        let item = |Finding { place, rule, message }: &Finding| json!({"file": place.file, "line": place.line, "severity": rule.severity(), "rule": rule, "message": message});
+        let item = |Finding {
+                        place,
+                        rule,
+                        message,
+                    }: &Finding| json!({"file": place.file, "line": place.line, "severity": rule.severity(), "rule": rule, "message": message});
         json!({"items": self.findings.iter().map(item).collect::<Vec<_>>()})
     }
 
     pub fn sarif(&self) -> Value {
-        let result = |Finding { place, rule, message }: &Finding| {
-            let uri = utf8_percent_encode(place.file.trim_start_matches("./"), IN_A_PATH).to_string();
+        let result = |Finding {
+                          place,
+                          rule,
+                          message,
+                      }: &Finding| {
+            let uri =
+                utf8_percent_encode(place.file.trim_start_matches("./"), IN_A_PATH).to_string();
             // Square brackets make a link in a SARIF message.
             let text = message.replace('[', "\\[").replace(']', "\\]");
             let location = json!({"artifactLocation": {"uri": uri}, "region": {"startLine": place.line.max(1)}});
@@ -94,8 +119,16 @@ impl Report {
 
     /// Workflow commands. No text here has a line break, so none can begin another.
     pub fn github(&self) -> String {
-        let command = |Finding { place, rule, message }: &Finding| {
-            let file = place.file.replace('%', "%25").replace(':', "%3A").replace(',', "%2C");
+        let command = |Finding {
+                           place,
+                           rule,
+                           message,
+                       }: &Finding| {
+            let file = place
+                .file
+                .replace('%', "%25")
+                .replace(':', "%3A")
+                .replace(',', "%2C");
             let (title, message) = (json!(rule), message.replace('%', "%25"));
             format!(
                 "::{} file={file},line={},title={}::{message}\n",
@@ -104,15 +137,36 @@ impl Report {
                 title.as_str().unwrap_or_default()
             )
         };
-        self.findings.iter().map(command).chain([self.summary()]).collect()
+        self.findings
+            .iter()
+            .map(command)
+            .chain([self.summary()])
+            .collect()
     }
 
     fn summary(&self) -> String {
-        let number = |test: fn(Rule) -> bool| self.findings.iter().filter(|finding| test(finding.rule)).count();
-        let (unread, errors) = (number(|rule| rule == Rule::Unreadable), number(Rule::is_error));
-        let unchecked =
-            if unread > 0 { format!(", {} not read to the end", count(unread, "file")) } else { String::new() };
-        let (errors, warnings) = (count(errors - unread, "error"), count(self.findings.len() - errors, "warning"));
-        format!("{} checked: {errors}, {warnings}{unchecked}\n", count(self.templates, "pod template"))
+        let number = |test: fn(Rule) -> bool| {
+            self.findings
+                .iter()
+                .filter(|finding| test(finding.rule))
+                .count()
+        };
+        let (unread, errors) = (
+            number(|rule| rule == Rule::Unreadable),
+            number(Rule::is_error),
+        );
+        let unchecked = if unread > 0 {
+            format!(", {} not read to the end", count(unread, "file"))
+        } else {
+            String::new()
+        };
+        let (errors, warnings) = (
+            count(errors - unread, "error"),
+            count(self.findings.len() - errors, "warning"),
+        );
+        format!(
+            "{} checked: {errors}, {warnings}{unchecked}\n",
+            count(self.templates, "pod template")
+        )
     }
 }

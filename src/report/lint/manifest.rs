@@ -27,12 +27,19 @@ pub struct PodPart<'a> {
 
 impl<'a> PodPart<'a> {
     fn of(template: &'a Node) -> Self {
-        Self { line: template.line, metadata: template.get("metadata"), spec: template.get("spec") }
+        Self {
+            line: template.line,
+            metadata: template.get("metadata"),
+            spec: template.get("spec"),
+        }
     }
 
     /// Its `annotations` or its `labels`.
     pub fn entries(&self, name: &str) -> BTreeMap<&'a str, &'a (Node, Node)> {
-        self.metadata.and_then(|metadata| metadata.get(name)).map(Node::effective).unwrap_or_default()
+        self.metadata
+            .and_then(|metadata| metadata.get(name))
+            .map(Node::effective)
+            .unwrap_or_default()
     }
 }
 
@@ -49,16 +56,32 @@ impl<'a> Manifest<'a> {
         } else {
             find_pods(node, None, &mut pods)
         }
-        Self { file, node, kind_name, kind, pods }
+        Self {
+            file,
+            node,
+            kind_name,
+            kind,
+            pods,
+        }
     }
 
     pub fn title(&self) -> String {
-        printable(&format!("{}/{}", self.kind_name, text_at(self.node, &["metadata", "name"])), 200)
+        printable(
+            &format!(
+                "{}/{}",
+                self.kind_name,
+                text_at(self.node, &["metadata", "name"])
+            ),
+            200,
+        )
     }
 
     pub fn finding(&self, line: usize, rule: Rule, message: &str) -> Finding {
         Finding {
-            place: Place { file: self.file.clone(), line },
+            place: Place {
+                file: self.file.clone(),
+                line,
+            },
             rule,
             message: format!("{}: {message}", self.title()),
         }
@@ -69,10 +92,17 @@ impl<'a> Manifest<'a> {
         if self.pods.is_empty() && self.kind == UNKNOWN {
             return Vec::new();
         }
-        let [annotations, labels] = ["annotations", "labels"]
-            .map(|name| self.pods.iter().flat_map(|pod| pod.entries(name)).collect::<Vec<_>>());
+        let [annotations, labels] = ["annotations", "labels"].map(|name| {
+            self.pods
+                .iter()
+                .flat_map(|pod| pod.entries(name))
+                .collect::<Vec<_>>()
+        });
         let is_judged = |key: &Node| {
-            annotations.iter().chain(&labels).any(|(name, (own, _))| own.line == key.line && key.text() == Some(name))
+            annotations
+                .iter()
+                .chain(&labels)
+                .any(|(name, (own, _))| own.line == key.line && key.text() == Some(name))
         };
         let home = match self.kind_name {
             _ if self.kind == BARE_POD => "",
@@ -82,7 +112,9 @@ impl<'a> Manifest<'a> {
         };
         let mut mentions = Vec::new();
         find_mentions(self.node, &mut mentions);
-        mentions.retain(|(node, meant)| !is_judged(node) && annotations.iter().all(|(name, _)| name != meant));
+        mentions.retain(|(node, meant)| {
+            !is_judged(node) && annotations.iter().all(|(name, _)| name != meant)
+        });
         let stray = |(node, meant): (&Node, &str)| {
             let written = quote(node.text().unwrap_or_default());
             let causes = "check its indent, the space after its colon, and that no later block overwrites it";
@@ -96,34 +128,56 @@ impl<'a> Manifest<'a> {
 }
 
 pub fn text_at<'a>(node: &'a Node, path: &[&str]) -> &'a str {
-    path.iter().try_fold(node, |node, key| node.get(key)).and_then(Node::text).unwrap_or_default()
+    path.iter()
+        .try_fold(node, |node, key| node.get(key))
+        .and_then(Node::text)
+        .unwrap_or_default()
 }
 
 fn find_mentions<'a>(node: &'a Node, found: &mut Vec<(&'a Node, &'static str)>) {
     found.extend(node.text().and_then(glued_key).map(|meant| (node, meant)));
     for (key, value) in node.entries() {
-        found.extend(key.text().and_then(|text| glued_key(text).or(meant_key(text))).map(|meant| (key, meant)));
+        found.extend(
+            key.text()
+                .and_then(|text| glued_key(text).or(meant_key(text)))
+                .map(|meant| (key, meant)),
+        );
         find_mentions(value, found);
     }
-    node.items().iter().for_each(|item| find_mentions(item, found));
+    node.items()
+        .iter()
+        .for_each(|item| find_mentions(item, found));
 }
 
 /// In any kind, a pod template is a map whose `spec` lists containers. A patch may give only its metadata.
 fn find_pods<'a>(node: &'a Node, own_name: Option<&str>, found: &mut Vec<PodPart<'a>>) {
-    let named = node.effective().into_iter().map(|(key, (_, value))| (Some(key), value));
+    let named = node
+        .effective()
+        .into_iter()
+        .map(|(key, (_, value))| (Some(key), value));
     for (name, child) in named.chain(node.items().iter().map(|item| (None, item))) {
         let (part, before) = (PodPart::of(child), found.len());
         if matches!(name, Some("podMetadata" | "inheritedMetadata")) {
-            found.push(PodPart { metadata: Some(child), spec: None, ..part });
-        } else if part.spec.and_then(|spec| spec.get("containers")).is_some_and(|list| !list.items().is_empty()) {
+            found.push(PodPart {
+                metadata: Some(child),
+                spec: None,
+                ..part
+            });
+        } else if part
+            .spec
+            .and_then(|spec| spec.get("containers"))
+            .is_some_and(|list| !list.items().is_empty())
+        {
             found.push(part);
         } else {
             find_pods(child, name, found);
-            let is_template =
-                matches!((own_name, name), (_, Some("template" | "podTemplate")) | (Some("template"), Some("pod")));
-            found.extend(
-                Some(part).filter(|_| is_template && found.len() == before && !part.entries("annotations").is_empty()),
+            let is_template = matches!(
+                (own_name, name),
+                (_, Some("template" | "podTemplate")) | (Some("template"), Some("pod"))
             );
+            found.extend(Some(part).filter(|_| {
+                is_template && found.len() == before && !part.entries("annotations").is_empty()
+            }));
         }
     }
 }

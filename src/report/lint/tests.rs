@@ -6,7 +6,10 @@ fn report(text: &str) -> Report {
     let mut linter = Linter::new(&rules, PACE, Some(Duration::from_secs(30 * 86_400)), at(0));
     crate::user_file::read_documents(
         text.as_bytes(),
-        crate::user_file::Bounds { mebibytes: 1, values: 10_000 },
+        crate::user_file::Bounds {
+            mebibytes: 1,
+            values: 10_000,
+        },
         |document| linter.add("file", &document),
     )
     .unwrap();
@@ -15,15 +18,23 @@ fn report(text: &str) -> Report {
 
 fn findings(text: &str) -> Vec<String> {
     let severity = |rule: Rule| if rule.is_error() { "Error" } else { "Warning" };
-    report(text).findings.iter().map(|it| format!("{} {} {}", it.place.line, severity(it.rule), it.message)).collect()
+    report(text)
+        .findings
+        .iter()
+        .map(|it| format!("{} {} {}", it.place.line, severity(it.rule), it.message))
+        .collect()
 }
 
 #[track_caller]
 fn assert_finds(text: &str, expected: &[(&str, &str)]) {
     let found = findings(text);
-    let matches =
-        |(finding, (start, words)): (&String, &(&str, &str))| finding.starts_with(start) && finding.contains(words);
-    assert!(found.len() == expected.len() && found.iter().zip(expected).all(matches), "{found:#?}");
+    let matches = |(finding, (start, words)): (&String, &(&str, &str))| {
+        finding.starts_with(start) && finding.contains(words)
+    };
+    assert!(
+        found.len() == expected.len() && found.iter().zip(expected).all(matches),
+        "{found:#?}"
+    );
 }
 
 const WEB: &str = include_str!("../../../config/workloads/web.yaml");
@@ -33,7 +44,10 @@ const ANNOTATION: &str = "pod.kubernetes.io/lifetime: 29d";
 fn a_right_manifest_has_no_findings() {
     assert_finds(WEB, &[]);
     assert_finds(
-        &WEB.replace("  name: web\nspec", &format!("  name: web\n  annotations: {{{ANNOTATION}}}\nspec")),
+        &WEB.replace(
+            "  name: web\nspec",
+            &format!("  name: web\n  annotations: {{{ANNOTATION}}}\nspec"),
+        ),
         &[],
     );
 }
@@ -42,17 +56,41 @@ fn a_right_manifest_has_no_findings() {
 fn each_mistake_in_a_template_is_an_error_with_its_line_and_fix() {
     for (written, advice) in [
         ("pod.kubernetes.io/lifetime: 30M", "write 30m for minutes"),
-        ("pod.kubernetes.io/lifetime: 30", "30d, 30h or 30s (and without quotes it is not text"),
+        (
+            "pod.kubernetes.io/lifetime: 30",
+            "30d, 30h or 30s (and without quotes it is not text",
+        ),
         ("pod.kubernetes.io/lifetime:", "is empty"),
         ("pod-reaper/lead-time: 0", r#"write "0" in quotes"#),
-        ("pod-reaper/strategy: delete", "write auto, restart, evict or report"),
-        ("kubernetes.io/lifetime: 29d", "write pod.kubernetes.io/lifetime"),
-        ("pod-reaper/expires-at: 2030-01-01T00:00:00Z", "every replacement would inherit it"),
+        (
+            "pod-reaper/strategy: delete",
+            "write auto, restart, evict or report",
+        ),
+        (
+            "kubernetes.io/lifetime: 29d",
+            "write pod.kubernetes.io/lifetime",
+        ),
+        (
+            "pod-reaper/expires-at: 2030-01-01T00:00:00Z",
+            "every replacement would inherit it",
+        ),
     ] {
-        assert_finds(&WEB.replace(ANNOTATION, written), &[("14 Error Deployment/web", advice)]);
+        assert_finds(
+            &WEB.replace(ANNOTATION, written),
+            &[("14 Error Deployment/web", advice)],
+        );
     }
-    let as_label = WEB.replace("      labels: {app: web}\n      annotations:", "      labels:\n        app: web");
-    assert_finds(&as_label, &[("14 Error", "the label \"pod.kubernetes.io/lifetime\" has no effect")]);
+    let as_label = WEB.replace(
+        "      labels: {app: web}\n      annotations:",
+        "      labels:\n        app: web",
+    );
+    assert_finds(
+        &as_label,
+        &[(
+            "14 Error",
+            "the label \"pod.kubernetes.io/lifetime\" has no effect",
+        )],
+    );
 }
 
 #[test]
@@ -60,12 +98,19 @@ fn an_annotation_on_the_workload_is_sent_to_its_template() {
     let cron = "apiVersion: batch/v1\nkind: CronJob\nmetadata: {name: a}\nspec:\n  jobTemplate:\n    metadata:\n      annotations: {HERE}\n    spec: {template: {spec: {containers: [{name: a}]}}}";
     assert_finds(
         &cron.replace("HERE", ANNOTATION),
-        &[("7 Error CronJob/a", "under spec.jobTemplate.spec.template.metadata.annotations")],
+        &[(
+            "7 Error CronJob/a",
+            "under spec.jobTemplate.spec.template.metadata.annotations",
+        )],
     );
-    let on_top = WEB
-        .replace(ANNOTATION, "other: x")
-        .replace("  name: web\nspec", &format!("  name: web\n  annotations: {{{ANNOTATION}}}\nspec"));
-    assert_finds(&on_top, &[("6 Error", "under spec.template.metadata.annotations")]);
+    let on_top = WEB.replace(ANNOTATION, "other: x").replace(
+        "  name: web\nspec",
+        &format!("  name: web\n  annotations: {{{ANNOTATION}}}\nspec"),
+    );
+    assert_finds(
+        &on_top,
+        &[("6 Error", "under spec.template.metadata.annotations")],
+    );
 }
 
 #[test]
@@ -83,14 +128,23 @@ fn lists_json_anchors_and_unknown_kinds_are_searched() {
 fn what_would_go_wrong_later_is_a_warning() {
     assert_finds(
         &WEB.replace("29d", "30d"),
-        &[("14 Warning", "before a certificate of 30d expires; write 29d or less")],
+        &[(
+            "14 Warning",
+            "before a certificate of 30d expires; write 29d or less",
+        )],
     );
-    assert_finds(&WEB.replace("29d", "30d\n        pod-reaper/lead-time: 1d"), &[]);
+    assert_finds(
+        &WEB.replace("29d", "30d\n        pod-reaper/lead-time: 1d"),
+        &[],
+    );
     assert_finds(
         include_str!("../../../config/workloads/database.yaml"),
         &[("15 Warning", "\"database\" can never allow an eviction")],
     );
-    assert_finds(include_str!("../../../config/workloads/debug.yaml"), &[("8 Warning", "nothing replaces the pod")]);
+    assert_finds(
+        include_str!("../../../config/workloads/debug.yaml"),
+        &[("8 Warning", "nothing replaces the pod")],
+    );
     assert_finds(
         &WEB.replace("replicas: 3", "strategy: {type: Recreate}"),
         &[("14 Warning", "its only pod stops first")],
@@ -101,10 +155,22 @@ fn what_would_go_wrong_later_is_a_warning() {
 
 #[test]
 fn a_lifetime_past_the_certificate_and_an_unknown_key_are_errors_and_none_is_a_warning() {
-    assert_finds(&WEB.replace("29d", "90d"), &[("14 Error", "90d goes on after a certificate of 30d expires")]);
-    assert_finds(&WEB.replace("29d", "29d\n        pod-reaper/maintenance: sunday"), &[("15 Error", "the keys are")]);
-    assert_finds(&WEB.replace(ANNOTATION, "other: x"), &[("11 Warning", "write pod.kubernetes.io/lifetime: 29d")]);
-    assert_finds(&WEB.replace(ANNOTATION, "pod-reaper/certificate: port:none"), &[("14 Warning", "no such TCP port")]);
+    assert_finds(
+        &WEB.replace("29d", "90d"),
+        &[("14 Error", "90d goes on after a certificate of 30d expires")],
+    );
+    assert_finds(
+        &WEB.replace("29d", "29d\n        pod-reaper/maintenance: sunday"),
+        &[("15 Error", "the keys are")],
+    );
+    assert_finds(
+        &WEB.replace(ANNOTATION, "other: x"),
+        &[("11 Warning", "write pod.kubernetes.io/lifetime: 29d")],
+    );
+    assert_finds(
+        &WEB.replace(ANNOTATION, "pod-reaper/certificate: port:none"),
+        &[("14 Warning", "no such TCP port")],
+    );
     for key in ["hold-until", "window", "certificate"] {
         assert_finds(
             &WEB.replace("29d", &format!("29d\n        pod-reaper/{key}: friday")),
@@ -137,37 +203,67 @@ fn typed_lists_and_the_metadata_that_operators_pass_on_are_read() {
         &format!("{{apiVersion: v1, kind: PodList, items: [{{metadata: {metadata}}}]}}"),
         &[("1 Error Pod/", "minutes")],
     );
-    for spec in ["podMetadata: HERE", "inheritedMetadata: HERE", "kafka: {template: {pod: {metadata: HERE}}}"] {
+    for spec in [
+        "podMetadata: HERE",
+        "inheritedMetadata: HERE",
+        "kafka: {template: {pod: {metadata: HERE}}}",
+    ] {
         assert_finds(
-            &format!("kind: Database\nspec: {{{}}}", spec.replace("HERE", metadata)),
+            &format!(
+                "kind: Database\nspec: {{{}}}",
+                spec.replace("HERE", metadata)
+            ),
             &[("2 Error Database/", "minutes")],
         );
     }
-    assert_finds("kind: ConfigMap\ndata: {pod.kubernetes.io/lifetime: 'pod.kubernetes.io/lifetime: 29d'}", &[]);
+    assert_finds(
+        "kind: ConfigMap\ndata: {pod.kubernetes.io/lifetime: 'pod.kubernetes.io/lifetime: 29d'}",
+        &[],
+    );
 }
 
 #[test]
 fn an_autoscalers_minimum_counts_as_the_replicas() {
-    let web = WEB.replace("replicas: 3", "paused: false").replace("29d", "29d\n        pod-reaper/strategy: evict");
+    let web = WEB
+        .replace("replicas: 3", "paused: false")
+        .replace("29d", "29d\n        pod-reaper/strategy: evict");
     let budget = "---\nkind: PodDisruptionBudget\nspec: {minAvailable: 2, selector: {matchLabels: {app: web}}}\n";
-    let scaler =
-        "---\nkind: HorizontalPodAutoscaler\nspec: {minReplicas: 4, scaleTargetRef: {kind: Deployment, name: web}}";
-    assert_finds(&format!("{web}{budget}"), &[("14 Warning", "can never allow an eviction")]);
+    let scaler = "---\nkind: HorizontalPodAutoscaler\nspec: {minReplicas: 4, scaleTargetRef: {kind: Deployment, name: web}}";
+    assert_finds(
+        &format!("{web}{budget}"),
+        &[("14 Warning", "can never allow an eviction")],
+    );
     assert_finds(&format!("{web}{budget}{scaler}"), &[]);
 }
 
 #[test]
 fn a_name_stays_text_in_every_format() {
-    let report =
-        report(&WEB.replace("  name: web\nspec", "  name: \"%0A[a](b)\\n::error::x\"\nspec").replace("29d", "soon"));
+    let report = report(
+        &WEB.replace(
+            "  name: web\nspec",
+            "  name: \"%0A[a](b)\\n::error::x\"\nspec",
+        )
+        .replace("29d", "soon"),
+    );
     let github = report.github();
     assert!(
-        github.starts_with(r"::error file=file,line=14,title=invalid-value::Deployment/%250A[a](b)\n::error::x: "),
+        github.starts_with(
+            r"::error file=file,line=14,title=invalid-value::Deployment/%250A[a](b)\n::error::x: "
+        ),
         "{github}"
     );
     assert_eq!(github.lines().count(), 2);
-    let (result, item) = (&report.sarif()["runs"][0]["results"][0], &report.json()["items"][0]);
-    assert!(result["message"]["text"].as_str().unwrap().contains(r"\[a\](b)") && result["ruleId"] == "invalid-value");
+    let (result, item) = (
+        &report.sarif()["runs"][0]["results"][0],
+        &report.json()["items"][0],
+    );
+    assert!(
+        result["message"]["text"]
+            .as_str()
+            .unwrap()
+            .contains(r"\[a\](b)")
+            && result["ruleId"] == "invalid-value"
+    );
     assert_eq!(
         serde_json::json!([item["file"], item["line"], item["severity"]]),
         serde_json::json!(["file", 14, "error"])

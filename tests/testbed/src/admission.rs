@@ -31,11 +31,23 @@ pub fn webhook(
 ) {
     let signed = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     #[expect(deprecated, reason = "ring is the provider that kube brings")]
-    let builder = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let builder = rustls::ServerConfig::builder_with_provider(Arc::new(
+        rustls::crypto::ring::default_provider(),
+    ));
+    let builder = builder
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth();
     let key = signed.signing_key.serialize_der().try_into().unwrap();
-    let tls = TlsAcceptor::from(Arc::new(builder.with_single_cert(vec![signed.cert.der().clone()], key).unwrap()));
-    let (listener, answer) = (RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap(), Arc::new(answer));
+    let tls = TlsAcceptor::from(Arc::new(
+        builder
+            .with_single_cert(vec![signed.cert.der().clone()], key)
+            .unwrap(),
+    ));
+    let (listener, answer) = (
+        RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap(),
+        Arc::new(answer),
+    );
     let url = format!("https://{}", listener.local_addr().unwrap());
     RUNTIME.spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
@@ -43,16 +55,30 @@ pub fn webhook(
             tokio::spawn(async move {
                 let stream = hyper_util::rt::TokioIo::new(tls.accept(stream).await?);
                 let service = hyper::service::service_fn(|request| review(request, &*answer));
-                anyhow::Ok(hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await?)
+                anyhow::Ok(
+                    hyper::server::conn::http1::Builder::new()
+                        .serve_connection(stream, service)
+                        .await?,
+                )
             });
         }
     });
-    register(home, places, resource, json!({"url": url, "caBundle": ByteString(signed.cert.pem().into())}));
+    register(
+        home,
+        places,
+        resource,
+        json!({"url": url, "caBundle": ByteString(signed.cert.pem().into())}),
+    );
 }
 
 /// One that cannot be called.
 pub fn dead_webhook(home: &Scene, places: &[&Scene], resource: &str) {
-    register(home, places, resource, json!({"url": format!("https://127.0.0.1:{}", free_port())}));
+    register(
+        home,
+        places,
+        resource,
+        json!({"url": format!("https://127.0.0.1:{}", free_port())}),
+    );
 }
 
 /// Denies the requests for which this CEL expression is true.
@@ -64,8 +90,15 @@ pub fn policy(home: &Scene, resource: &str, denies: &str, message: &str) {
         "validations": [{"expression": format!("!({CANARY} || {denies})"), "message": message}],
     });
     let binding = json!({"policyName": home.namespace, "validationActions": ["Deny"]});
-    for (plural, spec) in [("validatingadmissionpolicies", spec), ("validatingadmissionpolicybindings", binding)] {
-        home.cluster.api.must(Method::POST, &format!("{ROOT}/{plural}"), &json!({"metadata": metadata, "spec": spec}));
+    for (plural, spec) in [
+        ("validatingadmissionpolicies", spec),
+        ("validatingadmissionpolicybindings", binding),
+    ] {
+        home.cluster.api.must(
+            Method::POST,
+            &format!("{ROOT}/{plural}"),
+            &json!({"metadata": metadata, "spec": spec}),
+        );
     }
     wait_for_effect(home);
 }
@@ -76,17 +109,26 @@ async fn review(
 ) -> anyhow::Result<Response<Full<bytes::Bytes>>> {
     let review: Value = serde_json::from_slice(&request.into_body().collect().await?.to_bytes())?;
     let asked = &review["request"];
-    let response = match if asked["name"] == "canary" { Admit::Deny(400, "canary") } else { answer(asked) } {
+    let response = match if asked["name"] == "canary" {
+        Admit::Deny(400, "canary")
+    } else {
+        answer(asked)
+    } {
         Admit::Allow => json!({"allowed": true}),
-        Admit::Deny(code, message) => json!({"allowed": false, "status": {"code": code, "message": message}}),
+        Admit::Deny(code, message) => {
+            json!({"allowed": false, "status": {"code": code, "message": message}})
+        }
         Admit::After(delay) => {
             tokio::time::sleep(delay).await;
             json!({"allowed": true})
         }
     };
     let response = response.with(json!({"uid": asked["uid"]}));
-    let reply = json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response});
-    Ok(Response::builder().header("content-type", "application/json").body(reply.to_string().into())?)
+    let reply =
+        json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response});
+    Ok(Response::builder()
+        .header("content-type", "application/json")
+        .body(reply.to_string().into())?)
 }
 
 fn register(home: &Scene, places: &[&Scene], resource: &str, client: Value) {
@@ -96,7 +138,11 @@ fn register(home: &Scene, places: &[&Scene], resource: &str, client: Value) {
         "admissionReviewVersions": ["v1"], "sideEffects": "NoneOnDryRun",
     });
     let configuration = json!({"metadata": {"name": home.namespace}, "webhooks": [webhook]});
-    home.cluster.api.must(Method::POST, &format!("{ROOT}/validatingwebhookconfigurations"), &configuration);
+    home.cluster.api.must(
+        Method::POST,
+        &format!("{ROOT}/validatingwebhookconfigurations"),
+        &configuration,
+    );
     wait_for_effect(places[0]);
 }
 
@@ -110,11 +156,19 @@ fn selector(places: &[&Scene]) -> Value {
 }
 
 fn conditions(home: &Scene) -> Value {
-    let ours = format!("request.userInfo.username.startsWith('system:serviceaccount:{}:')", home.namespace);
+    let ours = format!(
+        "request.userInfo.username.startsWith('system:serviceaccount:{}:')",
+        home.namespace
+    );
     json!([{"name": "ours", "expression": format!("{ours} || {CANARY}")}])
 }
 
 fn wait_for_effect(place: &Scene) {
-    let (path, canary) = (place.path("ConfigMap", "?dryRun=All"), json!({"metadata": {"name": "canary"}}));
-    wait_until("admission to take effect", || place.cluster.api.call(Method::POST, &path, &canary).0 >= 400);
+    let (path, canary) = (
+        place.path("ConfigMap", "?dryRun=All"),
+        json!({"metadata": {"name": "canary"}}),
+    );
+    wait_until("admission to take effect", || {
+        place.cluster.api.call(Method::POST, &path, &canary).0 >= 400
+    });
 }

@@ -15,12 +15,30 @@ pub struct Api {
 impl Api {
     /// The status is 0 if nothing answered.
     pub async fn send(&self, method: Method, path: &str, body: &Value) -> (u16, Value) {
-        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
-        let Ok(response) = self.client.send(request.body(body.into()).unwrap()).await else { return (0, Value::Null) };
+        let content_type = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into_bytes()
+        };
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, content_type);
+        let Ok(response) = self.client.send(request.body(body.into()).unwrap()).await else {
+            return (0, Value::Null);
+        };
         let status = response.status().as_u16();
-        let body = response.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+        let body = response
+            .into_body()
+            .collect()
+            .await
+            .map(|body| body.to_bytes())
+            .unwrap_or_default();
         (status, serde_json::from_slice(&body).unwrap_or_default())
     }
 
@@ -30,16 +48,26 @@ impl Api {
 
     /// Null if it cannot be had.
     pub fn get(&self, path: &str) -> Value {
-        Some(self.call(Method::GET, path, &Value::Null)).filter(|(status, _)| *status == 200).unwrap_or_default().1
+        Some(self.call(Method::GET, path, &Value::Null))
+            .filter(|(status, _)| *status == 200)
+            .unwrap_or_default()
+            .1
     }
 
     pub fn items(&self, path: &str) -> Vec<Value> {
-        self.must(Method::GET, path, &Value::Null)["items"].as_array().cloned().unwrap_or_default()
+        self.must(Method::GET, path, &Value::Null)["items"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
     }
 
     #[track_caller]
     pub fn create(&self, namespace: &str, object: &Value) -> Value {
-        self.must(Method::POST, &path_of(object["kind"].as_str().unwrap(), namespace), object)
+        self.must(
+            Method::POST,
+            &path_of(object["kind"].as_str().unwrap(), namespace),
+            object,
+        )
     }
 
     #[track_caller]
@@ -55,7 +83,10 @@ impl Api {
     #[track_caller]
     pub fn must(&self, method: Method, path: &str, body: &Value) -> Value {
         let (status, reply) = self.call(method.clone(), path, body);
-        assert!((200..300).contains(&status), "{method} {path}: {status} {reply}");
+        assert!(
+            (200..300).contains(&status),
+            "{method} {path}: {status} {reply}"
+        );
         reply
     }
 }
@@ -66,11 +97,18 @@ pub fn path_of(kind: &str, namespace: &str) -> String {
         "Job" | "CronJob" => "/apis/batch/v1",
         "PodDisruptionBudget" => "/apis/policy/v1",
         "Lease" => "/apis/coordination.k8s.io/v1",
-        "Role" | "RoleBinding" | "ClusterRole" | "ClusterRoleBinding" => "/apis/rbac.authorization.k8s.io/v1",
+        "Role" | "RoleBinding" | "ClusterRole" | "ClusterRoleBinding" => {
+            "/apis/rbac.authorization.k8s.io/v1"
+        }
         "CustomResourceDefinition" => "/apis/apiextensions.k8s.io/v1",
         _ => "/api/v1",
     };
-    let is_global = kind.starts_with("Cluster") || ["Namespace", "Node", "CustomResourceDefinition"].contains(&kind);
-    let place = if is_global { String::new() } else { format!("/namespaces/{namespace}") };
+    let is_global = kind.starts_with("Cluster")
+        || ["Namespace", "Node", "CustomResourceDefinition"].contains(&kind);
+    let place = if is_global {
+        String::new()
+    } else {
+        format!("/namespaces/{namespace}")
+    };
     format!("{root}{place}/{}s", kind.to_lowercase())
 }

@@ -65,7 +65,12 @@ pub struct AuditLog {
 
 impl AuditLog {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, offset: 0, calls: Vec::new(), open: HashSet::new() }
+        Self {
+            path,
+            offset: 0,
+            calls: Vec::new(),
+            open: HashSet::new(),
+        }
     }
 
     /// A write shows in the cluster before its entry is logged, so this waits for those that have begun.
@@ -104,20 +109,32 @@ impl AuditLog {
 }
 
 fn call(entry: &Value) -> Option<Call> {
-    let text = |pointer| entry.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
+    let text = |pointer| {
+        entry
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+            .to_owned()
+    };
     let code = entry["responseStatus"]["code"].as_u64().unwrap_or(0) as u16;
     if text("/verb") == "watch" && text("/stage") != "ResponseStarted" {
         return None;
     }
     let user = text("/user/username");
-    let (account_namespace, account) = user.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+    let (account_namespace, account) = user
+        .strip_prefix("system:serviceaccount:")?
+        .split_once(':')?;
     Some(Call {
         account_namespace: account_namespace.to_owned(),
         account: account.to_owned(),
         verb: text("/verb"),
-        resource: format!("{}/{}", text("/objectRef/resource"), text("/objectRef/subresource"))
-            .trim_end_matches('/')
-            .to_owned(),
+        resource: format!(
+            "{}/{}",
+            text("/objectRef/resource"),
+            text("/objectRef/subresource")
+        )
+        .trim_end_matches('/')
+        .to_owned(),
         namespace: text("/objectRef/namespace"),
         name: text("/objectRef/name"),
         uri: text("/requestURI"),

@@ -48,8 +48,18 @@ impl ControlPlane {
     }
 
     pub fn start_with(api_server_flags: &[&str], controllers: &str) -> Arc<Self> {
-        let flags = [api_server_flags, &["--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"]].concat();
-        Self::launch("127.0.0.1", free_port(), &flags, controllers, Kubelet::stand_in)
+        let flags = [
+            api_server_flags,
+            &["--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"],
+        ]
+        .concat();
+        Self::launch(
+            "127.0.0.1",
+            free_port(),
+            &flags,
+            controllers,
+            Kubelet::stand_in,
+        )
     }
 
     /// With every controller and admission plugin, and no stand-in for the kubelet.
@@ -64,7 +74,8 @@ impl ControlPlane {
         controllers: &str,
         kubelet: fn(&Api) -> Kubelet,
     ) -> Arc<Self> {
-        let [etcd, api_server, manager] = ["etcd", "kube-apiserver", "kube-controller-manager"].map(programs::find);
+        let [etcd, api_server, manager] =
+            ["etcd", "kube-apiserver", "kube-controller-manager"].map(programs::find);
         let sandbox = Sandbox::new();
         let folder = &sandbox.folder;
         let [store, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
@@ -76,11 +87,19 @@ impl ControlPlane {
 
         let key = rcgen::KeyPair::generate().unwrap();
         // Any local user can reach the port, so the administrator's token must not be one to guess.
-        let token: String =
-            rcgen::KeyPair::generate().unwrap().public_key_raw().iter().map(|byte| format!("{byte:02x}")).collect();
+        let token: String = rcgen::KeyPair::generate()
+            .unwrap()
+            .public_key_raw()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         fs::write(folder.join("sa.key"), key.serialize_pem()).unwrap();
         fs::write(folder.join("sa.pub"), key.public_key_pem()).unwrap();
-        fs::write(folder.join("tokens.csv"), format!("{token},admin,admin,system:masters\n")).unwrap();
+        fs::write(
+            folder.join("tokens.csv"),
+            format!("{token},admin,admin,system:masters\n"),
+        )
+        .unwrap();
         fs::write(folder.join("audit.json"), audit::POLICY).unwrap();
         let mut command = Command::new(api_server);
         command.current_dir(folder).args(api_server_flags).args(words(&format!(
@@ -95,7 +114,11 @@ impl ControlPlane {
 
         let admin_kubeconfig = folder.join("admin.kubeconfig");
         let cluster = json!({"server": format!("https://{host}:{port}"), "certificate-authority": folder.join("certs/apiserver.crt")});
-        fs::write(&admin_kubeconfig, kubeconfig(&cluster, &json!({"token": token}), "default")).unwrap();
+        fs::write(
+            &admin_kubeconfig,
+            kubeconfig(&cluster, &json!({"token": token}), "default"),
+        )
+        .unwrap();
         let api = wait_for("kube-apiserver", || {
             assert!(
                 etcd.is_running() && server.is_running(),
@@ -109,7 +132,11 @@ impl ControlPlane {
             "--kubeconfig=admin.kubeconfig --secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=500 \
              --root-ca-file=certs/apiserver.crt --controllers={controllers}"
         );
-        let manager = sandbox.spawn(Command::new(manager).current_dir(folder).args(words(&flags)));
+        let manager = sandbox.spawn(
+            Command::new(manager)
+                .current_dir(folder)
+                .args(words(&flags)),
+        );
         Arc::new(Self {
             kubelet: kubelet(&api),
             audit: Mutex::new(AuditLog::new(folder.join("audit.log"))),
@@ -129,22 +156,35 @@ impl ControlPlane {
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let version = json!({"name": version, "served": true, "storage": true, "schema": schema});
         let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
-        let metadata =
-            json!({"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}});
+        let metadata = json!({"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}});
         self.api.call(
             Method::POST,
             &path_of("CustomResourceDefinition", ""),
             &json!({"metadata": metadata, "spec": spec}),
         );
-        let served = || self.api.get(&format!("/apis/{api_version}")).to_string().contains(&format!("\"{plural}\""));
-        wait_until(kind, || served() && self.api.get(&format!("/apis/{api_version}/{plural}")).is_object());
+        let served = || {
+            self.api
+                .get(&format!("/apis/{api_version}"))
+                .to_string()
+                .contains(&format!("\"{plural}\""))
+        };
+        wait_until(kind, || {
+            served()
+                && self
+                    .api
+                    .get(&format!("/apis/{api_version}/{plural}"))
+                    .is_object()
+        });
     }
 
     /// Beside the stand-in kubelet, it places the pods that have an anti-affinity.
     pub fn start_scheduler(&self) -> Process {
         let mut scheduler = Command::new(programs::find("kube-scheduler"));
         self.spawn(
-            scheduler.arg("--kubeconfig").arg(&self.admin_kubeconfig).args(["--secure-port=0", "--leader-elect=false"]),
+            scheduler
+                .arg("--kubeconfig")
+                .arg(&self.admin_kubeconfig)
+                .args(["--secure-port=0", "--leader-elect=false"]),
         )
     }
 
@@ -166,14 +206,26 @@ impl ControlPlane {
     }
 
     pub fn calls(&self, keep: impl Fn(&Call) -> bool) -> Vec<Call> {
-        let mut calls: Vec<_> = self.audit.lock().unwrap().calls().iter().filter(|call| keep(call)).cloned().collect();
+        let mut calls: Vec<_> = self
+            .audit
+            .lock()
+            .unwrap()
+            .calls()
+            .iter()
+            .filter(|call| keep(call))
+            .cloned()
+            .collect();
         calls.sort_by_key(|call| call.received);
         calls
     }
 
     pub fn token(&self, namespace: &str, account: &str) -> String {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        let reply = self.api.must(Method::POST, &path, &json!({"spec": {"expirationSeconds": 86_400}}));
+        let reply = self.api.must(
+            Method::POST,
+            &path,
+            &json!({"spec": {"expirationSeconds": 86_400}}),
+        );
         reply["status"]["token"].as_str().unwrap().to_owned()
     }
 
@@ -204,18 +256,29 @@ impl ControlPlane {
     #[track_caller]
     pub fn run(&self, program: &str, arguments: &[&str]) -> Output {
         let mut command = Command::new(programs::find(program));
-        self.spawn(command.args(arguments).env("KUBECONFIG", &self.admin_kubeconfig).env("HOME", &self.sandbox.folder))
-            .output()
+        self.spawn(
+            command
+                .args(arguments)
+                .env("KUBECONFIG", &self.admin_kubeconfig)
+                .env("HOME", &self.sandbox.folder),
+        )
+        .output()
     }
 
     /// With a ServiceAccount's own token.
     pub fn api_as(&self, namespace: &str, account: &str) -> Api {
-        connect(&self.kubeconfig(&self.endpoint(), &json!({"token": self.token(namespace, account)}), namespace))
-            .unwrap()
+        connect(&self.kubeconfig(
+            &self.endpoint(),
+            &json!({"token": self.token(namespace, account)}),
+            namespace,
+        ))
+        .unwrap()
     }
 
     pub(crate) fn anonymous(&self) -> kube::Client {
-        connect(&self.kubeconfig(&self.endpoint(), &json!({}), "default")).unwrap().client
+        connect(&self.kubeconfig(&self.endpoint(), &json!({}), "default"))
+            .unwrap()
+            .client
     }
 }
 
@@ -236,9 +299,13 @@ fn kubeconfig(cluster: &Value, user: &Value, namespace: &str) -> String {
 fn connect(kubeconfig: &Path) -> Option<Api> {
     RUNTIME.block_on(async {
         let file = Kubeconfig::read_from(kubeconfig).ok()?;
-        let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.ok()?;
+        let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+            .await
+            .ok()?;
         (config.default_retry, config.proxy_url) = (false, None);
-        Some(Api { client: config.try_into().ok()? })
+        Some(Api {
+            client: config.try_into().ok()?,
+        })
     })
 }
 

@@ -58,7 +58,12 @@ impl Kubelet {
 
     fn start(api: &Api, acts: bool) -> Self {
         let state = Arc::<Mutex<State>>::default();
-        Self { task: RUNTIME.spawn(watch(api.clone(), state.clone(), acts)).abort_handle(), state }
+        Self {
+            task: RUNTIME
+                .spawn(watch(api.clone(), state.clone(), acts))
+                .abort_handle(),
+            state,
+        }
     }
 }
 
@@ -82,7 +87,10 @@ async fn watch(api: Api, state: Arc<Mutex<State>>, acts: bool) {
                 continue;
             }
         };
-        let (uid, namespace) = (pod.uid().unwrap_or_default(), pod.namespace().unwrap_or_default());
+        let (uid, namespace) = (
+            pod.uid().unwrap_or_default(),
+            pod.namespace().unwrap_or_default(),
+        );
         let path = format!("/api/v1/namespaces/{namespace}/pods/{}", pod.name_any());
         let status = pod.status.clone().unwrap_or_default();
         let terminating = pod.metadata.deletion_timestamp.is_some();
@@ -93,8 +101,13 @@ async fn watch(api: Api, state: Arc<Mutex<State>>, acts: bool) {
             .any(|condition| condition.type_ == "Ready" && condition.status == "True");
 
         let mut state = state.lock().unwrap();
-        let app =
-            state.apps.entry((namespace.clone(), pod.labels().get("app").cloned().unwrap_or_default())).or_default();
+        let app = state
+            .apps
+            .entry((
+                namespace.clone(),
+                pod.labels().get("app").cloned().unwrap_or_default(),
+            ))
+            .or_default();
         match ready && !gone && !terminating {
             true => app.ready.insert(uid.clone()),
             false => app.ready.remove(&uid),
@@ -105,15 +118,29 @@ async fn watch(api: Api, state: Arc<Mutex<State>>, acts: bool) {
         } else if terminating && !pod.annotations().contains_key(DEAD_NODE) {
             let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
             tokio::spawn(after(SHUT_DOWN, api.clone(), Method::DELETE, path, options));
-        } else if status.phase.as_deref() == Some("Pending") && !awaits_scheduler(&pod) && state.started.insert(uid) {
-            tokio::spawn(run(api.clone(), pod, path, !state.broken.contains(&namespace)));
+        } else if status.phase.as_deref() == Some("Pending")
+            && !awaits_scheduler(&pod)
+            && state.started.insert(uid)
+        {
+            tokio::spawn(run(
+                api.clone(),
+                pod,
+                path,
+                !state.broken.contains(&namespace),
+            ));
         }
     }
 }
 
 fn awaits_scheduler(pod: &Pod) -> bool {
-    let repels = |spec: &PodSpec| spec.affinity.as_ref().is_some_and(|affinity| affinity.pod_anti_affinity.is_some());
-    pod.spec.as_ref().is_some_and(|spec| repels(spec) && spec.node_name.is_none())
+    let repels = |spec: &PodSpec| {
+        spec.affinity
+            .as_ref()
+            .is_some_and(|affinity| affinity.pod_anti_affinity.is_some())
+    };
+    pod.spec
+        .as_ref()
+        .is_some_and(|spec| repels(spec) && spec.node_name.is_none())
 }
 
 async fn run(api: Api, pod: Pod, path: String, ready: bool) {
@@ -122,9 +149,15 @@ async fn run(api: Api, pod: Pod, path: String, ready: bool) {
     let node = pod.pointer(named).cloned().unwrap_or(json!("node-0"));
     let metadata = json!({"name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]});
     // kubectl's READY column counts containers.
-    let container = |spec: &Value| json!({"name": spec["name"], "ready": ready, "state": {"running": {}}});
+    let container =
+        |spec: &Value| json!({"name": spec["name"], "ready": ready, "state": {"running": {}}});
     let mut running = status("Running", ready);
-    running["containerStatuses"] = pod["spec"]["containers"].as_array().into_iter().flatten().map(container).collect();
+    running["containerStatuses"] = pod["spec"]["containers"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(container)
+        .collect();
     after(
         Duration::ZERO,
         api.clone(),
@@ -133,8 +166,14 @@ async fn run(api: Api, pod: Pod, path: String, ready: bool) {
         json!({"metadata": metadata, "target": {"name": node}}),
     )
     .await;
-    after(START_UP, api, Method::PATCH, format!("{path}/status"), json!({"metadata": metadata, "status": running}))
-        .await;
+    after(
+        START_UP,
+        api,
+        Method::PATCH,
+        format!("{path}/status"),
+        json!({"metadata": metadata, "status": running}),
+    )
+    .await;
 }
 
 pub fn status(phase: &str, ready: bool) -> Value {

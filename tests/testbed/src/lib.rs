@@ -32,8 +32,13 @@ pub use proxy::Proxy;
 pub use reaper::{Launch, Reaper};
 pub use scene::{Pod, Scene};
 
-pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
-    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .unwrap()
+});
 
 /// Only a test that fails waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -46,7 +51,9 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200)));
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200)),
+        );
     }
 }
 

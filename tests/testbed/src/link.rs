@@ -91,7 +91,13 @@ impl Link {
         });
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let port = listener.local_addr().unwrap().port();
-        Self { port, task: RUNTIME.spawn(accept(listener, state.clone())).abort_handle(), state }
+        Self {
+            port,
+            task: RUNTIME
+                .spawn(accept(listener, state.clone()))
+                .abort_handle(),
+            state,
+        }
     }
 
     /// Applies to each request whose method and URL hold all the `words`.
@@ -111,7 +117,12 @@ impl Link {
     #[track_caller]
     pub fn wait_for_hits(&self, hits: u32) {
         wait_until("the link's faults to strike", || {
-            self.state.rules.lock().unwrap().iter().all(|rule| rule.hits >= hits)
+            self.state
+                .rules
+                .lock()
+                .unwrap()
+                .iter()
+                .all(|rule| rule.hits >= hits)
         });
     }
 
@@ -138,17 +149,30 @@ impl Link {
     }
 
     pub fn freeze_watches(&self) {
-        self.state.watch_endings.send(None).expect("a watch is open");
+        self.state
+            .watch_endings
+            .send(None)
+            .expect("a watch is open");
     }
 
     /// Answers the open watches of pods with 410 Gone. Returns whether any watch was open.
     pub fn expire_watches(&self) -> bool {
         let gone = r#"{"type":"ERROR","object":{"kind":"Status","status":"Failure","reason":"Expired","code":410}}"#;
-        self.state.watch_endings.send(Some(format!("{gone}\n").into())).is_ok()
+        self.state
+            .watch_endings
+            .send(Some(format!("{gone}\n").into()))
+            .is_ok()
     }
 
     fn add(&self, words: &str, fault: Fault, every: u32, most: u32) {
-        self.state.rules.lock().unwrap().push(Rule { words: words.to_owned(), fault, every, most, seen: 0, hits: 0 });
+        self.state.rules.lock().unwrap().push(Rule {
+            words: words.to_owned(),
+            fault,
+            every,
+            most,
+            seen: 0,
+            hits: 0,
+        });
     }
 }
 
@@ -165,7 +189,8 @@ async fn accept(listener: TcpListener, state: Arc<State>) {
         let state = state.clone();
         let service = hyper::service::service_fn(move |request| forward(state.clone(), request));
         connections.spawn(
-            hyper::server::conn::http1::Builder::new().serve_connection(hyper_util::rt::TokioIo::new(stream), service),
+            hyper::server::conn::http1::Builder::new()
+                .serve_connection(hyper_util::rt::TokioIo::new(stream), service),
         );
         while connections.try_join_next().is_some() {}
     }
@@ -176,7 +201,13 @@ impl State {
         let mut rules = self.rules.lock().unwrap();
         rules
             .iter_mut()
-            .filter(|rule| rule.hits < rule.most && rule.words.split_whitespace().all(|word| line.contains(word)))
+            .filter(|rule| {
+                rule.hits < rule.most
+                    && rule
+                        .words
+                        .split_whitespace()
+                        .all(|word| line.contains(word))
+            })
             .find_map(|rule| {
                 rule.seen += 1;
                 let strikes = rule.seen % rule.every == 0;
@@ -191,12 +222,26 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
     let (mut head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     head.headers.remove(header::HOST);
-    let (mendings, fault) = (state.mendings.load(Ordering::Relaxed), state.fault_for(&line));
-    let accepts_gzip = head.headers.get(header::ACCEPT_ENCODING).is_some_and(|it| it == "gzip");
-    state.crossings.lock().unwrap().push(Crossing { line: line.clone(), came: Instant::now(), fault, accepts_gzip });
+    let (mendings, fault) = (
+        state.mendings.load(Ordering::Relaxed),
+        state.fault_for(&line),
+    );
+    let accepts_gzip = head
+        .headers
+        .get(header::ACCEPT_ENCODING)
+        .is_some_and(|it| it == "gzip");
+    state.crossings.lock().unwrap().push(Crossing {
+        line: line.clone(),
+        came: Instant::now(),
+        fault,
+        accepts_gzip,
+    });
     match fault {
         Some(Fault::ComeBackIn(seconds)) => {
-            return Ok(Response::builder().status(429).header(header::RETRY_AFTER, seconds).body(Body::default())?);
+            return Ok(Response::builder()
+                .status(429)
+                .header(header::RETRY_AFTER, seconds)
+                .body(Body::default())?);
         }
         Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
         Some(Fault::Hold) => {
@@ -204,9 +249,14 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         }
-        Some(Fault::Answer(status)) => return Ok(Response::builder().status(status).body(Body::default())?),
+        Some(Fault::Answer(status)) => {
+            return Ok(Response::builder().status(status).body(Body::default())?);
+        }
         Some(Fault::JsonOnly) => {
-            let json = head.headers[header::ACCEPT].to_str()?.split(',').filter(|form| !form.contains("protobuf"));
+            let json = head.headers[header::ACCEPT]
+                .to_str()?
+                .split(',')
+                .filter(|form| !form.contains("protobuf"));
             let json = json.collect::<Vec<_>>().join(",").parse()?;
             head.headers.insert(header::ACCEPT, json);
         }
@@ -214,13 +264,25 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
         Some(Fault::LoseRequest) => std::future::pending().await,
         _ => {}
     }
-    let (mut head, body) = state.upstream.send(Request::from_parts(head, body.into())).await?.into_parts();
-    state.compressed_replies.fetch_add(head.headers.contains_key(header::CONTENT_ENCODING).into(), Ordering::Relaxed);
+    let (mut head, body) = state
+        .upstream
+        .send(Request::from_parts(head, body.into()))
+        .await?
+        .into_parts();
+    state.compressed_replies.fetch_add(
+        head.headers.contains_key(header::CONTENT_ENCODING).into(),
+        Ordering::Relaxed,
+    );
     if let Some(Fault::Date(hours)) = fault {
         let date = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours);
-        head.headers.insert(header::DATE, date.strftime("%a, %d %b %Y %T GMT").to_string().parse()?);
+        head.headers.insert(
+            header::DATE,
+            date.strftime("%a, %d %b %Y %T GMT").to_string().parse()?,
+        );
     }
-    let chunks = body.into_data_stream().map(|chunk| chunk.map_err(anyhow::Error::from));
+    let chunks = body
+        .into_data_stream()
+        .map(|chunk| chunk.map_err(anyhow::Error::from));
     let chunks = match fault {
         Some(Fault::LoseReply) => std::future::pending().await,
         Some(Fault::FreezeReply) => chunks
@@ -241,22 +303,32 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
         Some(Fault::Narrow(megabits)) => {
             let mut passes_at = tokio::time::Instant::now();
             let slowly = move |chunk: anyhow::Result<Bytes>| {
-                passes_at += Duration::from_micros(8 * chunk.as_ref().map_or(0, Bytes::len) as u64) / megabits;
+                passes_at += Duration::from_micros(8 * chunk.as_ref().map_or(0, Bytes::len) as u64)
+                    / megabits;
                 tokio::time::sleep_until(passes_at).map(|()| chunk)
             };
             chunks.then(slowly).boxed()
         }
-        _ if line.contains("watch=true") => {
-            interruptible(chunks.boxed(), state.watch_endings.subscribe(), line.contains("/pods"))
-        }
+        _ if line.contains("watch=true") => interruptible(
+            chunks.boxed(),
+            state.watch_endings.subscribe(),
+            line.contains("/pods"),
+        ),
         _ => chunks.boxed(),
     };
-    Ok(Response::from_parts(head, StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data))).boxed_unsync()))
+    Ok(Response::from_parts(
+        head,
+        StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data))).boxed_unsync(),
+    ))
 }
 
 type Chunks = stream::BoxStream<'static, anyhow::Result<Bytes>>;
 
-fn interruptible(chunks: Chunks, endings: broadcast::Receiver<Option<Bytes>>, of_pods: bool) -> Chunks {
+fn interruptible(
+    chunks: Chunks,
+    endings: broadcast::Receiver<Option<Bytes>>,
+    of_pods: bool,
+) -> Chunks {
     let next = move |(mut chunks, mut endings): (Chunks, broadcast::Receiver<Option<Bytes>>)| async move {
         loop {
             tokio::select! {

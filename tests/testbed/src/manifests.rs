@@ -17,7 +17,9 @@ pub trait Manifest {
 
 impl Manifest for Value {
     fn with(mut self, patch: Value) -> Self {
-        let (Some(own), Value::Object(changes)) = (self.as_object_mut(), &patch) else { return patch };
+        let (Some(own), Value::Object(changes)) = (self.as_object_mut(), &patch) else {
+            return patch;
+        };
         for (key, value) in changes {
             let merged = own.remove(key).unwrap_or_default().with(value.clone());
             own.insert(key.clone(), merged);
@@ -31,7 +33,11 @@ impl Manifest for Value {
 
     fn annotated(self, key: &str, value: &str) -> Self {
         let patch = json!({"metadata": {"annotations": {key: value}}});
-        if self["kind"] == "Pod" { self.with(patch) } else { self.spec(json!({"template": patch})) }
+        if self["kind"] == "Pod" {
+            self.with(patch)
+        } else {
+            self.spec(json!({"template": patch}))
+        }
     }
 }
 
@@ -88,11 +94,14 @@ pub fn lease(spec: Value) -> Value {
 
 pub fn owned_by(owner: &Value) -> Value {
     let [name, uid] = ["name", "uid"].map(|field| &owner["metadata"][field]);
-    let reference =
-        json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "controller": true});
+    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "controller": true});
     json!({"metadata": {"ownerReferences": [reference]}})
 }
 
 pub fn from_yaml(text: &str) -> Vec<Value> {
-    serde_saphyr::from_multiple::<Value>(text).unwrap().into_iter().filter(|document| !document.is_null()).collect()
+    serde_saphyr::from_multiple::<Value>(text)
+        .unwrap()
+        .into_iter()
+        .filter(|document| !document.is_null())
+        .collect()
 }

@@ -31,30 +31,57 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("pod-reaper-").tempdir().unwrap().keep();
+        let folder = tempfile::Builder::new()
+            .prefix("pod-reaper-")
+            .tempdir()
+            .unwrap()
+            .keep();
         let quiet = |command: &mut Command| {
-            command.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().unwrap()
+            command
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .process_group(0)
+                .spawn()
+                .unwrap()
         };
         let anchor = quiet(Command::new("sleep").arg("2147483647").stdin(Stdio::null()));
-        let script = r#"read -r _; kill -s KILL -- "-$1"; rm -rf "$2" || { sleep 1; rm -rf "$2"; }"#;
+        let script =
+            r#"read -r _; kill -s KILL -- "-$1"; rm -rf "$2" || { sleep 1; rm -rf "$2"; }"#;
         let janitor = quiet(
-            Command::new("sh").args(["-c", script, "sh", &anchor.id().to_string()]).arg(&folder).stdin(Stdio::piped()),
+            Command::new("sh")
+                .args(["-c", script, "sh", &anchor.id().to_string()])
+                .arg(&folder)
+                .stdin(Stdio::piped()),
         );
-        Self { folder, group: anchor.id() as i32, helpers: [janitor, anchor] }
+        Self {
+            folder,
+            group: anchor.id() as i32,
+            helpers: [janitor, anchor],
+        }
     }
 
     /// A path that no one else has.
     pub fn path(&self, name: &str) -> PathBuf {
         static NUMBER: AtomicU32 = AtomicU32::new(0);
-        self.folder.join(format!("{}-{name}", NUMBER.fetch_add(1, Ordering::Relaxed)))
+        self.folder
+            .join(format!("{}-{name}", NUMBER.fetch_add(1, Ordering::Relaxed)))
     }
 
     pub fn spawn(&self, command: &mut Command) -> Process {
         let (stdout, stderr) = (self.path("stdout"), self.path("stderr"));
-        command.stdin(Stdio::null()).stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
-        let child =
-            command.process_group(self.group).spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-        Process { child: Mutex::new(child), stdout, stderr }
+        command
+            .stdin(Stdio::null())
+            .stdout(File::create(&stdout).unwrap())
+            .stderr(File::create(&stderr).unwrap());
+        let child = command
+            .process_group(self.group)
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+        Process {
+            child: Mutex::new(child),
+            stdout,
+            stderr,
+        }
     }
 }
 
@@ -106,8 +133,14 @@ impl Process {
 
     #[track_caller]
     pub fn output(&self) -> Output {
-        let status = wait_for("a process to end", || self.child.lock().unwrap().try_wait().unwrap());
-        Output { code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
+        let status = wait_for("a process to end", || {
+            self.child.lock().unwrap().try_wait().unwrap()
+        });
+        Output {
+            code: status.code(),
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+        }
     }
 }
 
@@ -122,7 +155,13 @@ impl Drop for Process {
 impl Output {
     #[track_caller]
     pub fn expect(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code,
+            Some(code),
+            "stdout:\n{}\nstderr:\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -135,7 +174,11 @@ impl Output {
 impl From<std::process::Output> for Output {
     fn from(output: std::process::Output) -> Self {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 }
 
@@ -146,17 +189,30 @@ fn read(path: &Path) -> String {
 /// Below the range that the kernel hands out, so that it is still free when a program comes to bind it.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
-    let candidate =
-        |_| 10_000 + ((std::process::id() % 200 * 100 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16;
-    (0..20_000).map(candidate).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    let candidate = |_| {
+        10_000
+            + ((std::process::id() % 200 * 100 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000)
+                as u16
+    };
+    (0..20_000)
+        .map(candidate)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 /// The status and the body, or None if nothing answers.
 pub fn http_get(address: &str, path: &str) -> Option<(u16, String)> {
     let mut stream = TcpStream::connect(address).ok()?;
-    stream.set_read_timeout(Some(Duration::from_secs(30))).ok()?;
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
+    stream
+        .set_read_timeout(Some(Duration::from_secs(30)))
+        .ok()?;
+    stream
+        .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
+        .ok()?;
     let mut reply = String::new();
     stream.read_to_string(&mut reply).ok()?;
-    Some((reply.get(9..12)?.parse().ok()?, reply.split_once("\r\n\r\n")?.1.to_owned()))
+    Some((
+        reply.get(9..12)?.parse().ok()?,
+        reply.split_once("\r\n\r\n")?.1.to_owned(),
+    ))
 }

@@ -11,10 +11,25 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 const FOLDER_VARIABLE: &str = "TESTBED_PROGRAMS";
-const CONTROL_PLANE: &[&str] = &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"];
-const TOOLS: &[&str] = &["kubernetes-helm=4.2.0", "kustomize=5.8.1", "prometheus=2.34.0", "libfaketime=0.9.8"];
+const CONTROL_PLANE: &[&str] = &[
+    "kubernetes-server=1.34.3",
+    "kubernetes-client=1.34.3",
+    "etcd=3.4.16",
+];
+const TOOLS: &[&str] = &[
+    "kubernetes-helm=4.2.0",
+    "kustomize=5.8.1",
+    "prometheus=2.34.0",
+    "libfaketime=0.9.8",
+];
 /// Debian's, for the real node.
-const CONTAINERS: &[&str] = &["containerd", "crun", "libyajl2", "busybox-static", "containernetworking-plugins"];
+const CONTAINERS: &[&str] = &[
+    "containerd",
+    "crun",
+    "libyajl2",
+    "busybox-static",
+    "containernetworking-plugins",
+];
 const RATTLER: &str = "py-rattler==0.30.0";
 
 pub fn find(name: &str) -> PathBuf {
@@ -24,21 +39,29 @@ pub fn find(name: &str) -> PathBuf {
         _ if name.starts_with("kube") || name == "etcd" => (1, CONTROL_PLANE),
         _ => (2, TOOLS),
     };
-    let folder = FOLDERS[set]
-        .get_or_init(|| env::var_os(FOLDER_VARIABLE).map_or_else(|| cached(specs), |folder| Ok(folder.into())));
+    let folder = FOLDERS[set].get_or_init(|| {
+        env::var_os(FOLDER_VARIABLE).map_or_else(|| cached(specs), |folder| Ok(folder.into()))
+    });
     let folder = folder.as_ref().unwrap_or_else(|error| panic!("{error:#}"));
     let found = ["", "bin", "lib/faketime", "usr/bin", "usr/lib/cni"]
         .iter()
         .map(|place| folder.join(place).join(name))
         .find(|path| path.is_file());
     found.unwrap_or_else(|| {
-        panic!("{} has no {name}; put it there, or unset {FOLDER_VARIABLE} to have it installed", folder.display())
+        panic!(
+            "{} has no {name}; put it there, or unset {FOLDER_VARIABLE} to have it installed",
+            folder.display()
+        )
     })
 }
 
 fn cached(specs: &[&str]) -> Result<PathBuf> {
-    let home = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
-    let cache = home.context("neither XDG_CACHE_HOME nor HOME is set")?.join("pod-reaper-testbed");
+    let home = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = home
+        .context("neither XDG_CACHE_HOME nor HOME is set")?
+        .join("pod-reaper-testbed");
     fs::create_dir_all(&cache)?;
     let lock = File::create(cache.join("lock"))?;
     lock.lock()?;
@@ -46,9 +69,14 @@ fn cached(specs: &[&str]) -> Result<PathBuf> {
     if folder.join("complete").exists() {
         return Ok(folder);
     }
-    eprintln!("Installing {} into {} (once)", specs.join(" "), cache.display());
+    eprintln!(
+        "Installing {} into {} (once)",
+        specs.join(" "),
+        cache.display()
+    );
     if specs == CONTAINERS {
-        unpack_from_debian(&folder, specs).context("the real node needs Debian's packages; run apt-get update")?;
+        unpack_from_debian(&folder, specs)
+            .context("the real node needs Debian's packages; run apt-get update")?;
         return Ok(fs::write(folder.join("complete"), "").map(|()| folder)?);
     }
     let mut failures = String::new();
@@ -57,7 +85,14 @@ fn cached(specs: &[&str]) -> Result<PathBuf> {
         let installed = match installer {
             "python3" => with_rattler(&cache, &folder, specs),
             _ => run(Command::new(installer)
-                .args(["create", "-y", "--override-channels", "-c", "conda-forge", "-p"])
+                .args([
+                    "create",
+                    "-y",
+                    "--override-channels",
+                    "-c",
+                    "conda-forge",
+                    "-p",
+                ])
                 .arg(&folder)
                 .args(specs)),
         };
@@ -77,20 +112,35 @@ fn cached(specs: &[&str]) -> Result<PathBuf> {
 fn unpack_from_debian(folder: &Path, packages: &[&str]) -> Result<()> {
     let script = r#"apt-get download "$@" && for file in *.deb; do dpkg -x "$file" . && rm "$file" || exit; done"#;
     fs::create_dir_all(folder)?;
-    run(Command::new("sh").args(["-c", script, "sh"]).args(packages).current_dir(folder))
+    run(Command::new("sh")
+        .args(["-c", script, "sh"])
+        .args(packages)
+        .current_dir(folder))
 }
 
 fn with_rattler(cache: &Path, folder: &Path, specs: &[&str]) -> Result<()> {
     let library = cache.join("rattler");
-    run(Command::new("python3").args(["-m", "pip", "install", "--upgrade", RATTLER, "--target"]).arg(&library))?;
+    run(Command::new("python3")
+        .args(["-m", "pip", "install", "--upgrade", RATTLER, "--target"])
+        .arg(&library))?;
     let script = include_str!("../install_with_rattler.py");
-    run(Command::new("python3").env("PYTHONPATH", library).args(["-c", script]).arg(folder).args(specs))
+    run(Command::new("python3")
+        .env("PYTHONPATH", library)
+        .args(["-c", script])
+        .arg(folder)
+        .args(specs))
 }
 
 fn run(command: &mut Command) -> Result<()> {
     let output = command.output()?;
     if !output.status.success() {
-        bail!("{}", String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or("it failed"));
+        bail!(
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+                .lines()
+                .last()
+                .unwrap_or("it failed")
+        );
     }
     Ok(())
 }

@@ -15,7 +15,10 @@ pub struct Proxy {
 impl Proxy {
     pub fn to(cluster: &ControlPlane) -> Self {
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let proxy = Self { port: listener.local_addr().unwrap().port(), heads: Arc::default() };
+        let proxy = Self {
+            port: listener.local_addr().unwrap().port(),
+            heads: Arc::default(),
+        };
         let (heads, port) = (proxy.heads.clone(), cluster.port);
         RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -31,7 +34,11 @@ impl Proxy {
     }
 }
 
-async fn tunnel(client: TcpStream, port: u16, heads: Arc<Mutex<Vec<String>>>) -> std::io::Result<()> {
+async fn tunnel(
+    client: TcpStream,
+    port: u16,
+    heads: Arc<Mutex<Vec<String>>>,
+) -> std::io::Result<()> {
     let (mut client, mut head) = (BufReader::new(client), String::new());
     while client.read_line(&mut head).await? > 2 {}
     heads.lock().unwrap().push(head);

@@ -4,7 +4,10 @@ use std::{ffi::OsStr, path::PathBuf, process::Command, sync::Arc};
 
 use serde_json::{Value, json};
 
-use crate::{ControlPlane, Link, Output, Pod, Process, Signal, http_get, manifests::Manifest, wait_for, wait_until};
+use crate::{
+    ControlPlane, Link, Output, Pod, Process, Signal, http_get, manifests::Manifest, wait_for,
+    wait_until,
+};
 
 /// A command line that is not yet running.
 pub struct Launch {
@@ -24,7 +27,10 @@ impl Launch {
     /// Runs as an existing ServiceAccount, with no settings.
     pub fn new(cluster: &Arc<ControlPlane>, binary: &str, namespace: &str, account: &str) -> Self {
         let mut command = Command::new(binary);
-        command.env_clear().envs([("POD_REAPER_LOG_FORMAT", "json"), ("POD_REAPER_HTTP_ADDR", "127.0.0.1:0")]);
+        command.env_clear().envs([
+            ("POD_REAPER_LOG_FORMAT", "json"),
+            ("POD_REAPER_HTTP_ADDR", "127.0.0.1:0"),
+        ]);
         Self {
             cluster: cluster.clone(),
             command,
@@ -69,20 +75,30 @@ impl Launch {
     /// As the chart's downward API would.
     pub fn in_pod(self, pod: &Pod) -> Self {
         let namespace = self.namespace.clone();
-        self.env("POD_NAMESPACE", namespace).env("POD_NAME", &pod.name).env("POD_UID", &pod.uid)
+        self.env("POD_NAMESPACE", namespace)
+            .env("POD_NAME", &pod.name)
+            .env("POD_UID", &pod.uid)
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
         let user = json!({"token": self.cluster.token(&self.namespace, &self.account)});
-        self.cluster.kubeconfig(&self.endpoint, &user, &self.namespace)
+        self.cluster
+            .kubeconfig(&self.endpoint, &user, &self.namespace)
     }
 
     pub fn spawn(mut self) -> Reaper {
-        if !self.command.get_envs().any(|(name, _)| name == "KUBECONFIG") {
+        if !self
+            .command
+            .get_envs()
+            .any(|(name, _)| name == "KUBECONFIG")
+        {
             let kubeconfig = self.kubeconfig();
             self.command.env("KUBECONFIG", kubeconfig);
         }
-        Reaper { process: self.cluster.spawn(&mut self.command), name: self.account }
+        Reaper {
+            process: self.cluster.spawn(&mut self.command),
+            name: self.account,
+        }
     }
 
     /// Returns once it is ready.
@@ -103,8 +119,16 @@ impl Reaper {
     /// The lines whose message starts so.
     pub fn logs(&self, message: &str) -> Vec<Value> {
         let log = self.process.stderr();
-        let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        lines.filter(|line| line["message"].as_str().is_some_and(|text| text.starts_with(message))).collect()
+        let lines = log
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines
+            .filter(|line| {
+                line["message"]
+                    .as_str()
+                    .is_some_and(|text| text.starts_with(message))
+            })
+            .collect()
     }
 
     #[track_caller]
@@ -112,13 +136,20 @@ impl Reaper {
         wait_for(message, || {
             let running = self.process.is_running();
             let line = self.logs(message).pop();
-            assert!(running || line.is_some(), "{} ended before it logged {message:?}", self.name);
+            assert!(
+                running || line.is_some(),
+                "{} ended before it logged {message:?}",
+                self.name
+            );
             line
         })
     }
 
     pub fn address(&self) -> String {
-        self.wait_for_log("serving")["address"].as_str().unwrap().to_owned()
+        self.wait_for_log("serving")["address"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     #[track_caller]
@@ -136,14 +167,24 @@ impl Reaper {
         let mut words = query.split_whitespace();
         let name = format!("pod_reaper_{}", words.next().unwrap());
         let metrics = self.get("/metrics").1;
-        let series = metrics.lines().filter(|line| line.split(['{', ' ']).next() == Some(&name));
-        let series = series.filter(|line| words.clone().all(|value| line.contains(&format!("\"{value}\""))));
-        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).fold(0.0, |sum, value| sum + value)
+        let series = metrics
+            .lines()
+            .filter(|line| line.split(['{', ' ']).next() == Some(&name));
+        let series = series.filter(|line| {
+            words
+                .clone()
+                .all(|value| line.contains(&format!("\"{value}\"")))
+        });
+        series
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .fold(0.0, |sum, value| sum + value)
     }
 
     #[track_caller]
     pub fn wait_for_metric(&self, query: &str, value: usize) {
-        wait_until(&format!("{query} to be {value}"), || self.metric(query) == value as f64);
+        wait_until(&format!("{query} to be {value}"), || {
+            self.metric(query) == value as f64
+        });
     }
 
     /// Until this many pods are held back for that reason.
@@ -173,7 +214,11 @@ impl Drop for Reaper {
         if std::thread::panicking() {
             let log = self.process.stderr();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("--- the log of {}\n{}", self.name, lines[lines.len().saturating_sub(30)..].join("\n"));
+            eprintln!(
+                "--- the log of {}\n{}",
+                self.name,
+                lines[lines.len().saturating_sub(30)..].join("\n")
+            );
         }
     }
 }

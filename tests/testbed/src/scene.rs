@@ -5,7 +5,9 @@ use std::sync::Arc;
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::{Call, ControlPlane, Launch, api::path_of, kubelet, manifests::LIFETIME, wait_for, wait_until};
+use crate::{
+    Call, ControlPlane, Launch, api::path_of, kubelet, manifests::LIFETIME, wait_for, wait_until,
+};
 
 pub struct Scene {
     pub cluster: Arc<ControlPlane>,
@@ -28,22 +30,38 @@ impl From<&Value> for Pod {
         Self {
             name: pod["metadata"]["name"].as_str().unwrap().to_owned(),
             uid: pod["metadata"]["uid"].as_str().unwrap().to_owned(),
-            created: pod["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap(),
+            created: pod["metadata"]["creationTimestamp"]
+                .as_str()
+                .unwrap()
+                .parse()
+                .unwrap(),
             running: pod["status"]["phase"] == "Running",
-            ready: conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True"),
+            ready: conditions
+                .any(|condition| condition["type"] == "Ready" && condition["status"] == "True"),
         }
     }
 }
 
 impl Scene {
     pub fn new(cluster: &Arc<ControlPlane>, binary: &'static str, namespace: &str) -> Self {
-        cluster.api.create("", &json!({"kind": "Namespace", "metadata": {"name": namespace}}));
-        Self { cluster: cluster.clone(), namespace: namespace.to_owned(), binary }
+        cluster.api.create(
+            "",
+            &json!({"kind": "Namespace", "metadata": {"name": namespace}}),
+        );
+        Self {
+            cluster: cluster.clone(),
+            namespace: namespace.to_owned(),
+            binary,
+        }
     }
 
     /// Another namespace, whose name continues this one's.
     pub fn neighbour(&self, suffix: &str) -> Self {
-        Self::new(&self.cluster, self.binary, &format!("{}-{suffix}", self.namespace))
+        Self::new(
+            &self.cluster,
+            self.binary,
+            &format!("{}-{suffix}", self.namespace),
+        )
     }
 
     pub fn path(&self, kind: &str, name: &str) -> String {
@@ -73,33 +91,66 @@ impl Scene {
     #[track_caller]
     pub fn run(&self, manifest: Value) -> Vec<Pod> {
         let created = self.create(manifest);
-        let (kind, name) = (created["kind"].as_str().unwrap(), created["metadata"]["name"].as_str().unwrap());
-        let stated = created["spec"]["replicas"].as_u64().or(created["spec"]["parallelism"].as_u64());
-        let wanted = if kind == "DaemonSet" { kubelet::NODES } else { stated.unwrap_or(1) as usize };
+        let (kind, name) = (
+            created["kind"].as_str().unwrap(),
+            created["metadata"]["name"].as_str().unwrap(),
+        );
+        let stated = created["spec"]["replicas"]
+            .as_u64()
+            .or(created["spec"]["parallelism"].as_u64());
+        let wanted = if kind == "DaemonSet" {
+            kubelet::NODES
+        } else {
+            stated.unwrap_or(1) as usize
+        };
         self.wait_ready(name, wanted);
         let counted = |status: &Value| {
-            [&status["readyReplicas"], &status["numberReady"], &status["active"]].contains(&&json!(wanted))
+            [
+                &status["readyReplicas"],
+                &status["numberReady"],
+                &status["active"],
+            ]
+            .contains(&&json!(wanted))
         };
-        wait_until("the status", || kind == "Pod" || counted(&self.get(kind, name)["status"]));
+        wait_until("the status", || {
+            kind == "Pod" || counted(&self.get(kind, name)["status"])
+        });
         self.pods(name)
     }
 
     /// Creates a custom resource, and its definition if need be. Returns its path and the object.
     pub fn custom(&self, api_version: &str, kind: &str, name: &str) -> (String, Value) {
-        self.custom_as(api_version, kind, &format!("{}s", kind.to_lowercase()), name)
+        self.custom_as(
+            api_version,
+            kind,
+            &format!("{}s", kind.to_lowercase()),
+            name,
+        )
     }
 
-    pub fn custom_as(&self, api_version: &str, kind: &str, plural: &str, name: &str) -> (String, Value) {
+    pub fn custom_as(
+        &self,
+        api_version: &str,
+        kind: &str,
+        plural: &str,
+        name: &str,
+    ) -> (String, Value) {
         self.cluster.define(api_version, kind, plural);
         let path = format!("/apis/{api_version}/namespaces/{}/{plural}", self.namespace);
         let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
-        (format!("{path}/{name}"), self.cluster.api.must(Method::POST, &path, &object))
+        (
+            format!("{path}/{name}"),
+            self.cluster.api.must(Method::POST, &path, &object),
+        )
     }
 
     /// Creates a PodDisruptionBudget and waits for its status.
     #[track_caller]
     pub fn guard(&self, budget: Value) {
-        let name = self.create(budget)["metadata"]["name"].as_str().unwrap().to_owned();
+        let name = self.create(budget)["metadata"]["name"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         wait_until("the budget's status", || {
             self.get("PodDisruptionBudget", &name)["status"]["observedGeneration"] == 1
         });
@@ -135,7 +186,10 @@ impl Scene {
 
     /// Those of `pods` that still exist.
     pub fn survivors(&self, pods: &[Pod]) -> usize {
-        self.all_pods().iter().filter(|now| pods.iter().any(|pod| pod.uid == now.uid)).count()
+        self.all_pods()
+            .iter()
+            .filter(|now| pods.iter().any(|pod| pod.uid == now.uid))
+            .count()
     }
 
     #[track_caller]
@@ -155,7 +209,10 @@ impl Scene {
         for pod in pods {
             let patch = json!({"metadata": {"uid": pod.uid, "annotations": {key: value}}});
             // A controller that is already running may have replaced it for the sake of a sibling.
-            let (status, reply) = self.cluster.api.call(Method::PATCH, &self.path("Pod", &pod.name), &patch);
+            let (status, reply) =
+                self.cluster
+                    .api
+                    .call(Method::PATCH, &self.path("Pod", &pod.name), &patch);
             assert!([200, 404, 409, 422].contains(&status), "{reply}");
         }
     }
@@ -165,20 +222,29 @@ impl Scene {
     pub fn expire(&self, pods: &[Pod]) {
         // Creation times are whole seconds, so a pod from the very second of a round passes for its replacement.
         wait_until("the next second", || {
-            pods.iter().all(|pod| jiff::Timestamp::now().as_second() > pod.created.as_second())
+            pods.iter()
+                .all(|pod| jiff::Timestamp::now().as_second() > pod.created.as_second())
         });
         self.annotate(pods, LIFETIME, "1ms");
     }
 
     #[track_caller]
     pub fn set_status(&self, pod: &Pod, phase: &str, ready: bool) {
-        self.patch("Pod", &format!("{}/status", pod.name), json!({"status": kubelet::status(phase, ready)}));
+        self.patch(
+            "Pod",
+            &format!("{}/status", pod.name),
+            json!({"status": kubelet::status(phase, ready)}),
+        );
     }
 
     /// Deletes the pod, which then stays terminating past its grace period.
     pub fn strand(&self, pod: &Pod) {
         self.annotate(std::slice::from_ref(pod), kubelet::DEAD_NODE, "");
-        self.cluster.api.must(Method::DELETE, &self.path("Pod", &pod.name), &json!({"gracePeriodSeconds": 1}));
+        self.cluster.api.must(
+            Method::DELETE,
+            &self.path("Pod", &pod.name),
+            &json!({"gracePeriodSeconds": 1}),
+        );
     }
 
     pub fn new_pods_become_ready(&self, ready: bool) {
@@ -191,18 +257,28 @@ impl Scene {
     }
 
     pub fn events(&self, reason: &str) -> Vec<Value> {
-        self.cluster.api.items(&format!("{}?fieldSelector=reason%3D{reason}", path_of("Event", &self.namespace)))
+        self.cluster.api.items(&format!(
+            "{}?fieldSelector=reason%3D{reason}",
+            path_of("Event", &self.namespace)
+        ))
     }
 
     #[track_caller]
     pub fn wait_for_event(&self, reason: &str, words: &str) -> Value {
-        let says = |event: &Value| event["message"].as_str().is_some_and(|message| message.contains(words));
-        wait_for(&format!("an Event {reason} with {words:?}"), || self.events(reason).into_iter().find(says))
+        let says = |event: &Value| {
+            event["message"]
+                .as_str()
+                .is_some_and(|message| message.contains(words))
+        };
+        wait_for(&format!("an Event {reason} with {words:?}"), || {
+            self.events(reason).into_iter().find(says)
+        })
     }
 
     /// What this namespace's ServiceAccounts asked of the API server, by the audit log.
     pub fn calls(&self) -> Vec<Call> {
-        self.cluster.calls(|call| call.account_namespace == self.namespace)
+        self.cluster
+            .calls(|call| call.account_namespace == self.namespace)
     }
 
     pub fn actions(&self) -> Vec<String> {
@@ -212,24 +288,38 @@ impl Scene {
     /// Makes a ServiceAccount that has no permissions.
     fn account(&self, name: &str) {
         let account = json!({"metadata": {"name": name}});
-        self.cluster.api.call(Method::POST, &path_of("ServiceAccount", &self.namespace), &account);
+        self.cluster.api.call(
+            Method::POST,
+            &path_of("ServiceAccount", &self.namespace),
+            &account,
+        );
     }
 
     /// Sets what a ServiceAccount of `home` may do in this namespace, as pairs of verbs and resources.
     pub fn grant(&self, home: &Scene, account: &str, rules: &[(&str, &str)]) {
         let rule = |(verbs, resources): &(&str, &str)| json!({"apiGroups": ["*"], "verbs": verbs.split(' ').collect::<Vec<_>>(), "resources": resources.split(' ').collect::<Vec<_>>()});
         let role = json!({"metadata": {"name": account}, "rules": rules.iter().map(rule).collect::<Vec<_>>()});
-        self.cluster.api.must(Method::PUT, &self.path("Role", account), &role);
+        self.cluster
+            .api
+            .must(Method::PUT, &self.path("Role", account), &role);
         self.bind("Role", account, account, home, account);
         if let Some((verbs, resources)) = rules.last() {
-            self.wait_allowed(home, account, verbs.split(' ').next().unwrap(), resources.split(' ').next().unwrap());
+            self.wait_allowed(
+                home,
+                account,
+                verbs.split(' ').next().unwrap(),
+                resources.split(' ').next().unwrap(),
+            );
         }
     }
 
     /// The binary as a ServiceAccount of this namespace, limited to this namespace, with a quick Lease.
     pub fn launch(&self, account: &str) -> Launch {
         self.account(account);
-        self.confine(Launch::new(&self.cluster, self.binary, &self.namespace, account), account)
+        self.confine(
+            Launch::new(&self.cluster, self.binary, &self.namespace, account),
+            account,
+        )
     }
 
     /// The same with every permission.
@@ -240,7 +330,13 @@ impl Scene {
     /// With every permission and no settings, so that it covers the whole cluster.
     pub fn replica_with_defaults(&self, account: &str) -> Launch {
         self.account(account);
-        self.bind("ClusterRole", &format!("{}-{account}", self.namespace), "cluster-admin", self, account);
+        self.bind(
+            "ClusterRole",
+            &format!("{}-{account}", self.namespace),
+            "cluster-admin",
+            self,
+            account,
+        );
         self.wait_allowed(self, account, "*", "*");
         Launch::new(&self.cluster, self.binary, &self.namespace, account)
     }
@@ -263,34 +359,56 @@ impl Scene {
     }
 
     pub fn holder(&self) -> String {
-        self.lease()["spec"]["holderIdentity"].as_str().unwrap_or_default().to_owned()
+        self.lease()["spec"]["holderIdentity"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
     }
 
     fn bind(&self, kind: &str, name: &str, role: &str, home: &Scene, account: &str) {
-        let subject = json!({"kind": "ServiceAccount", "namespace": home.namespace, "name": account});
-        let binding =
-            json!({"metadata": {"name": name}, "roleRef": {"kind": kind, "name": role}, "subjects": [subject]});
-        self.cluster.api.must(Method::PUT, &self.path(&format!("{kind}Binding"), name), &binding);
+        let subject =
+            json!({"kind": "ServiceAccount", "namespace": home.namespace, "name": account});
+        let binding = json!({"metadata": {"name": name}, "roleRef": {"kind": kind, "name": role}, "subjects": [subject]});
+        self.cluster.api.must(
+            Method::PUT,
+            &self.path(&format!("{kind}Binding"), name),
+            &binding,
+        );
     }
 
     /// Whether a ServiceAccount of `home` may do this in this namespace, to an object of any name.
     pub fn allows(&self, home: &Scene, account: &str, verb: &str, resource: &str) -> bool {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-        let group = if resource == "leases" { "coordination.k8s.io" } else { "" };
+        let group = if resource == "leases" {
+            "coordination.k8s.io"
+        } else {
+            ""
+        };
         let request = json!({"namespace": self.namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource});
         let user = format!("system:serviceaccount:{}:{account}", home.namespace);
         let review = json!({"spec": {"user": user, "resourceAttributes": request}});
-        self.cluster.api.must(Method::POST, "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)["status"]["allowed"]
+        self.cluster.api.must(
+            Method::POST,
+            "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+            &review,
+        )["status"]["allowed"]
             == true
     }
 
     /// The authorizer learns of a binding a moment after it is stored.
     pub fn wait_allowed(&self, home: &Scene, account: &str, verb: &str, resource: &str) {
-        wait_until("the permission", || self.allows(home, account, verb, resource));
+        wait_until("the permission", || {
+            self.allows(home, account, verb, resource)
+        });
     }
 
     fn list(&self, query: &str) -> Vec<Pod> {
-        self.cluster.api.items(&(path_of("Pod", &self.namespace) + query)).iter().map(Pod::from).collect()
+        self.cluster
+            .api
+            .items(&(path_of("Pod", &self.namespace) + query))
+            .iter()
+            .map(Pod::from)
+            .collect()
     }
 
     fn with_app<T>(&self, app: &str, read: impl FnOnce(&mut kubelet::App) -> T) -> T {

@@ -10,14 +10,29 @@ use crate::Output;
 pub fn archive(name: &str, program: &Path, arguments: &[&str]) -> Vec<u8> {
     let inside = Path::new("/").join(program.file_name().unwrap());
     let mut layer = tar::Builder::new(Vec::new());
-    add(&mut layer, program.file_name().unwrap().to_str().unwrap(), &fs::read(program).unwrap());
+    add(
+        &mut layer,
+        program.file_name().unwrap().to_str().unwrap(),
+        &fs::read(program).unwrap(),
+    );
     let libraries = Output::from(Command::new("ldd").arg(program).output().unwrap()).stdout;
-    for library in libraries.split_whitespace().filter_map(|word| word.strip_prefix('/')) {
-        add(&mut layer, library, &fs::read(format!("/{library}")).unwrap());
+    for library in libraries
+        .split_whitespace()
+        .filter_map(|word| word.strip_prefix('/'))
+    {
+        add(
+            &mut layer,
+            library,
+            &fs::read(format!("/{library}")).unwrap(),
+        );
     }
     let layer = layer.into_inner().unwrap();
     let digest = ring::digest::digest(&ring::digest::SHA256, &layer);
-    let digest: String = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    let digest: String = digest
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     let config = json!({
         "os": "linux",
         "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },

@@ -15,7 +15,10 @@ pub struct Isolated(());
 pub fn isolate() -> Isolated {
     if fs::read_to_string("/proc/1/cmdline").is_ok_and(|first| first.contains(SCRIPT)) {
         let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap();
-        assert!(mounts.contains(" /proc/sys ro,"), "the kernel's settings are writable");
+        assert!(
+            mounts.contains(" /proc/sys ro,"),
+            "the kernel's settings are writable"
+        );
         return Isolated(());
     }
     // Nothing can be installed from inside.
@@ -23,7 +26,13 @@ pub fn isolate() -> Isolated {
         programs::find(program);
     }
     let mut unshare = Command::new("setpriv");
-    unshare.args(["--pdeathsig", "KILL", "unshare"]).args(NAMESPACES.split(' '));
-    let status = unshare.arg(SCRIPT).arg(env::current_exe().unwrap()).args(env::args_os().skip(1)).status();
+    unshare
+        .args(["--pdeathsig", "KILL", "unshare"])
+        .args(NAMESPACES.split(' '));
+    let status = unshare
+        .arg(SCRIPT)
+        .arg(env::current_exe().unwrap())
+        .args(env::args_os().skip(1))
+        .status();
     std::process::exit(status.expect("util-linux is installed").code().unwrap_or(1));
 }

@@ -21,7 +21,10 @@ pub struct Node {
 
 impl Node {
     pub fn start(isolated: Isolated) -> Self {
-        let mut node = Self { cluster: ControlPlane::start_for_node(isolated, ADDRESS), processes: Vec::new() };
+        let mut node = Self {
+            cluster: ControlPlane::start_for_node(isolated, ADDRESS),
+            processes: Vec::new(),
+        };
         node.start_containerd();
         node.import(PAUSE, &programs::find("busybox"), &["sleep", "infinity"]);
         let config = json!({
@@ -33,18 +36,32 @@ impl Node {
             "imageGCHighThresholdPercent": 100, "evictionHard": {"memory.available": "1Mi"},
         });
         let cluster = &node.cluster;
-        let (scheduler, mut kubelet) = (cluster.start_scheduler(), Command::new(programs::find("kubelet")));
-        kubelet.arg("--kubeconfig").arg(&cluster.admin_kubeconfig).args([
-            "--hostname-override=node",
-            "--node-ip",
-            ADDRESS,
-        ]);
-        let kubelet = cluster.spawn(kubelet.arg("--config").arg(cluster.file("kubelet.json", config.to_string())));
+        let (scheduler, mut kubelet) = (
+            cluster.start_scheduler(),
+            Command::new(programs::find("kubelet")),
+        );
+        kubelet
+            .arg("--kubeconfig")
+            .arg(&cluster.admin_kubeconfig)
+            .args(["--hostname-override=node", "--node-ip", ADDRESS]);
+        let kubelet = cluster.spawn(
+            kubelet
+                .arg("--config")
+                .arg(cluster.file("kubelet.json", config.to_string())),
+        );
         wait_until("the node", || {
-            assert!(kubelet.is_running(), "the kubelet ended:\n{}", kubelet.stderr());
+            assert!(
+                kubelet.is_running(),
+                "the kubelet ended:\n{}",
+                kubelet.stderr()
+            );
             let node = cluster.api.get("/api/v1/nodes/node");
-            let mut conditions = node["status"]["conditions"].as_array().into_iter().flatten();
-            conditions.any(|it| it["type"] == "Ready" && it["status"] == "True") && node["spec"]["taints"].is_null()
+            let mut conditions = node["status"]["conditions"]
+                .as_array()
+                .into_iter()
+                .flatten();
+            conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
+                && node["spec"]["taints"].is_null()
         });
         node.processes.extend([scheduler, kubelet]);
         node
@@ -52,8 +69,21 @@ impl Node {
 
     /// Makes an image of a program of this host.
     pub fn import(&self, name: &str, program: &Path, arguments: &[&str]) {
-        let archive = self.cluster.file("image.tar", image::archive(name, program, arguments));
-        self.cluster.run("ctr", &["-n", "k8s.io", "images", "import", archive.to_str().unwrap()]).expect(0);
+        let archive = self
+            .cluster
+            .file("image.tar", image::archive(name, program, arguments));
+        self.cluster
+            .run(
+                "ctr",
+                &[
+                    "-n",
+                    "k8s.io",
+                    "images",
+                    "import",
+                    archive.to_str().unwrap(),
+                ],
+            )
+            .expect(0);
         fs::remove_file(archive).unwrap();
     }
 
@@ -61,34 +91,56 @@ impl Node {
     pub fn signal(&self, scene: &Scene, pod: &str, signal: Signal) {
         let running = || {
             let status = scene.get("Pod", pod)["status"]["containerStatuses"][0].take();
-            status["state"]["running"].is_object().then(|| status["containerID"].as_str().unwrap().to_owned())
+            status["state"]["running"]
+                .is_object()
+                .then(|| status["containerID"].as_str().unwrap().to_owned())
         };
         let id = wait_for("the container", running).replace("containerd://", "");
-        self.cluster.run("ctr", &["-n", "k8s.io", "tasks", "kill", "-s", signal.as_str(), &id]).expect(0);
+        self.cluster
+            .run(
+                "ctr",
+                &["-n", "k8s.io", "tasks", "kill", "-s", signal.as_str(), &id],
+            )
+            .expect(0);
     }
 
     /// Of each container that the pod has had.
     pub fn logs(&self, namespace: &str, pod: &crate::Pod) -> String {
-        let containers = fs::read_dir(format!("/var/log/pods/{namespace}_{}_{}", pod.name, pod.uid));
-        let files =
-            containers.into_iter().flatten().flatten().flat_map(|it| fs::read_dir(it.path())).flatten().flatten();
-        files.filter_map(|file| fs::read_to_string(file.path()).ok()).collect()
+        let containers = fs::read_dir(format!(
+            "/var/log/pods/{namespace}_{}_{}",
+            pod.name, pod.uid
+        ));
+        let files = containers
+            .into_iter()
+            .flatten()
+            .flatten()
+            .flat_map(|it| fs::read_dir(it.path()))
+            .flatten()
+            .flatten();
+        files
+            .filter_map(|file| fs::read_to_string(file.path()).ok())
+            .collect()
     }
 
     fn start_containerd(&mut self) {
-        let (cluster, [containerd, crun, bridge]) =
-            (&self.cluster, ["containerd", "crun", "bridge"].map(programs::find));
+        let (cluster, [containerd, crun, bridge]) = (
+            &self.cluster,
+            ["containerd", "crun", "bridge"].map(programs::find),
+        );
         let (folder, plugins) = (containerd.parent().unwrap(), bridge.parent().unwrap());
         let libraries = folder.join(format!("../lib/{}-linux-gnu", std::env::consts::ARCH));
-        let wrapper =
-            format!("#!/bin/sh\nLD_LIBRARY_PATH={libraries:?} exec {crun:?} --cgroup-manager=disabled \"$@\"\n");
+        let wrapper = format!(
+            "#!/bin/sh\nLD_LIBRARY_PATH={libraries:?} exec {crun:?} --cgroup-manager=disabled \"$@\"\n"
+        );
         let wrapper = cluster.file("crun", wrapper);
         fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755)).unwrap();
 
         let network = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [
             {"type": "bridge", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": "10.1.0.0/24"}},
         ]});
-        fs::create_dir("/run/cni").and_then(|()| fs::write("/run/cni/pods.conflist", network.to_string())).unwrap();
+        fs::create_dir("/run/cni")
+            .and_then(|()| fs::write("/run/cni/pods.conflist", network.to_string()))
+            .unwrap();
         let config = format!(
             r#"version = 2
             [plugins."io.containerd.grpc.v1.cri"]
@@ -103,10 +155,17 @@ impl Node {
             "#
         );
         let mut command = Command::new(&containerd);
-        command.arg("--config").arg(cluster.file("containerd.toml", config));
-        let process = cluster.spawn(command.env("PATH", format!("{}:/usr/sbin:/usr/bin", folder.display())));
+        command
+            .arg("--config")
+            .arg(cluster.file("containerd.toml", config));
+        let process =
+            cluster.spawn(command.env("PATH", format!("{}:/usr/sbin:/usr/bin", folder.display())));
         wait_until("containerd", || {
-            assert!(process.is_running(), "containerd ended:\n{}", process.stderr());
+            assert!(
+                process.is_running(),
+                "containerd ended:\n{}",
+                process.stderr()
+            );
             process.stderr().contains("successfully booted")
         });
         self.processes.push(process);
