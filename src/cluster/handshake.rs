@@ -25,14 +25,14 @@ static CONFIG: LazyLock<Result<Arc<ClientConfig>, Error>> = LazyLock::new(|| {
     let builder = builder.with_safe_default_protocol_versions()?.dangerous();
     Ok(Arc::new(
         builder
-            .with_custom_certificate_verifier(Arc::new(Onlooker))
+            .with_custom_certificate_verifier(Arc::new(AnyCertificate))
             .with_no_client_auth(),
     ))
 });
 
 /// Trusts nobody: it ends each handshake with an error that carries the leaf's expiry.
 #[derive(Debug)]
-struct Onlooker;
+struct AnyCertificate;
 
 #[derive(Debug, thiserror::Error)]
 #[error("its certificate is malformed")]
@@ -88,7 +88,7 @@ async fn shake_hands(stream: TcpStream, address: SocketAddr) -> io::Result<Error
     }
 }
 
-impl ServerCertVerifier for Onlooker {
+impl ServerCertVerifier for AnyCertificate {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer,

@@ -3,7 +3,7 @@
 use super::{ApiError, Collection, Connection, act, handshake};
 use crate::engine::{Answer, Lookup};
 use crate::lifetime::annotations::CERTIFICATE_EXPIRY;
-use crate::lifetime::certificate::{Sighting, Unreadable};
+use crate::lifetime::certificate::{CertificateStatus, Unreadable};
 use crate::objects::{Resource, containers::PodWithContainers};
 
 pub async fn look_up(
@@ -30,18 +30,18 @@ pub async fn look_up(
         pod.head.created().unwrap_or_default(),
     );
     let recorded = pod.head.annotations().get(CERTIFICATE_EXPIRY).cloned();
-    let sighting = lookup.source.sight(&pod);
+    let shown = lookup.source.sight(&pod);
     drop(pod);
 
-    let expiry = match sighting {
-        Ok(Sighting::Expires(expiry)) => expiry,
-        Ok(Sighting::ServedAt(address)) => match handshake::expiry_at(address).await {
+    let expiry = match shown {
+        Ok(CertificateStatus::Expires(expiry)) => expiry,
+        Ok(CertificateStatus::ServedAt(address)) => match handshake::expiry_at(address).await {
             Ok(expiry) => expiry,
             Err(_) if !is_ready => return Answer::NotYet,
             Err(why) => return Answer::Failed { why, expiry: None },
         },
-        Ok(Sighting::NotStarted) => return Answer::NotYet,
-        Ok(Sighting::Ended) => return Answer::Ended,
+        Ok(CertificateStatus::NotStarted) => return Answer::NotYet,
+        Ok(CertificateStatus::Ended) => return Answer::Ended,
         Err(why) => return Answer::Failed { why, expiry: None },
     };
     if recorded != Some(expiry.to_string()) {

@@ -7,7 +7,7 @@ use tokio::sync::OnceCell;
 
 use super::{ApiError, Connection, act, read::Collection};
 use crate::decision::{Workload, WorkloadBuilder};
-use crate::engine::{Config, Facts, Mode, Read, Reading, Whereabouts};
+use crate::engine::{Config, Facts, Mode, PodQuery, Read, Reading};
 use crate::objects::{Object, Resource, metadata_only};
 use crate::owners::{BARE_POD, Kind, OwnerKey, OwnerObject};
 
@@ -104,21 +104,21 @@ impl WorkloadReader {
             }
         };
         let pods = Collection::new(connection, Resource::PODS, place);
-        let whereabouts = match selector {
-            Some(selector) => Whereabouts::Labelled(selector.to_string()),
-            None if key.kind == BARE_POD => Whereabouts::Named(vec![key.name.clone()]),
+        let pod_query = match selector {
+            Some(selector) => PodQuery::Labelled(selector.to_string()),
+            None if key.kind == BARE_POD => PodQuery::Named(vec![key.name.clone()]),
             None => read.pods.clone(),
         };
-        match whereabouts {
-            Whereabouts::Labelled(selector) => {
+        match pod_query {
+            PodQuery::Labelled(selector) => {
                 pods.filtered(Some(selector), None).for_each(add).await?
             }
-            Whereabouts::Named(names) => try_join_all(names.iter().map(|name| pods.get(name)))
+            PodQuery::Named(names) => try_join_all(names.iter().map(|name| pods.get(name)))
                 .await?
                 .into_iter()
                 .flatten()
                 .for_each(add),
-            Whereabouts::Anywhere => pods.for_each(add).await?,
+            PodQuery::Anywhere => pods.for_each(add).await?,
         }
         let Some(mut workload) = builder.finish().next() else {
             return Ok(None);

@@ -71,11 +71,15 @@ impl ClusterState {
     }
 
     pub fn judge(&self, engine: Engine, cluster: &Cluster) -> Snapshot<'_> {
-        let books = self.record.as_ref().map(Record::books).unwrap_or_default();
+        let stored = self
+            .record
+            .as_ref()
+            .map(Record::stored_state)
+            .unwrap_or_default();
         Snapshot::judge(
             engine,
             &self.workloads,
-            books,
+            stored,
             cluster.connection.clock().now(),
         )
     }

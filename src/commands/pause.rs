@@ -42,7 +42,8 @@ pub async fn pause(
             until,
             reason: reason.clone(),
         };
-        let pauses = Pauses::read(record.books().pause.as_deref()).with(scope, Some(pause), now);
+        let pauses =
+            Pauses::read(record.stored_state().pause.as_deref()).with(scope, Some(pause), now);
         record.annotate(PAUSE, pauses.encode().as_deref());
         let end = until.map_or("pod-reaper resume".to_owned(), |until| {
             format!("{until:.0}")
@@ -63,8 +64,8 @@ pub async fn resume(
 ) -> Result<Conclusion> {
     let scope = scope(arguments);
     let said = edit(settings, cluster, |record, now| {
-        let books = record.books();
-        let before = Pauses::read(books.pause.as_deref());
+        let stored = record.stored_state();
+        let before = Pauses::read(stored.pause.as_deref());
         let pauses = before.with(scope, None, now);
         let ended = if pauses.at(now).count() < before.at(now).count() {
             "Ended the pause of"
@@ -76,7 +77,7 @@ pub async fn resume(
 
         // Even where these settings turn the brake off, the controller's may not.
         let mut brake = Brake::inherit(
-            books.brake.as_deref(),
+            stored.brake.as_deref(),
             &Limits {
                 max_stalled: 1,
                 ..settings.limits

@@ -20,7 +20,7 @@ pub async fn plan(
     narrow(&mut settings, arguments)?;
     let (state, engine) = ClusterState::read(&settings, cluster, |_| ()).await;
     let snapshot = state.judge(engine, cluster);
-    let has_nothing = snapshot.prospects.is_empty() && !state.errors.is_empty();
+    let has_nothing = snapshot.workloads.is_empty() && !state.errors.is_empty();
     let plan = Plan::new(snapshot, arguments.get_one("within").copied());
     output::report(
         arguments,
@@ -43,12 +43,16 @@ pub async fn status(
 ) -> Result<Conclusion> {
     narrow(&mut settings, arguments)?;
     let (state, engine) = ClusterState::read(&settings, cluster, |_| ()).await;
-    let (snapshot, books) = (
+    let (snapshot, stored) = (
         state.judge(engine, cluster),
-        state.record.as_ref().map(Record::books).unwrap_or_default(),
+        state
+            .record
+            .as_ref()
+            .map(Record::stored_state)
+            .unwrap_or_default(),
     );
     let (ledger, _) = Ledger::inherit(
-        &books,
+        &stored,
         settings.limits,
         settings.election.timings.renew_deadline,
         snapshot.now,

@@ -14,7 +14,7 @@ pub use holder_pod::HolderPod;
 use jiff::Timestamp;
 pub use pause::{Pause, Pauses};
 use record::LEDGER;
-pub use record::{BRAKE, Books, PAUSE, Record};
+pub use record::{BRAKE, PAUSE, Record, StoredState};
 
 /// Written in place of a ledger that we saw and that is gone, so that even a successor who never saw it knows.
 const LOST_LEDGER: &str = "lost";
@@ -32,14 +32,14 @@ pub struct Tenure {
     pub term: u64,
     /// No action may be sent from here on.
     pub deadline: Duration,
-    pub inherited: Arc<Books>,
+    pub inherited: Arc<StoredState>,
     /// The latest draft of this term that is on the Lease.
     pub stored: u64,
 }
 
 impl Tenure {
     /// Without a Lease.
-    pub fn alone(inherited: Books, stored: u64) -> Self {
+    pub fn alone(inherited: StoredState, stored: u64) -> Self {
         Self {
             term: 1,
             deadline: Duration::MAX,
@@ -49,12 +49,12 @@ impl Tenure {
     }
 }
 
-/// Books for the leader to store.
+/// What the leader wants stored on the Lease.
 #[derive(Debug, Clone, Default)]
 pub struct Draft {
     pub term: u64,
     pub number: u64,
-    pub books: Books,
+    pub state: StoredState,
 }
 
 #[derive(Debug)]
@@ -195,8 +195,8 @@ impl Elector {
             .as_ref()
             .is_some_and(|tenure| tenure.term == draft.term)
         {
-            record.annotate(LEDGER, draft.books.ledger.as_deref());
-            record.annotate(BRAKE, draft.books.brake.as_deref());
+            record.annotate(LEDGER, draft.state.ledger.as_deref());
+            record.annotate(BRAKE, draft.state.brake.as_deref());
             return draft.number;
         }
         if self.saw_ledger && record.annotation(LEDGER).is_none() {
@@ -316,7 +316,7 @@ impl Elector {
         self.tenure = Some(Tenure {
             term: self.terms,
             deadline,
-            inherited: record.books().into(),
+            inherited: record.stored_state().into(),
             stored: 0,
         });
     }

@@ -17,7 +17,7 @@ const HOLDER_POD: &str = "pod-reaper/holder-pod";
 /// It names the claim that it belongs to, because other candidates keep an annotation when they take over.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Residence {
+struct HolderPodAnnotation {
     holder_identity: String,
     acquire_time: String,
     pod: HolderPod,
@@ -25,7 +25,7 @@ struct Residence {
 
 /// What one leader leaves for the next, each in an annotation.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Books {
+pub struct StoredState {
     /// None on a first installation.
     pub ledger: Option<String>,
     pub brake: Option<String>,
@@ -73,7 +73,7 @@ impl Record {
     }
 
     pub fn holder_pod(&self) -> Option<HolderPod> {
-        let Residence {
+        let HolderPodAnnotation {
             holder_identity,
             acquire_time,
             pod,
@@ -107,10 +107,10 @@ impl Record {
         })
     }
 
-    pub fn books(&self) -> Books {
+    pub fn stored_state(&self) -> StoredState {
         let [ledger, brake, pause] =
             [LEDGER, BRAKE, PAUSE].map(|key| self.annotation(key).map(str::to_owned));
-        Books {
+        StoredState {
             ledger,
             brake,
             pause,
@@ -147,7 +147,7 @@ impl Record {
     pub(super) fn set_holder_pod(&mut self, pod: HolderPod) {
         let [holder_identity, acquire_time] = [&self.spec.holder_identity, &self.spec.acquire_time]
             .map(|field| field.clone().unwrap_or_default());
-        let text = serde_json::to_string(&Residence {
+        let text = serde_json::to_string(&HolderPodAnnotation {
             holder_identity,
             acquire_time,
             pod,

@@ -110,7 +110,11 @@ fn the_deadline_counts_from_when_the_last_confirmed_write_was_sent() {
 fn a_ledger_that_was_seen_and_is_gone_is_marked_lost() {
     let mut elector = candidate();
     assert_eq!(
-        claim(&mut elector, None, 0).unwrap().record.books().ledger,
+        claim(&mut elector, None, 0)
+            .unwrap()
+            .record
+            .stored_state()
+            .ledger,
         None
     );
     let mut lease = record(json!({"holderIdentity": "other"})).unwrap();
@@ -136,7 +140,7 @@ fn an_edit_of_the_brake_begins_a_new_term_that_keeps_it_and_so_does_a_deleted_le
     let older = Draft {
         term: 1,
         number: 9,
-        books: Books::default(),
+        state: StoredState::default(),
     };
     let Next::Write(renewal) = elector.next(seconds(4), at(4), true, &older) else {
         panic!("no renewal")

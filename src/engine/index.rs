@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
-use super::members::{Members, Whereabouts};
+use super::members::{Members, PodQuery};
 use super::{certificates::Certificates, flaws::Flaws, interned::Interned};
 use crate::decision::{Reason, Workload, untouchable};
 use crate::lifetime::{PodLifetime, Rules, annotations::EXPIRES_AT};
@@ -332,16 +332,16 @@ impl Index {
     }
 
     /// The watch shows all pods of an owner only without `--selector`, and once it has caught up.
-    pub fn whereabouts(&self, owner: &OwnerKey, rules: &Rules) -> Whereabouts {
+    pub fn pod_query(&self, owner: &OwnerKey, rules: &Rules) -> PodQuery {
         let is_behind = self
             .listings
             .keys()
             .any(|source| !source.failed_only && source.covers(&owner.namespace));
         let is_known = owner.kind == UNKNOWN && rules.scope.selector.selects_all() && !is_behind;
         if is_known {
-            self.members.whereabouts(owner)
+            self.members.pod_query(owner)
         } else {
-            Whereabouts::Anywhere
+            PodQuery::Anywhere
         }
     }
 

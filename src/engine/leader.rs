@@ -204,7 +204,7 @@ impl Leader {
             let (probe, wants_facts) =
                 tracked.begin_read(cause, cx.config.limits.pace.rollout_timeout, now);
             let urgent = matches!(cause, ReadCause::Turn(turn) if !turn.in_backlog);
-            let pods = cx.index.whereabouts(&key, &cx.config.rules);
+            let pods = cx.index.pod_query(&key, &cx.config.rules);
             cx.effects.push_back(Effect::Read(Read {
                 term: self.term(),
                 key,

@@ -12,7 +12,7 @@ const MOST_BY_NAME: usize = 20;
 
 /// Where to look for an owner's pods.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Whereabouts {
+pub enum PodQuery {
     Labelled(String),
     Named(Vec<Box<str>>),
     Anywhere,
@@ -99,13 +99,13 @@ impl Members {
             .map(|((_, id), _)| *id)
     }
 
-    pub fn whereabouts(&self, owner: &OwnerKey) -> Whereabouts {
+    pub fn pod_query(&self, owner: &OwnerKey) -> PodQuery {
         match self.families.get(&owner.id) {
             Some(family) if !family.labels.is_empty() => {
-                Whereabouts::Labelled(family.labels.join(","))
+                PodQuery::Labelled(family.labels.join(","))
             }
-            _ if self.of(owner.id).count() > MOST_BY_NAME => Whereabouts::Anywhere,
-            _ => Whereabouts::Named(self.of(owner.id).map(|pod| pod.name.clone()).collect()),
+            _ if self.of(owner.id).count() > MOST_BY_NAME => PodQuery::Anywhere,
+            _ => PodQuery::Named(self.of(owner.id).map(|pod| pod.name.clone()).collect()),
         }
     }
 
@@ -132,9 +132,9 @@ mod tests {
         let mut add = |id: PodId, labels: Value| {
             let pod = json!({"metadata": {"name": format!("db-{id}"), "labels": labels}});
             members.add(id, &serde_json::from_value(pod).unwrap(), &owner, 0);
-            members.whereabouts(&owner)
+            members.pod_query(&owner)
         };
-        let labelled = |selector: &str| Whereabouts::Labelled(selector.to_owned());
+        let labelled = |selector: &str| PodQuery::Labelled(selector.to_owned());
         assert_eq!(
             add(
                 0,
@@ -148,19 +148,18 @@ mod tests {
         );
         assert_eq!(
             add(1, json!({})),
-            Whereabouts::Named(vec!["db-0".into(), "db-1".into()])
+            PodQuery::Named(vec!["db-0".into(), "db-1".into()])
         );
         assert_eq!(
             (2..=20)
                 .map(|id| add(id, json!({})))
                 .collect::<Vec<_>>()
                 .pop(),
-            Some(Whereabouts::Anywhere)
+            Some(PodQuery::Anywhere)
         );
         (0..=20).for_each(|id| members.remove(id));
         assert!(
-            members.families.is_empty()
-                && members.whereabouts(&owner) == Whereabouts::Named(Vec::new())
+            members.families.is_empty() && members.pod_query(&owner) == PodQuery::Named(Vec::new())
         );
     }
 }

@@ -33,7 +33,7 @@ use leader::Leader;
 pub use ledger::{
     Brake, BrakeNews, CLUSTER, Ledger, Limits, MAX_IN_FLIGHT, MAX_STALLED, Rate, place,
 };
-pub use members::Whereabouts;
+pub use members::PodQuery;
 use protocol::Context;
 pub use protocol::{Config, Effect, Facts, Input, Mode, Notice, Read, Reading, Risk};
 

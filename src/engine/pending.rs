@@ -30,7 +30,7 @@ impl PendingActions {
 
     pub fn add(&mut self, action: ReservedAction) {
         self.waiting.push((self.last.number + 1, action));
-        self.last.books.ledger = None;
+        self.last.state.ledger = None;
         self.ledger_changed();
     }
 
@@ -40,12 +40,12 @@ impl PendingActions {
 
     /// The ledger, if it differs from the last draft.
     pub fn next_draft(&mut self, ledger: &Ledger) -> Option<Draft> {
-        let books = std::mem::take(&mut self.ledger_changed).then(|| ledger.books())?;
-        (books != self.last.books).then(|| {
+        let state = std::mem::take(&mut self.ledger_changed).then(|| ledger.stored_state())?;
+        (state != self.last.state).then(|| {
             self.last = Draft {
                 term: self.last.term,
                 number: self.last.number + 1,
-                books,
+                state,
             };
             self.last.clone()
         })

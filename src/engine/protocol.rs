@@ -8,7 +8,7 @@ use super::action::{Change, DuePod, Outcome, ReservedAction};
 use super::certificates::{Answer, CertificateNews, Lookup};
 use super::index::{Gone, Index, PodId, Source};
 use super::ledger::{BrakeNews, LedgerError, Limits};
-use super::members::Whereabouts;
+use super::members::PodQuery;
 use crate::decision::{Reason, Refusal, Verdict, Workload};
 use crate::election::{Draft, Tenure};
 use crate::objects::{Labels, Object, Reference};
@@ -75,7 +75,7 @@ pub struct Read {
     pub term: u64,
     pub key: Arc<OwnerKey>,
     /// For an owner without a selector.
-    pub pods: Whereabouts,
+    pub pods: PodQuery,
     /// An action may follow, and no backlog is before it, so it should not wait behind other requests.
     pub urgent: bool,
     /// To be sent first, as a dry run.

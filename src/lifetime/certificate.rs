@@ -22,7 +22,7 @@ pub enum CertificateSource {
 
 /// What a pod shows of its certificate just now.
 #[derive(Debug, PartialEq)]
-pub enum Sighting {
+pub enum CertificateStatus {
     NotStarted,
     Ended,
     ServedAt(SocketAddr),
@@ -120,26 +120,26 @@ impl CertificateSource {
     pub fn sight(
         &self,
         PodWithContainers { head, spec, status }: &PodWithContainers,
-    ) -> Result<Sighting, Unreadable> {
+    ) -> Result<CertificateStatus, Unreadable> {
         if matches!(&*status.phase, "Succeeded" | "Failed") || head.gone_by().is_some() {
-            return Ok(Sighting::Ended);
+            return Ok(CertificateStatus::Ended);
         }
-        let sighting = match (self.locate(spec)?, self) {
+        let shown = match (self.locate(spec)?, self) {
             (Some(port), _) => {
                 let address = status
                     .pod_ip
                     .parse()
                     .ok()
                     .filter(|_| status.phase == "Running");
-                address.map(|ip| Sighting::ServedAt(SocketAddr::new(ip, port)))
+                address.map(|ip| CertificateStatus::ServedAt(SocketAddr::new(ip, port)))
             }
             (None, Self::Init(name) | Self::Port(name)) => status
                 .message_of(name)
                 .map(expiry_in_message)
                 .transpose()?
-                .map(Sighting::Expires),
+                .map(CertificateStatus::Expires),
         };
-        Ok(sighting.unwrap_or(Sighting::NotStarted))
+        Ok(shown.unwrap_or(CertificateStatus::NotStarted))
     }
 }
 

@@ -94,8 +94,8 @@ impl<'a> Audit<'a> {
     pub fn new(snapshot: &Snapshot<'a>, criteria: Criteria, errors: &'a [String]) -> Self {
         let mut passing = BTreeMap::new();
         let (mut summary, mut entries, mut excepted) = (Summary::default(), Vec::new(), Vec::new());
-        for prospects in &snapshot.prospects {
-            for (pod, verdict) in prospects.pods().filter(|(pod, _)| !pod.finished) {
+        for plan in &snapshot.workloads {
+            for (pod, verdict) in plan.pods().filter(|(pod, _)| !pod.finished) {
                 if let Some(Exception {
                     until,
                     reason,
@@ -105,7 +105,7 @@ impl<'a> Audit<'a> {
                 {
                     let item = Item {
                         reason: Some(Reason::Excepted.to_string()),
-                        ..prospects.item(pod, verdict)
+                        ..plan.item(pod, verdict)
                     };
                     excepted.push(Excepted {
                         item,
@@ -117,20 +117,20 @@ impl<'a> Audit<'a> {
                 }
                 let findings = criteria.findings(pod);
                 summary.add(
-                    &prospects.workload.reference.namespace,
+                    &plan.workload.reference.namespace,
                     pod,
                     &findings,
                     criteria.now,
                 );
                 if findings.is_empty() {
                     *passing
-                        .entry(&*prospects.workload.reference.namespace)
+                        .entry(&*plan.workload.reference.namespace)
                         .or_default() += 1;
                 } else {
-                    let note = (prospects.workload.has_stray_lifetime && pod.deadline().is_none())
+                    let note = (plan.workload.has_stray_lifetime && pod.deadline().is_none())
                         .then_some(STRAY);
                     entries.push(Entry {
-                        item: prospects.item(pod, verdict),
+                        item: plan.item(pod, verdict),
                         findings,
                         note,
                     });

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::snapshot::{Item, Prospects, Snapshot};
+use super::snapshot::{Item, Snapshot, WorkloadPlan};
 use super::table::{Layout, PLAIN, paint, time};
 use super::target::Target;
 use crate::decision::{Action, Pod, Reason, Verdict, Workload, gap_in_service};
@@ -75,13 +75,13 @@ impl<'a> Explanation<'a> {
         rules: &'a Rules,
         originals: &Originals,
     ) -> Option<Self> {
-        let named = |it: &Prospects<'a>| {
+        let named = |it: &WorkloadPlan<'a>| {
             it.pods()
                 .filter(|(pod, _)| target.includes(it.workload, pod))
                 .collect::<Vec<_>>()
         };
         let mut all: Vec<_> = snapshot
-            .prospects
+            .workloads
             .iter()
             .flat_map(|it| named(it).into_iter().map(move |pod| (it, pod)))
             .collect();
@@ -92,12 +92,8 @@ impl<'a> Explanation<'a> {
                 &pod.name,
             )
         });
-        let ((prospects, (pod, verdict)), now) = (*all.first()?, snapshot.now);
-        let (workload, item, lifetime) = (
-            prospects.workload,
-            prospects.item(pod, verdict),
-            &pod.lifetime,
-        );
+        let ((plan, (pod, verdict)), now) = (*all.first()?, snapshot.now);
+        let (workload, item, lifetime) = (plan.workload, plan.item(pod, verdict), &pod.lifetime);
         let (_, derivation) = rules.derive(
             originals.pods.get(&pod.uid)?,
             &originals.namespace_labels,
@@ -142,7 +138,7 @@ impl<'a> Explanation<'a> {
             fix: reason.map(|reason| reason.profile().advice),
             pods: all
                 .iter()
-                .map(|(prospects, (pod, verdict))| prospects.item(pod, *verdict))
+                .map(|(plan, (pod, verdict))| plan.item(pod, *verdict))
                 .collect(),
             events: Vec::new(),
             item,

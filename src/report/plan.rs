@@ -6,7 +6,7 @@ use anstyle::Style;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::snapshot::{Prospects, Snapshot};
+use super::snapshot::{Snapshot, WorkloadPlan};
 use super::table::{BAD, DOUBTFUL, Layout, PLAIN, time};
 use crate::decision::{Action, Decision, Obstacle, Pod, gap_in_service};
 use crate::text::count;
@@ -25,11 +25,11 @@ impl<'a> Plan<'a> {
     pub fn new(mut snapshot: Snapshot<'a>, within: Option<Duration>) -> Self {
         let horizon = within.map_or(Timestamp::MAX, |within| snapshot.now.plus(within));
         snapshot
-            .prospects
+            .workloads
             .iter_mut()
             .for_each(|it| it.decisions.retain(|decision| due(decision) <= horizon));
-        snapshot.prospects.sort_by_cached_key(
-            |Prospects {
+        snapshot.workloads.sort_by_cached_key(
+            |WorkloadPlan {
                  workload,
                  decisions,
              }| {
@@ -45,21 +45,18 @@ impl<'a> Plan<'a> {
     }
 
     pub fn json(&self) -> serde_json::Value {
-        let items = self.snapshot.prospects.iter().flat_map(|prospects| {
-            let shown = prospects
+        let items = self.snapshot.workloads.iter().flat_map(|plan| {
+            let shown = plan
                 .pods()
                 .filter(|(pod, verdict)| verdict.is_some() || !pod.lifetime.problems.is_empty());
-            shown.map(|(pod, verdict)| prospects.item(pod, verdict))
+            shown.map(|(pod, verdict)| plan.item(pod, verdict))
         });
         json!({"items": items.collect::<Vec<_>>()})
     }
 
     pub fn text(&self, layout: Layout) -> String {
-        let (all, now, within) = (&self.snapshot.prospects, self.snapshot.now, self.within);
-        let rows: Vec<_> = all
-            .iter()
-            .filter_map(|prospects| row(prospects, now))
-            .collect();
+        let (all, now, within) = (&self.snapshot.workloads, self.snapshot.now, self.within);
+        let rows: Vec<_> = all.iter().filter_map(|plan| row(plan, now)).collect();
         let is_empty = rows.is_empty();
         let table = layout.table(
             [
@@ -85,13 +82,13 @@ impl<'a> Plan<'a> {
                 "No pod has a lifetime. Give one with the annotation pod.kubernetes.io/lifetime: 29d.\n".to_owned()
             }
             (false, _) => {
-                let times = all.iter().flat_map(|prospects| &prospects.decisions).map(due);
+                let times = all.iter().flat_map(|plan| &plan.decisions).map(due);
                 chart(times, now, within) + "\n" + &table
             }
         };
         let invalid = all
             .iter()
-            .flat_map(|prospects| &prospects.workload.pods)
+            .flat_map(|plan| &plan.workload.pods)
             .filter(|pod| !pod.lifetime.problems.is_empty())
             .count();
         if invalid > 0 {
@@ -105,7 +102,7 @@ impl<'a> Plan<'a> {
         };
         let unread = all
             .iter()
-            .flat_map(|prospects| prospects.workload.live())
+            .flat_map(|plan| plan.workload.live())
             .filter(is_unread)
             .count();
         if unread > 0 {
@@ -126,10 +123,10 @@ fn due(decision: &Decision) -> Timestamp {
 }
 
 fn row(
-    Prospects {
+    WorkloadPlan {
         workload,
         decisions,
-    }: &Prospects,
+    }: &WorkloadPlan,
     now: Timestamp,
 ) -> Option<(Style, [String; 9])> {
     // The pod that goes next speaks for the workload, unless it is already on its way out.

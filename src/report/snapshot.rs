@@ -8,17 +8,17 @@ use serde::Serialize;
 use crate::decision::{Action, Decision, Pod, Reason, Verdict, Workload};
 use crate::engine::{Effect, Engine, Facts, Input, Reading, pod_id};
 use crate::{
-    election::{Books, Tenure},
+    election::{StoredState, Tenure},
     time::Now,
 };
 
 pub struct Snapshot<'a> {
     pub now: Timestamp,
-    pub prospects: Vec<Prospects<'a>>,
+    pub workloads: Vec<WorkloadPlan<'a>>,
 }
 
 /// One workload's decisions: first those that are due, and then the others as if they were.
-pub struct Prospects<'a> {
+pub struct WorkloadPlan<'a> {
     pub workload: &'a Workload,
     pub decisions: Vec<Decision<'a>>,
 }
@@ -46,10 +46,15 @@ pub struct Item<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    /// Lets an engine that has seen these pods lead for one instant. Without the controller's books, its brake, cooldowns,
+    /// Lets an engine that has seen these pods lead for one instant. Without the controller's Lease, its brake, cooldowns,
     /// stalls and spent limits do not show.
-    pub fn judge(mut engine: Engine, workloads: &'a [Workload], books: Books, now: Now) -> Self {
-        let tenure = Tenure::alone(books, 0);
+    pub fn judge(
+        mut engine: Engine,
+        workloads: &'a [Workload],
+        stored: StoredState,
+        now: Now,
+    ) -> Self {
+        let tenure = Tenure::alone(stored, 0);
         let mut positions = HashMap::new();
         for (position, Workload { key, children, .. }) in workloads.iter().enumerate() {
             positions.extend(
@@ -105,7 +110,7 @@ impl<'a> Snapshot<'a> {
                 engine.handle(now, Input::Inspect(workloads[next].key.clone()));
             }
         }
-        let prospects = workloads.iter().zip(verdicts).map(|(workload, verdicts)| {
+        let plans = workloads.iter().zip(verdicts).map(|(workload, verdicts)| {
             let pods: HashMap<_, _> = workload
                 .pods
                 .iter()
@@ -118,19 +123,19 @@ impl<'a> Snapshot<'a> {
                     pod: pods[&id],
                     verdict,
                 });
-            Prospects {
+            WorkloadPlan {
                 workload,
                 decisions: decisions.collect(),
             }
         });
         Self {
             now: now.time,
-            prospects: prospects.collect(),
+            workloads: plans.collect(),
         }
     }
 }
 
-impl<'a> Prospects<'a> {
+impl<'a> WorkloadPlan<'a> {
     /// Every pod in scope, with its verdict if it has a deadline.
     pub fn pods(&self) -> impl Iterator<Item = (&'a Pod, Option<Verdict>)> {
         let unlimited = self

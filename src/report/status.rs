@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::snapshot::{Prospects, Snapshot};
+use super::snapshot::{Snapshot, WorkloadPlan};
 use super::table::{BAD, DOUBTFUL, GOOD, Layout, PLAIN, paint, time};
 use crate::decision::{Action, Pod};
 use crate::election::{Pause, Record};
@@ -55,7 +55,7 @@ impl<'a> Status<'a> {
         record: Result<&Record, String>,
         ledger: &'a Ledger,
     ) -> Self {
-        let (now, all) = (snapshot.now, &snapshot.prospects);
+        let (now, all) = (snapshot.now, &snapshot.workloads);
         let rows = |test: &dyn Fn(Option<Timestamp>, Option<Timestamp>) -> bool| {
             let mut rows: Vec<_> = all
                 .iter()
@@ -196,11 +196,11 @@ impl<'a> Status<'a> {
 impl<'a> Row<'a> {
     /// Of the pods whose due time and deadline pass the test.
     fn of(
-        prospects: &Prospects<'a>,
+        plan: &WorkloadPlan<'a>,
         test: &dyn Fn(Option<Timestamp>, Option<Timestamp>) -> bool,
     ) -> Self {
         let due = |pod: &Pod| pod.timing().map(|timing| timing.due);
-        let own = prospects
+        let own = plan
             .decisions
             .iter()
             .filter(|it| !it.pod.lifetime.out_of_reach);
@@ -210,7 +210,7 @@ impl<'a> Row<'a> {
         let (first, owner) = (
             pods.iter()
                 .min_by_key(|it| (!it.pod.is_live(), due(it.pod))),
-            &prospects.workload.reference,
+            &plan.workload.reference,
         );
         Self {
             namespace: &owner.namespace,

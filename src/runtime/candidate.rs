@@ -25,7 +25,7 @@ pub struct Standing {
 }
 
 #[derive(Default)]
-pub struct Wish {
+pub struct Candidacy {
     pub eligible: bool,
     pub draft: Draft,
 }
@@ -36,7 +36,7 @@ pub struct Candidate {
     settings: Election,
     events: Events,
     telemetry: Telemetry,
-    wishes: watch::Receiver<Wish>,
+    candidacies: watch::Receiver<Candidacy>,
     standing: watch::Sender<Standing>,
     seen: Seen,
 }
@@ -56,7 +56,7 @@ impl Candidate {
         settings: &Election,
         events: &Events,
         telemetry: &Telemetry,
-        wishes: watch::Receiver<Wish>,
+        candidacies: watch::Receiver<Candidacy>,
         standing: watch::Sender<Standing>,
     ) -> Self {
         let elector = Elector::new(
@@ -71,7 +71,7 @@ impl Candidate {
             settings,
             events,
             telemetry,
-            wishes,
+            candidacies,
             standing,
             seen: Seen::default(),
         }
@@ -102,9 +102,9 @@ impl Candidate {
                 self.settings.timings.lease_duration + Duration::from_secs(120),
             );
             let next = {
-                let (now, wish) = (self.now(), self.wishes.borrow_and_update());
+                let (now, candidacy) = (self.now(), self.candidacies.borrow_and_update());
                 self.elector
-                    .next(now.uptime, now.time, wish.eligible, &wish.draft)
+                    .next(now.uptime, now.time, candidacy.eligible, &candidacy.draft)
             };
             self.publish();
             if rival_pod != self.elector.rival_pod() {
@@ -122,7 +122,7 @@ impl Candidate {
                 Next::Write(write) => self.write(&write).await,
                 Next::WaitUntil(time) => tokio::select! {
                     () = tokio::time::sleep(time.saturating_sub(self.now().uptime)) => {}
-                    Ok(()) = self.wishes.changed() => {}
+                    Ok(()) = self.candidacies.changed() => {}
                     Some(record) = changes.next() => self.elector.watched(record, self.now().uptime),
                     Ok(()) = returns.changed() => self.elector.server_is_back(self.now().uptime),
                     Some((pod, ended)) = own_end.next() => self.elector.runs_in((!ended).then_some(pod), self.now().uptime),
@@ -266,7 +266,7 @@ impl Candidate {
                 self.elector.read(record, self.now().uptime);
             }
             let now = self.now().time;
-            let Some(record) = self.elector.release(now, &self.wishes.borrow().draft) else {
+            let Some(record) = self.elector.release(now, &self.candidacies.borrow().draft) else {
                 return;
             };
             match self.lease.write(&record, timeout).await {

@@ -3,9 +3,9 @@
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-use super::candidate::{Candidate, Standing, Wish};
+use super::candidate::{Candidacy, Candidate, Standing};
 use crate::cluster::{Clock, events::Events, lease::LeaseApi};
-use crate::election::{Books, Draft, Tenure};
+use crate::election::{Draft, StoredState, Tenure};
 use crate::{settings::Election, telemetry::Telemetry};
 
 /// Tells whether this replica leads at this very moment.
@@ -37,7 +37,7 @@ impl LeaseGuard {
 
 pub struct Leadership {
     pub guard: LeaseGuard,
-    wish: watch::Sender<Wish>,
+    candidacy: watch::Sender<Candidacy>,
     resign: oneshot::Sender<oneshot::Sender<()>>,
 }
 
@@ -52,12 +52,13 @@ impl Leadership {
         tasks: &mut JoinSet<()>,
     ) -> Self {
         let (standing, guard) = watch::channel(Standing::default());
-        let (wish, wishes) = watch::channel(Wish::default());
+        let (candidacy, candidacies) = watch::channel(Candidacy::default());
         let (resign, resigned) = oneshot::channel();
         match lease {
-            None => tasks.spawn(lead_alone(wishes, standing)),
+            None => tasks.spawn(lead_alone(candidacies, standing)),
             Some(lease) => tasks.spawn(
-                Candidate::new(lease, settings, events, telemetry, wishes, standing).run(resigned),
+                Candidate::new(lease, settings, events, telemetry, candidacies, standing)
+                    .run(resigned),
             ),
         };
         Self {
@@ -65,18 +66,20 @@ impl Leadership {
                 standing: guard,
                 clock: clock.clone(),
             },
-            wish,
+            candidacy,
             resign,
         }
     }
 
     /// A replica stands only once its index is warm, so that a leader is always able to act.
     pub fn stand(&self) {
-        self.wish.send_modify(|wish| wish.eligible = true);
+        self.candidacy
+            .send_modify(|candidacy| candidacy.eligible = true);
     }
 
     pub fn store(&self, draft: Draft) {
-        self.wish.send_modify(|wish| wish.draft = draft);
+        self.candidacy
+            .send_modify(|candidacy| candidacy.draft = draft);
     }
 
     pub async fn release(self) {
@@ -86,11 +89,14 @@ impl Leadership {
     }
 }
 
-async fn lead_alone(mut wishes: watch::Receiver<Wish>, standing: watch::Sender<Standing>) {
-    while wishes.changed().await.is_ok() {
-        let stored = wishes.borrow().draft.number;
+async fn lead_alone(
+    mut candidacies: watch::Receiver<Candidacy>,
+    standing: watch::Sender<Standing>,
+) {
+    while candidacies.changed().await.is_ok() {
+        let stored = candidacies.borrow().draft.number;
         standing.send_modify(|standing| {
-            standing.tenure = Some(Tenure::alone(Books::default(), stored))
+            standing.tenure = Some(Tenure::alone(StoredState::default(), stored))
         });
     }
 }

@@ -1,4 +1,4 @@
-//! The promises, judged by what the model cluster sees and not by the engine's own books.
+//! The promises, judged by what the model cluster sees and not by the engine's own state.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -391,7 +391,7 @@ impl World {
                         });
                         self.witness.started(
                             &action.change,
-                            own.and_then(|lease| lease.books().brake),
+                            own.and_then(|lease| lease.stored_state().brake),
                             &self.cluster,
                             self.time(),
                         );

@@ -46,19 +46,17 @@ pub async fn check(
         checks.extend(duration(record, settings));
         checks.extend(takeover(record, as_controller).await?);
         let fix = "none; the next leader waits out the limits and writes it anew".to_owned();
-        let books = record.books();
-        checks.extend(
-            books
-                .ledger
-                .map(|text| match Ledger::decode(&text, settings.limits, now) {
-                    Ok(ledger) => Check::ok(
-                        "ledger",
-                        format!("{} bytes, {} in flight", text.len(), ledger.in_flight()),
-                    ),
-                    Err(error) => Check::warn("ledger", format!("it cannot be used: {error}"), fix),
-                }),
-        );
-        let pauses = Pauses::read(books.pause.as_deref());
+        let stored = record.stored_state();
+        checks.extend(stored.ledger.map(|text| {
+            match Ledger::decode(&text, settings.limits, now) {
+                Ok(ledger) => Check::ok(
+                    "ledger",
+                    format!("{} bytes, {} in flight", text.len(), ledger.in_flight()),
+                ),
+                Err(error) => Check::warn("ledger", format!("it cannot be used: {error}"), fix),
+            }
+        }));
+        let pauses = Pauses::read(stored.pause.as_deref());
         checks.extend(pauses.at(now).map(|Pause { namespace, .. }| {
             let fix = format!(
                 "pod-reaper resume{}{namespace}",
@@ -72,7 +70,7 @@ pub async fn check(
         }));
         checks.extend(brake(
             lease,
-            &Brake::inherit(books.brake.as_deref(), &settings.limits, now),
+            &Brake::inherit(stored.brake.as_deref(), &settings.limits, now),
         ));
     }
     checks.push(namesakes(lease).await?);

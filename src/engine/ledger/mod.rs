@@ -23,7 +23,7 @@ use spending::{Spending, Ticket};
 use suspects::Suspects;
 
 use crate::decision::{History, Owner, Pod, Reason, Step, Workload};
-use crate::election::{Books, Pauses};
+use crate::election::{Pauses, StoredState};
 use crate::{owners::OwnerKey, text::fingerprint, time::Moment};
 
 /// For each workload, which keeps the ledger within its bound.
@@ -83,7 +83,7 @@ impl Ledger {
     /// What a new leader starts from. If the stored ledger cannot be used, whoever wrote it may spend everything
     /// as late as a renew deadline from now, and the error says why.
     pub fn inherit(
-        books: &Books,
+        stored: &StoredState,
         limits: Limits,
         renew_deadline: Duration,
         now: Timestamp,
@@ -92,13 +92,16 @@ impl Ledger {
             spending: Spending::exhausted(now.plus(renew_deadline), &limits),
             ..Self::new(limits)
         };
-        let decoded = books.ledger.as_ref().map_or(Ok(Self::new(limits)), |text| {
-            Self::decode(text, limits, now)
-        });
+        let decoded = stored
+            .ledger
+            .as_ref()
+            .map_or(Ok(Self::new(limits)), |text| {
+                Self::decode(text, limits, now)
+            });
         let (mut ledger, error) =
             decoded.map_or_else(|error| (spent(), Some(error)), |ledger| (ledger, None));
-        ledger.pauses = Pauses::read(books.pause.as_deref());
-        ledger.brake = Brake::inherit(books.brake.as_deref(), &limits, now);
+        ledger.pauses = Pauses::read(stored.pause.as_deref());
+        ledger.brake = Brake::inherit(stored.brake.as_deref(), &limits, now);
         for failure in ledger.brake.failures() {
             let history = History::failed_since(failure.since);
             ledger.workloads.entry(failure.id).or_insert(Entry {
@@ -117,8 +120,8 @@ impl Ledger {
         })
     }
 
-    pub fn books(&self) -> Books {
-        Books {
+    pub fn stored_state(&self) -> StoredState {
+        StoredState {
             ledger: Some(format::encode(&self.spending, &self.workloads)),
             brake: self.brake.encode(),
             pause: None,

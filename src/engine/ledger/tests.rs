@@ -105,9 +105,9 @@ fn a_lost_ledger_leaves_nothing_not_even_a_burst() {
         ..Limits::of(30, 10, 60, 10)
     };
     let (mut ledger, _) = Ledger::inherit(
-        &Books {
+        &StoredState {
             ledger: Some("lost".to_owned()),
-            ..Books::default()
+            ..StoredState::default()
         },
         limits,
         Duration::from_secs(20),
@@ -135,8 +135,8 @@ fn version_1_opens_whole() {
         (3, 4, at(61))
     );
     assert_eq!(ledger.namespace_admits_at("shop", 9, at(10)), at(13));
-    let [stored, rewritten]: [Value; 2] =
-        [text, &ledger.books().ledger.unwrap()].map(|text| serde_json::from_str(text).unwrap());
+    let [stored, rewritten]: [Value; 2] = [text, &ledger.stored_state().ledger.unwrap()]
+        .map(|text| serde_json::from_str(text).unwrap());
     assert_eq!(rewritten["workloads"], stored["workloads"]);
 }
 
@@ -196,7 +196,7 @@ fn the_largest_ledger_fits_its_bound_and_keeps_what_is_in_flight() {
             .count(),
         64
     );
-    let successor = Ledger::decode(&ledger.books().ledger.unwrap(), limits, now).unwrap();
+    let successor = Ledger::decode(&ledger.stored_state().ledger.unwrap(), limits, now).unwrap();
     assert_eq!(successor.in_flight(), 100);
     assert!((0..600).all(
         |number| successor.namespace_admits_at(&format!("{number:063}"), 1, now) >= at(86_400)
@@ -220,7 +220,7 @@ proptest! {
             let Ok(permit) = reserve(&mut ledger, &web(namespace, "web"), false, now) else { continue };
             if fate == 0 {
                 actions.push((now.plus(Duration::from_millis(pause * 50)), namespace));
-                ledger = Ledger::decode(&ledger.books().ledger.unwrap(), limits, now).unwrap();
+                ledger = Ledger::decode(&ledger.stored_state().ledger.unwrap(), limits, now).unwrap();
             } else {
                 actions.push((now, namespace));
                 ledger.settle(permit, now);
@@ -293,11 +293,11 @@ fn failures_in_a_row_brake_their_namespace_or_the_cluster() {
 #[test]
 fn the_stored_brake_opens_whole_and_has_its_failures_followed_without_a_ledger() {
     let text = include_str!("../../../tests/data/brake-v1.json");
-    let books = Books {
+    let stored = StoredState {
         brake: Some(text.to_owned()),
-        ..Books::default()
+        ..StoredState::default()
     };
-    let (ledger, _) = Ledger::inherit(&books, Limits::of(30, 10, 60, 10), Duration::ZERO, at(0));
+    let (ledger, _) = Ledger::inherit(&stored, Limits::of(30, 10, 60, 10), Duration::ZERO, at(0));
     assert_eq!(
         (
             ledger.brake.next_trial("shop"),
@@ -307,7 +307,7 @@ fn the_stored_brake_opens_whole_and_has_its_failures_followed_without_a_ledger()
         (Some(at(900)), None, 1)
     );
     let [stored, rewritten]: [Value; 2] =
-        [text, &ledger.books().brake.unwrap()].map(|it| serde_json::from_str(it).unwrap());
+        [text, &ledger.stored_state().brake.unwrap()].map(|it| serde_json::from_str(it).unwrap());
     assert_eq!(rewritten, stored);
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Proof, Sighting, Span, State};
+use super::{CertificateStatus, Proof, Span, State};
 use crate::report::table::{BAD, DOUBTFUL, GOOD, Layout, PLAIN, paint, time};
 use crate::text::{count, printable};
 use crate::time::{Moment, brief};
@@ -125,7 +125,7 @@ impl Proof<'_> {
             0,
             self.spans.iter().map(span).collect(),
         );
-        let pod = |it: &Sighting| {
+        let pod = |it: &CertificateStatus| {
             let note = it.exception.map_or("too old".to_owned(), |exception| {
                 format!("excepted: {}", exception.reason)
             });
@@ -187,7 +187,7 @@ impl Proof<'_> {
         for Span { from, to, state } in &self.spans {
             row("span", state.name(), Some((*from, *to)), [""; 4])?;
         }
-        for Sighting {
+        for CertificateStatus {
             pod,
             from,
             to,

@@ -88,7 +88,7 @@ pub struct Span {
 }
 
 #[derive(Serialize)]
-struct Sighting<'a> {
+struct CertificateStatus<'a> {
     #[serde(flatten)]
     pod: &'a PodKey,
     from: Timestamp,
@@ -111,8 +111,8 @@ pub struct Proof<'a> {
     /// The most that one of them has judged.
     pods: u64,
     pub spans: Vec<Span>,
-    violations: Vec<Sighting<'a>>,
-    excepted: Vec<Sighting<'a>>,
+    violations: Vec<CertificateStatus<'a>>,
+    excepted: Vec<CertificateStatus<'a>>,
     sources: Vec<&'a Source>,
     #[serde(skip)]
     points: &'a BTreeMap<Timestamp, Point>,
@@ -206,7 +206,7 @@ impl Evidence {
             start: from,
             end: to,
         } = self.period;
-        let violations = self.too_old.iter().map(|(pod, seen)| Sighting {
+        let violations = self.too_old.iter().map(|(pod, seen)| CertificateStatus {
             pod,
             from: pod.created.plus(self.max_age),
             to: *seen,
@@ -219,7 +219,7 @@ impl Evidence {
             .excepted
             .iter()
             .filter(|((_, exception), seen)| seen.start <= to && from < exception.until);
-        let excepted = excepted.map(|((pod, exception), seen)| Sighting {
+        let excepted = excepted.map(|((pod, exception), seen)| CertificateStatus {
             pod,
             from: seen.start,
             to: seen.end,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use minijinja::{Environment, value::Serde};
 use serde_json::json;
 
-use super::{Proof, Sighting, Span, State};
+use super::{CertificateStatus, Proof, Span, State};
 use crate::time::{Moment, brief};
 
 /// Of both charts, in the units of the SVG.
@@ -42,7 +42,7 @@ impl Proof<'_> {
             let width = (x(to) - x(from)).max(3.0);
             json!({"state": state, "from": minute(from), "to": minute(to), "length": brief(to.after(from)), "x": x(from).min(WIDTH - width), "width": width})
         };
-        let pod = |it: &Sighting| {
+        let pod = |it: &CertificateStatus| {
             let until = it.exception.map(|exception| minute(exception.until));
             json!({"pod": it.pod, "from": minute(it.from), "to": minute(it.to), "age": brief(it.to.after(it.pod.created)), "exception": it.exception, "until": until})
         };

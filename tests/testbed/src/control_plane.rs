@@ -64,7 +64,7 @@ impl ControlPlane {
 
     /// With every controller and admission plugin, and no stand-in for the kubelet.
     pub(crate) fn start_for_node(_: Isolated, address: &'static str) -> Arc<Self> {
-        Self::launch(address, 443, &[], "*", Kubelet::onlooker)
+        Self::launch(address, 443, &[], "*", Kubelet::observer)
     }
 
     fn launch(

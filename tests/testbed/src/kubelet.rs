@@ -52,7 +52,7 @@ impl Kubelet {
     }
 
     /// Beside a real kubelet, it only keeps count of ready pods.
-    pub fn onlooker(api: &Api) -> Self {
+    pub fn observer(api: &Api) -> Self {
         Self::start(api, false)
     }
 
