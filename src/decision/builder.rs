@@ -132,6 +132,7 @@ impl WorkloadBuilder {
                 for (pod, revision) in workload.pods.iter_mut().zip(revisions) {
                     pod.outdated = latest.as_ref().is_some_and(|latest| *latest != revision);
                 }
+                compare_troubles_with_siblings(&mut workload.pods);
                 workload
             },
         )
@@ -208,5 +209,15 @@ impl WorkloadBuilder {
                 latest,
             },
         );
+    }
+}
+
+/// One pod alone cannot tell whether the nodes that refuse it are those of its siblings.
+fn compare_troubles_with_siblings(pods: &mut [Pod]) {
+    let ready = pods.iter().filter(|pod| pod.ready);
+    let nodes: std::collections::HashSet<_> = ready.map(|pod| &pod.node).collect();
+    let sibling_nodes = nodes.len();
+    for trouble in pods.iter_mut().filter_map(|pod| pod.trouble.as_mut()) {
+        trouble.compare_with_siblings(sibling_nodes);
     }
 }

@@ -124,7 +124,7 @@ impl Reason {
             Self::RolloutPaused => (Blocked, Always,
                 "the Deployment is paused, and an eviction would leave no ready pod. Run kubectl rollout resume"),
             Self::NoRoom => (Blocked, Always,
-                "a quota or its own anti-affinity leaves no room for a new pod beside the old one. Make room, \
+                "a quota, its own anti-affinity or its host port leaves no room for a new pod beside the old one. Make room, \
                  or accept a gap in service with pod-reaper/strategy: evict"),
             Self::Paused => (Intended, Never, "a person has paused pod-reaper. Run pod-reaper resume"),
             Self::Excepted => (Intended, Never, "an exception in the settings covers it. That ends by itself"),

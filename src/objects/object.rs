@@ -92,9 +92,13 @@ impl Object {
         self.status.phase == "Succeeded" || self.status.phase == "Failed"
     }
 
+    /// Why the pod does not start, if it shows that.
     pub fn trouble(&self) -> Option<Trouble> {
-        self.status
-            .trouble(self.name(), || self.spec.repels(self.labels()))
+        if let Some(message) = self.status.unschedulable() {
+            let placement = self.spec.placement(self.labels());
+            return Some(Trouble::no_node(self.name(), message, placement));
+        }
+        self.status.container_trouble(self.name())
     }
 
     pub fn was_evicted_by_kubelet(&self) -> bool {

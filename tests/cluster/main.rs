@@ -12,6 +12,7 @@ mod evictions;
 mod evidence;
 mod faults;
 mod fleet;
+mod host_ports;
 mod installation;
 mod installed;
 mod lease;

@@ -177,7 +177,7 @@ impl ControlPlane {
         });
     }
 
-    /// Beside the stand-in kubelet, it places the pods that have an anti-affinity.
+    /// Beside the stand-in kubelet, it places the pods that have an anti-affinity or a host port.
     pub fn start_scheduler(&self) -> Process {
         let mut scheduler = Command::new(programs::find("kube-scheduler"));
         self.spawn(

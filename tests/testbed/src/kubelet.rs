@@ -20,6 +20,14 @@ pub const NODES: usize = 3;
 pub const DEAD_NODE: &str = "testbed/dead-node";
 const START_UP: Duration = Duration::from_millis(250);
 const SHUT_DOWN: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_millis(200);
+const NAMED_NODE: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields/0/values/0";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    StandIn,
+    Observer,
+}
 
 pub struct Kubelet {
     pub state: Arc<Mutex<State>>,
@@ -48,19 +56,19 @@ impl Kubelet {
             let metadata = json!({"name": name, "labels": {"kubernetes.io/hostname": name}});
             api.create("", &json!({"kind": "Node", "metadata": metadata, "status": {"capacity": {"pods": "110"}}}));
         }
-        Self::start(api, true)
+        Self::start(api, Role::StandIn)
     }
 
     /// Beside a real kubelet, it only keeps count of ready pods.
     pub fn observer(api: &Api) -> Self {
-        Self::start(api, false)
+        Self::start(api, Role::Observer)
     }
 
-    fn start(api: &Api, acts: bool) -> Self {
+    fn start(api: &Api, role: Role) -> Self {
         let state = Arc::<Mutex<State>>::default();
         Self {
             task: RUNTIME
-                .spawn(watch(api.clone(), state.clone(), acts))
+                .spawn(watch(api.clone(), state.clone(), role))
                 .abort_handle(),
             state,
         }
@@ -73,107 +81,153 @@ impl Drop for Kubelet {
     }
 }
 
-async fn watch(api: Api, state: Arc<Mutex<State>>, acts: bool) {
+async fn watch(api: Api, state: Arc<Mutex<State>>, role: Role) {
     // The benchmarks' ballast is not worth decoding.
     let config = watcher::Config::default().labels("!ballast");
     let mut events = watcher::watcher(kube::Api::<Pod>::all(api.client.clone()), config).boxed();
     while let Some(event) = events.next().await {
-        let (pod, gone) = match event {
-            Ok(Event::Apply(pod) | Event::InitApply(pod)) => (pod, false),
-            Ok(Event::Delete(pod)) => (pod, true),
-            Ok(Event::Init | Event::InitDone) => continue,
-            Err(_) => {
-                tokio::time::sleep(Duration::from_millis(200)).await;
-                continue;
+        match event {
+            Ok(Event::Apply(pod) | Event::InitApply(pod)) => {
+                let mut state = state.lock().unwrap();
+                state.count(&pod);
+                if role == Role::StandIn {
+                    state.advance(&api, pod);
+                }
             }
-        };
-        let (uid, namespace) = (
-            pod.uid().unwrap_or_default(),
-            pod.namespace().unwrap_or_default(),
-        );
-        let path = format!("/api/v1/namespaces/{namespace}/pods/{}", pod.name_any());
-        let status = pod.status.clone().unwrap_or_default();
-        let terminating = pod.metadata.deletion_timestamp.is_some();
-        let ready = status
-            .conditions
-            .iter()
-            .flatten()
-            .any(|condition| condition.type_ == "Ready" && condition.status == "True");
-
-        let mut state = state.lock().unwrap();
-        let app = state
-            .apps
-            .entry((
-                namespace.clone(),
-                pod.labels().get("app").cloned().unwrap_or_default(),
-            ))
-            .or_default();
-        match ready && !gone && !terminating {
-            true => app.ready.insert(uid.clone()),
-            false => app.ready.remove(&uid),
-        };
-        app.fewest_ready = app.fewest_ready.min(app.ready.len());
-        if gone || !acts {
-            state.started.remove(&uid);
-        } else if terminating && !pod.annotations().contains_key(DEAD_NODE) {
-            let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
-            tokio::spawn(after(SHUT_DOWN, api.clone(), Method::DELETE, path, options));
-        } else if status.phase.as_deref() == Some("Pending")
-            && !awaits_scheduler(&pod)
-            && state.started.insert(uid)
-        {
-            tokio::spawn(run(
-                api.clone(),
-                pod,
-                path,
-                !state.broken.contains(&namespace),
-            ));
+            Ok(Event::Delete(pod)) => state.lock().unwrap().forget(&pod),
+            Ok(Event::Init | Event::InitDone) => {}
+            Err(_) => tokio::time::sleep(RETRY).await,
         }
     }
 }
 
-fn awaits_scheduler(pod: &Pod) -> bool {
-    let repels = |spec: &PodSpec| {
-        spec.affinity
-            .as_ref()
-            .is_some_and(|affinity| affinity.pod_anti_affinity.is_some())
-    };
-    pod.spec
-        .as_ref()
-        .is_some_and(|spec| repels(spec) && spec.node_name.is_none())
+impl State {
+    fn app_of(&mut self, pod: &Pod) -> &mut App {
+        let namespace = pod.namespace().unwrap_or_default();
+        let label = pod.labels().get("app").cloned().unwrap_or_default();
+        self.apps.entry((namespace, label)).or_default()
+    }
+
+    fn count(&mut self, pod: &Pod) {
+        let app = self.app_of(pod);
+        if is_ready(pod) && !is_terminating(pod) {
+            app.ready.insert(uid_of(pod));
+        } else {
+            app.ready.remove(&uid_of(pod));
+        }
+        app.note_fewest();
+    }
+
+    fn forget(&mut self, pod: &Pod) {
+        let app = self.app_of(pod);
+        app.ready.remove(&uid_of(pod));
+        app.note_fewest();
+        self.started.remove(&uid_of(pod));
+    }
+
+    /// Finishes the deletion of a terminating pod, and starts a pending one.
+    fn advance(&mut self, api: &Api, pod: Pod) {
+        if is_terminating(&pod) && !pod.annotations().contains_key(DEAD_NODE) {
+            tokio::spawn(shut_down(api.clone(), pod));
+            return;
+        }
+        if !is_pending(&pod) || awaits_scheduler(&pod) {
+            return;
+        }
+        let is_new = self.started.insert(uid_of(&pod));
+        if is_new {
+            let becomes_ready = !self.broken.contains(&pod.namespace().unwrap_or_default());
+            let status = running_status(&pod, becomes_ready);
+            tokio::spawn(start_up(api.clone(), pod, status));
+        }
+    }
 }
 
-async fn run(api: Api, pod: Pod, path: String, ready: bool) {
-    let pod = json!(pod);
-    let named = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields/0/values/0";
-    let node = pod.pointer(named).cloned().unwrap_or(json!("node-0"));
-    let metadata = json!({"name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]});
-    // kubectl's READY column counts containers.
-    let container =
-        |spec: &Value| json!({"name": spec["name"], "ready": ready, "state": {"running": {}}});
+impl App {
+    fn note_fewest(&mut self) {
+        self.fewest_ready = self.fewest_ready.min(self.ready.len());
+    }
+}
+
+fn uid_of(pod: &Pod) -> String {
+    pod.uid().unwrap_or_default()
+}
+
+fn path_of(pod: &Pod) -> String {
+    let namespace = pod.namespace().unwrap_or_default();
+    format!("/api/v1/namespaces/{namespace}/pods/{}", pod.name_any())
+}
+
+fn is_terminating(pod: &Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_some()
+}
+
+fn is_pending(pod: &Pod) -> bool {
+    let phase = pod
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref());
+    phase == Some("Pending")
+}
+
+fn is_ready(pod: &Pod) -> bool {
+    let Some(status) = &pod.status else {
+        return false;
+    };
+    let mut conditions = status.conditions.iter().flatten();
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+/// A pod that may not share a node with its siblings is left to the real scheduler, which the test starts.
+fn awaits_scheduler(pod: &Pod) -> bool {
+    let Some(spec) = &pod.spec else {
+        return false;
+    };
+    spec.node_name.is_none() && (has_anti_affinity(spec) || has_host_port(spec))
+}
+
+fn has_anti_affinity(spec: &PodSpec) -> bool {
+    let affinity = spec.affinity.as_ref();
+    affinity.is_some_and(|affinity| affinity.pod_anti_affinity.is_some())
+}
+
+/// Under `hostNetwork`, the API server has made a host port of each container port.
+fn has_host_port(spec: &PodSpec) -> bool {
+    let init_containers = spec.init_containers.iter().flatten();
+    init_containers
+        .chain(&spec.containers)
+        .flat_map(|container| container.ports.iter().flatten())
+        .any(|port| port.host_port.is_some())
+}
+
+/// Binds the pod to the node that its affinity names, or else to the first, and then gives it `status`.
+async fn start_up(api: Api, pod: Pod, status: Value) {
+    let path = path_of(&pod);
+    let metadata = json!({"name": pod.name_any(), "uid": uid_of(&pod)});
+    let named = json!(pod).pointer(NAMED_NODE).cloned();
+    let node = named.unwrap_or(json!("node-0"));
+    let binding = json!({"metadata": metadata, "target": {"name": node}});
+    send(&api, Method::POST, &format!("{path}/binding"), &binding).await;
+
+    tokio::time::sleep(START_UP).await;
+    let patch = json!({"metadata": metadata, "status": status});
+    send(&api, Method::PATCH, &format!("{path}/status"), &patch).await;
+}
+
+async fn shut_down(api: Api, pod: Pod) {
+    tokio::time::sleep(SHUT_DOWN).await;
+    let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid_of(&pod)}});
+    send(&api, Method::DELETE, &path_of(&pod), &options).await;
+}
+
+/// It lists the containers, because kubectl's READY column counts them.
+fn running_status(pod: &Pod, ready: bool) -> Value {
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     let mut running = status("Running", ready);
-    running["containerStatuses"] = pod["spec"]["containers"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(container)
+    running["containerStatuses"] = containers
+        .map(|container| json!({"name": container.name, "ready": ready, "state": {"running": {}}}))
         .collect();
-    after(
-        Duration::ZERO,
-        api.clone(),
-        Method::POST,
-        format!("{path}/binding"),
-        json!({"metadata": metadata, "target": {"name": node}}),
-    )
-    .await;
-    after(
-        START_UP,
-        api,
-        Method::PATCH,
-        format!("{path}/status"),
-        json!({"metadata": metadata, "status": running}),
-    )
-    .await;
+    running
 }
 
 pub fn status(phase: &str, ready: bool) -> Value {
@@ -182,12 +236,12 @@ pub fn status(phase: &str, ready: bool) -> Value {
 }
 
 /// Keeps trying while the API server is away.
-async fn after(delay: Duration, api: Api, method: Method, path: String, body: Value) {
-    tokio::time::sleep(delay).await;
+async fn send(api: &Api, method: Method, path: &str, body: &Value) {
     for _ in 0..300 {
-        if (200..429).contains(&api.send(method.clone(), &path, &body).await.0) {
+        let (code, _) = api.send(method.clone(), path, body).await;
+        if (200..429).contains(&code) {
             return;
         }
-        tokio::time::sleep(Duration::from_millis(200)).await;
+        tokio::time::sleep(RETRY).await;
     }
 }
