@@ -22,7 +22,7 @@ pub use policy::{Exception, Freeze, Policy, Scope};
 pub use timing::Timing;
 
 use self::annotations::Stated;
-use self::timing::{Derivation, PodRules};
+use self::timing::{Derivation, Derived, PodRules};
 use crate::objects::{Labels, Object};
 
 #[derive(Debug, Clone, Default)]
@@ -145,14 +145,18 @@ impl Rules {
         let cap = capping
             .filter_map(|policy| Some((policy.max_lifetime?, &*policy.name)))
             .min();
-        let (mut timing, held_until, derivation) = PodRules {
+        let pod_rules = PodRules {
             rules: self,
             policy,
             cap,
             pod,
             stated: &stated,
-        }
-        .derive();
+        };
+        let Derived {
+            mut timing,
+            held_until,
+            derivation,
+        } = pod_rules.derive();
         if self.reap_evicted && pod.was_evicted_by_kubelet() {
             timing = Some(Timing {
                 deadline: timing.and_then(|timing| timing.deadline),

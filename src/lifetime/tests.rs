@@ -11,12 +11,18 @@ use crate::time::{Moment, at};
 const HOUR: u64 = 3_600;
 const DAY: u64 = 24 * HOUR;
 
+#[expect(
+    clippy::unnecessary_wraps,
+    reason = "it fills the optional fields of a policy"
+)]
 fn span(seconds: u64) -> Option<Duration> {
     Some(Duration::from_secs(seconds))
 }
 
 fn pod(created: u64, annotations: Value) -> Object {
-    let metadata = json!({"name": "web", "namespace": "shop", "creationTimestamp": at(created), "annotations": annotations});
+    let mut metadata =
+        json!({"name": "web", "namespace": "shop", "creationTimestamp": at(created)});
+    metadata["annotations"] = annotations;
     Object::deserialize(json!({"metadata": metadata})).unwrap()
 }
 
@@ -207,7 +213,7 @@ fn the_first_policy_that_matches_applies() {
 }
 
 #[test]
-fn a_window_moves_due_to_its_start_unless_that_is_in_the_first_half_of_life() {
+fn a_window_moves_due_to_its_start_unless_that_is_in_the_first_tenth_of_life() {
     // `at(0)` is a Friday, 08:00 UTC.
     let window = Window {
         days: vec![Weekday::Monday],
@@ -234,8 +240,43 @@ fn a_window_moves_due_to_its_start_unless_that_is_in_the_first_half_of_life() {
     );
     assert_eq!(
         outcome(&rules, json!({LIFETIME: "6d"})).0,
-        Some((6 * DAY, 6 * DAY))
+        Some((monday, 6 * DAY))
     );
+
+    // This pod is created ten hours before the window, and a tenth of its life is longer than that.
+    let created = monday - 10 * HOUR;
+    let young = pod(created, json!({LIFETIME: "6d"}));
+    let timing = rules.lifetime_of(&young, &NO_LABELS, false).timing.unwrap();
+    assert_eq!(timing.due, at(created + 6 * DAY));
+    assert!(timing.window_cannot_apply);
+}
+
+#[test]
+fn a_lifetime_of_a_day_falls_into_step_with_a_nightly_window_after_one_round() {
+    // `at(0)` is 08:00 UTC, so the window opens 11 hours after the first pod is created.
+    let annotations = json!({LIFETIME: "24h", WINDOW: "19:00-22:00"});
+    let window = 11 * HOUR..14 * HOUR;
+    for jitter in [0, 60, HOUR, 6 * HOUR] {
+        let rules = Rules {
+            jitter: Duration::from_secs(jitter),
+            ..Rules::default()
+        };
+        for workload in 0..20 {
+            let mut created = 0;
+            for night in 0..100 {
+                let mut pod = pod(created, annotations.clone());
+                pod.metadata.name = Some(format!("service-{workload}"));
+                let timing = rules.lifetime_of(&pod, &NO_LABELS, false).timing.unwrap();
+                let due = timing.due.after(at(0)).as_secs();
+                let context = format!("jitter {jitter}, workload {workload}, night {night}");
+                assert_eq!(due / DAY, night, "{context}");
+                assert!(window.contains(&(due % DAY)), "{context}");
+                assert!(!timing.window_cannot_apply, "{context}");
+                // Each rollout takes a while, so the generations drift through the window.
+                created = due + 150;
+            }
+        }
+    }
 }
 
 #[test]
@@ -311,7 +352,7 @@ fn a_thousand_workloads_are_spread_over_a_preparation_and_over_a_window() {
         ..Rules::default()
     };
     let jittered = Rules {
-        jitter: Duration::from_secs(60),
+        jitter: Duration::from_mins(1),
         ..Rules::default()
     };
     // Day 28 is a Friday.
@@ -329,7 +370,8 @@ fn a_thousand_workloads_are_spread_over_a_preparation_and_over_a_window() {
                 .unwrap()
                 .due;
             assert!(due >= at(start));
-            tenths[(due.after(at(start)).as_secs() * 10 / length) as usize] += 1;
+            let tenth = due.after(at(start)).as_secs() * 10 / length;
+            tenths[usize::try_from(tenth).unwrap()] += 1;
         }
         assert!(
             tenths.iter().all(|tenth| (60..=140).contains(tenth)),
@@ -454,13 +496,47 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn due_is_in_the_second_half_of_life(rules in any_rules(), created in 0..400 * DAY, lifetime in 1..90 * DAY) {
+    fn without_a_window_due_is_in_the_second_half_of_life(mut rules in any_rules(), created in 0..400 * DAY, lifetime in 1..90 * DAY) {
+        rules.policies[0].windows.clear();
         let pod = pod(created, json!({LIFETIME: format!("{lifetime}s")}));
         let timing = rules.lifetime_of(&pod, &NO_LABELS, false).timing.unwrap();
         let deadline = timing.deadline.unwrap();
         prop_assert!(deadline <= at(created + lifetime) && timing.due <= deadline);
         prop_assert!(timing.due.after(at(created)) * 2 >= deadline.after(at(created)));
-        prop_assert!(timing.closed_window.iter().all(|closed_window| timing.due < closed_window.start && closed_window.end <= deadline));
+    }
+
+    #[test]
+    fn a_window_is_never_in_the_first_tenth_of_life_and_takes_back_no_more_than_the_jitter(
+        mut rules in any_rules(),
+        created in 0..400 * DAY,
+        lifetime in prop_oneof![1..10 * DAY, 1..90 * DAY],
+    ) {
+        let pod = pod(created, json!({LIFETIME: format!("{lifetime}s")}));
+        let timing_under = |rules: &Rules| rules.lifetime_of(&pod, &NO_LABELS, false).timing.unwrap();
+        let timing = timing_under(&rules);
+        let windows = std::mem::take(&mut rules.policies[0].windows);
+        let without_windows = timing_under(&rules);
+        rules.policies[0].jitter = None;
+        let without_jitter = timing_under(&rules);
+
+        let deadline = timing.deadline.unwrap();
+        prop_assert_eq!(timing.deadline, without_windows.deadline);
+        prop_assert!(timing.due.after(at(created)) >= deadline.after(at(created)) / 10);
+        prop_assert!(timing.due <= without_jitter.due);
+
+        let is_outside_windows = window::last_before(&windows, timing.due).is_some();
+        prop_assert_eq!(timing.window_cannot_apply, is_outside_windows);
+        if is_outside_windows {
+            prop_assert_eq!(timing.due, without_windows.due);
+        }
+        // It is later than without windows only if its jitter would have left it none.
+        if timing.due > without_windows.due {
+            let last = window::last_before(&windows, without_windows.due).unwrap();
+            prop_assert!(last.start.after(at(created)) < deadline.after(at(created)) / 10);
+        }
+        if let Some(closed_window) = timing.closed_window {
+            prop_assert!(timing.due < closed_window.start && closed_window.end <= deadline);
+        }
     }
 
     #[test]
@@ -498,6 +574,9 @@ proptest! {
             let replacement = pod(created, json!({LIFETIME: format!("{lifetime}s")}));
             created = rules.lifetime_of(&replacement, &NO_LABELS, false).timing.unwrap().due.after(at(0)).as_secs();
         }
-        prop_assert!(created >= 4 * (effective / 2));
+        // A window can cut one life short, but its successor then lives past the time at which it would have been due.
+        let has_windows = !rules.policies[0].windows.is_empty();
+        let half_lives = if has_windows { 2 } else { 4 };
+        prop_assert!(created >= half_lives * (effective / 2));
     }
 }

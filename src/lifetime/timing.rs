@@ -1,4 +1,8 @@
 //! From the sources of a pod's deadline to the time at which it is due.
+//!
+//! The deadline is the earliest of the pod's ends: its lifetime, a cap, `expires-at` and its certificate's expiry. The
+//! pod is due before that by the lead time and its workload's share of the jitter. A maintenance window or a freeze can
+//! then move it earlier still. Each step is recorded as a [`Shift`], so that `explain` can show it.
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
@@ -6,7 +10,8 @@ use jiff::Timestamp;
 
 use super::annotations::{HOLD_UNTIL, LIFETIME, Stated};
 use super::policy::takes_in;
-use super::{Freeze, Policy, Rules, window};
+use super::window::{self, Window};
+use super::{Freeze, Policy, Rules};
 use crate::{objects::Object, text::fingerprint, time::Moment};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -18,6 +23,8 @@ pub struct Timing {
     pub expiry: Option<Timestamp>,
     /// From the close of its window, or the start of a freeze, until the pod would have been due without either.
     pub closed_window: Option<Range<Timestamp>>,
+    /// The pod has windows, but none opens between a tenth of its life and the time at which it is due.
+    pub window_cannot_apply: bool,
     /// The freeze that it is due in all the same.
     pub inside_freeze: Option<Arc<str>>,
     pub force_at: Option<Timestamp>,
@@ -27,12 +34,20 @@ pub struct Timing {
 pub enum DeadlineSource<'a> {
     Lifetime,
     PolicyLifetime,
-    /// Of this policy.
+    /// The cap of the policy with this name.
     MaxLifetime(&'a str),
     ExpiresAt,
     Certificate,
 }
 
+/// A time by which a pod should be gone. The earliest is its deadline.
+#[derive(Debug, Clone, Copy)]
+pub struct End<'a> {
+    pub source: DeadlineSource<'a>,
+    pub time: Timestamp,
+}
+
+/// A reason for which a pod is due at another time than its deadline.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Shift<'a> {
     LeadTime,
@@ -43,14 +58,30 @@ pub enum Shift<'a> {
     Freeze(&'a str),
 }
 
+/// A shift, with the time that it leads to.
+#[derive(Debug, Clone, Copy)]
+pub struct Step<'a> {
+    pub shift: Shift<'a>,
+    pub due: Timestamp,
+}
+
+/// How a pod's timing came about.
 #[derive(Debug, Default)]
 pub struct Derivation<'a> {
     pub policy: Option<&'a str>,
-    pub ends: Vec<(DeadlineSource<'a>, Timestamp)>,
-    /// Each with the time that it leads to.
-    pub shifts: Vec<(Shift<'a>, Timestamp)>,
+    pub ends: Vec<End<'a>>,
+    pub shifts: Vec<Step<'a>>,
+    /// The pod's own windows, or else its policy's.
+    pub windows: Vec<Window>,
     /// The annotation that asks for a hold.
     pub held_by: Option<&'a str>,
+}
+
+/// What [`PodRules::derive`] finds.
+pub struct Derived<'a> {
+    pub timing: Option<Timing>,
+    pub held_until: Option<Timestamp>,
+    pub derivation: Derivation<'a>,
 }
 
 /// All that bears on one pod.
@@ -63,6 +94,35 @@ pub struct PodRules<'a, 'b> {
     pub stated: &'b Stated,
 }
 
+/// A timing, with the steps that have led to it so far.
+struct Draft<'a> {
+    timing: Timing,
+    steps: Vec<Step<'a>>,
+}
+
+/// How a pod's windows bear on the time at which it would be due without them.
+#[derive(PartialEq)]
+enum WindowFit {
+    /// It has no windows, or is due in one as it is.
+    Fits,
+    /// It is due in this earlier opening instead.
+    Earlier(Range<Timestamp>),
+    CannotApply,
+}
+
+/// A step into a window, or into the preparation for a freeze.
+struct Slot<'a> {
+    step: Step<'a>,
+    /// Work that is not done by then waits until the pod would have been due anyway.
+    closes: Timestamp,
+}
+
+/// A hold as an annotation asks for it, before the hard bound limits it.
+struct Hold<'a> {
+    annotation: &'a str,
+    until: Timestamp,
+}
+
 impl Timing {
     pub fn at(time: Timestamp) -> Self {
         Self {
@@ -70,171 +130,238 @@ impl Timing {
             deadline: Some(time),
             expiry: None,
             closed_window: None,
+            window_cannot_apply: false,
             inside_freeze: None,
             force_at: None,
         }
     }
 }
 
-impl<'a> PodRules<'a, '_> {
-    /// Also returns when a hold ends, if there is one.
-    pub fn derive(&self) -> (Option<Timing>, Option<Timestamp>, Derivation<'a>) {
-        let (stated, created) = (self.stated, self.created());
-        let default = self
-            .policy
-            .and_then(|policy| policy.lifetime)
-            .filter(|_| !self.pod.annotations().contains_key(LIFETIME));
-        let ends = [
-            stated
-                .certificate_expiry
-                .map(|end| (DeadlineSource::Certificate, end)),
-            stated
-                .expires_at
-                .map(|end| (DeadlineSource::ExpiresAt, end)),
-            stated
-                .lifetime
-                .map(|span| (DeadlineSource::Lifetime, created.plus(span))),
-            default.map(|span| (DeadlineSource::PolicyLifetime, created.plus(span))),
-            self.cap
-                .map(|(span, policy)| (DeadlineSource::MaxLifetime(policy), created.plus(span))),
-        ];
-        let (ends, mut shifts): (Vec<_>, _) = (ends.into_iter().flatten().collect(), Vec::new());
-        let timing = self
-            .plain(&ends, &mut shifts)
-            .map(|plain| self.scheduled(plain, &mut shifts));
-
-        let endless = self
-            .policy
-            .and_then(|policy| policy.holds(self.pod))
-            .map(|key| (key, Timestamp::MAX));
-        let (held_by, asked) = endless
-            .or(stated.hold_until.map(|until| (HOLD_UNTIL, until)))
-            .unzip();
-        let held_until = asked.map(|until| {
-            let is_hard = |(source, _): &_| {
-                !matches!(
-                    source,
-                    DeadlineSource::Lifetime | DeadlineSource::PolicyLifetime
-                )
-            };
-            let hard: Vec<_> = ends.iter().copied().filter(is_hard).collect();
-            self.plain(&hard, &mut Vec::new())
-                .map_or(until, |bound| bound.due.min(until))
-        });
-        (
-            timing,
-            held_until,
-            Derivation {
-                policy: self.policy.map(|policy| &*policy.name),
-                ends,
-                shifts,
-                held_by,
-            },
-        )
+impl DeadlineSource<'_> {
+    /// A hold may pass a lifetime, but no hard bound.
+    fn is_hard(self) -> bool {
+        !matches!(self, Self::Lifetime | Self::PolicyLifetime)
     }
 
-    /// Without windows and freezes.
-    fn plain(
-        &self,
-        ends: &[(DeadlineSource, Timestamp)],
-        shifts: &mut Vec<(Shift<'a>, Timestamp)>,
-    ) -> Option<Timing> {
-        let (rules, own) = (self.rules, |field: fn(&Policy) -> Option<Duration>| {
-            self.policy.and_then(field)
-        });
-        let lead_time = self
-            .stated
-            .lead_time
-            .or(own(|it| it.lead_time))
-            .or(Some(rules.lead_time).filter(|it| !it.is_zero()));
-        let led = |&(source, end): &(DeadlineSource, Timestamp)| match lead_time {
-            None if source == DeadlineSource::Certificate => (
-                Shift::TenthOfLife,
-                end.minus(end.after(self.created()) / 10),
-            ),
-            _ => (Shift::LeadTime, end.minus(lead_time.unwrap_or_default())),
-        };
-        let (first, deadline) = (
-            ends.iter().min_by_key(|end| led(end).1)?,
-            ends.iter().map(|(_, end)| *end).min()?,
-        );
-        let (led, mut due) = (led(first), deadline);
-        let jittered = led.1.minus(share_of(self.jitter(), self.pod));
-        for shift in [
-            led,
-            (Shift::Jitter, jittered),
-            (Shift::HalfOfLife, jittered.max(self.half_life(deadline))),
-        ] {
-            shifts.extend((std::mem::replace(&mut due, shift.1) != shift.1).then_some(shift));
+    /// An expiry is a fixed time, and does not count from the pod's creation.
+    fn is_expiry(self) -> bool {
+        matches!(self, Self::Certificate | Self::ExpiresAt)
+    }
+}
+
+impl<'a> Draft<'a> {
+    /// Records the step only if it changes the time.
+    fn shift(&mut self, shift: Shift<'a>, due: Timestamp) {
+        if due != self.timing.due {
+            self.timing.due = due;
+            self.steps.push(Step { shift, due });
         }
-        Some(Timing {
-            due,
-            expiry: matches!(
-                first.0,
-                DeadlineSource::Certificate | DeadlineSource::ExpiresAt
-            )
-            .then_some(first.1),
-            force_at: own(|it| it.force_after)
-                .or(rules.force_after)
-                .map(|after| deadline.plus(after)),
-            ..Timing::at(deadline)
+    }
+}
+
+impl<'a> PodRules<'a, '_> {
+    pub fn derive(&self) -> Derived<'a> {
+        let ends = self.ends();
+        let mut derived = Derived {
+            timing: None,
+            held_until: None,
+            derivation: Derivation::default(),
+        };
+        if let Some(draft) = self.schedule(&ends) {
+            derived.timing = Some(draft.timing);
+            derived.derivation.shifts = draft.steps;
+        }
+        if let Some(hold) = self.hold() {
+            derived.held_until = Some(hold.until.min(self.hard_bound(&ends)));
+            derived.derivation.held_by = Some(hold.annotation);
+        }
+        derived.derivation.policy = self.policy.map(|policy| policy.name.as_str());
+        derived.derivation.windows = self.windows().to_vec();
+        derived.derivation.ends = ends;
+        derived
+    }
+
+    fn ends(&self) -> Vec<End<'a>> {
+        let created = self.created();
+        let mut ends = Vec::new();
+        let mut add = |source, time| ends.push(End { source, time });
+        if let Some(expiry) = self.stated.certificate_expiry {
+            add(DeadlineSource::Certificate, expiry);
+        }
+        if let Some(expiry) = self.stated.expires_at {
+            add(DeadlineSource::ExpiresAt, expiry);
+        }
+        if let Some(lifetime) = self.stated.lifetime {
+            add(DeadlineSource::Lifetime, created.plus(lifetime));
+        }
+        // An invalid annotation also keeps the policy's lifetime away: a doubtful value never causes an action.
+        if let Some(lifetime) = self.policy.and_then(|policy| policy.lifetime)
+            && !self.pod.annotations().contains_key(LIFETIME)
+        {
+            add(DeadlineSource::PolicyLifetime, created.plus(lifetime));
+        }
+        if let Some((cap, policy)) = self.cap {
+            add(DeadlineSource::MaxLifetime(policy), created.plus(cap));
+        }
+        ends
+    }
+
+    fn hold(&self) -> Option<Hold<'a>> {
+        if let Some(annotation) = self.policy.and_then(|policy| policy.holds(self.pod)) {
+            return Some(Hold {
+                annotation,
+                until: Timestamp::MAX,
+            });
+        }
+        Some(Hold {
+            annotation: HOLD_UNTIL,
+            until: self.stated.hold_until?,
         })
     }
 
-    /// Windows and freezes only ever make a pod due earlier.
-    fn scheduled(&self, plain: Timing, shifts: &mut Vec<(Shift<'a>, Timestamp)>) -> Timing {
-        let windows = self
-            .stated
-            .windows
-            .as_ref()
-            .or(self.policy.map(|policy| &policy.windows));
-        let window = windows.and_then(|windows| window::last_before(windows, plain.due));
-        let window = window
-            .filter(|window| window.start >= self.half_life(plain.deadline.unwrap_or(plain.due)));
-        let in_window = window.map(|window| {
-            let due = if self.jitter().is_zero() {
-                window.start
-            } else {
-                self.spread_over(&window)
-            };
-            (Shift::Window, due, window.end)
-        });
-        let unfrozen = in_window.filter(|(_, due, _)| self.freeze_at(*due).is_none());
-        let before_freeze = || self.before_freezes(plain.due);
-        let instead = unfrozen
-            .or_else(before_freeze)
-            .or(in_window.filter(|_| self.freeze_at(plain.due).is_some()));
-        shifts.extend(instead.map(|(shift, due, _)| (shift, due)));
-        let due = instead.map_or(plain.due, |(_, due, _)| due);
-        Timing {
-            due,
-            closed_window: instead.map(|(_, _, closes)| closes..plain.due),
-            inside_freeze: self.freeze_at(due).map(|freeze| freeze.name.clone()),
-            ..plain
+    /// When the pod would be due for its hard ends alone. No hold lasts longer.
+    fn hard_bound(&self, ends: &[End]) -> Timestamp {
+        let mut hard_ends = ends.to_vec();
+        hard_ends.retain(|end| end.source.is_hard());
+        match self.unscheduled(&hard_ends, self.jitter()) {
+            Some(draft) => draft.timing.due,
+            None => Timestamp::MAX,
         }
     }
 
-    /// The new time and the start of the freeze, if a replacement from then would outlast it.
-    fn before_freezes(&self, due: Timestamp) -> Option<(Shift<'a>, Timestamp, Timestamp)> {
-        // The second makes up for creation times, which are rounded down.
-        let earliest = self
-            .freeze_at(due)?
-            .end
-            .minus(due.after(self.created()))
-            .plus(Duration::from_secs(1));
-        let mut instead = None;
-        for freeze in self.freezes() {
-            if (freeze.start..freeze.end).contains(&instead.map_or(due, |(_, time, _)| time)) {
-                let span = Some(freeze.start.minus(freeze.prepare).max(earliest)..freeze.start)
-                    .filter(|it| !it.is_empty())?;
-                instead = Some((
-                    Shift::Freeze(&freeze.name),
-                    self.spread_over(&span),
-                    freeze.start,
-                ));
+    /// The whole timing of the pod. There is none without an end.
+    fn schedule(&self, ends: &[End]) -> Option<Draft<'a>> {
+        let mut draft = self.unscheduled(ends, self.jitter())?;
+        let mut fit = self.window_fit(&draft.timing);
+        // Jitter must not cost a pod its window. It would make each generation of a `24h` pod a little earlier than the
+        // last, until all of them were due just before their nightly window.
+        if fit == WindowFit::CannotApply {
+            let steady = self.unscheduled(ends, Duration::ZERO)?;
+            fit = self.window_fit(&steady.timing);
+            if fit != WindowFit::CannotApply {
+                draft = steady;
             }
         }
-        instead
+        draft.timing.window_cannot_apply = fit == WindowFit::CannotApply;
+
+        if let Some(slot) = self.earlier_slot(draft.timing.due, fit) {
+            draft.timing.closed_window = Some(slot.closes..draft.timing.due);
+            draft.shift(slot.step.shift, slot.step.due);
+        }
+        let freeze = self.freeze_at(draft.timing.due);
+        draft.timing.inside_freeze = freeze.map(|freeze| freeze.name.clone());
+        Some(draft)
+    }
+
+    /// The timing without windows and freezes.
+    fn unscheduled(&self, ends: &[End], jitter: Duration) -> Option<Draft<'a>> {
+        let deadline = ends.iter().map(|end| end.time).min()?;
+        let first = ends.iter().min_by_key(|end| self.lead(end).due)?;
+        let mut draft = Draft {
+            timing: Timing::at(deadline),
+            steps: Vec::new(),
+        };
+        if first.source.is_expiry() {
+            draft.timing.expiry = Some(first.time);
+        }
+        draft.timing.force_at = self.force_after().map(|after| deadline.plus(after));
+
+        let lead = self.lead(first);
+        draft.shift(lead.shift, lead.due);
+        let jittered = lead.due.minus(share_of(jitter, self.pod));
+        draft.shift(Shift::Jitter, jittered);
+        // A lead time or jitter as long as the life would have each new pod due at once.
+        let half_life = deadline.minus(deadline.after(self.created()) / 2);
+        draft.shift(Shift::HalfOfLife, jittered.max(half_life));
+        Some(draft)
+    }
+
+    /// When a replacement starts in order to be done by this end.
+    fn lead(&self, end: &End) -> Step<'a> {
+        let lead_time = self.lead_time();
+        if lead_time.is_none() && end.source == DeadlineSource::Certificate {
+            let tenth = end.time.after(self.created()) / 10;
+            return Step {
+                shift: Shift::TenthOfLife,
+                due: end.time.minus(tenth),
+            };
+        }
+        Step {
+            shift: Shift::LeadTime,
+            due: end.time.minus(lead_time.unwrap_or_default()),
+        }
+    }
+
+    fn window_fit(&self, timing: &Timing) -> WindowFit {
+        let Some(opening) = window::last_before(self.windows(), timing.due) else {
+            return WindowFit::Fits;
+        };
+        // Without this bound, a pod would be due in the very window in which it was created, and so would its successor.
+        let life = timing.deadline.unwrap_or(timing.due).after(self.created());
+        if opening.start < self.created().plus(life / 10) {
+            return WindowFit::CannotApply;
+        }
+        WindowFit::Earlier(opening)
+    }
+
+    /// Where a window or a freeze moves a pod that would be due at `due`. That is always earlier.
+    fn earlier_slot(&self, due: Timestamp, fit: WindowFit) -> Option<Slot<'a>> {
+        let WindowFit::Earlier(opening) = fit else {
+            return self.slot_before_freezes(due);
+        };
+        let in_window = self.slot_in_window(&opening);
+        if self.freeze_at(in_window.step.due).is_none() {
+            return Some(in_window);
+        }
+        // A pod does not move into a freeze for the sake of its window.
+        self.freeze_at(due)?;
+        // If it cannot leave the freeze either, it may as well keep to its window.
+        Some(self.slot_before_freezes(due).unwrap_or(in_window))
+    }
+
+    fn slot_in_window(&self, opening: &Range<Timestamp>) -> Slot<'a> {
+        let due = if self.jitter().is_zero() {
+            opening.start
+        } else {
+            self.spread_over(opening)
+        };
+        Slot {
+            step: Step {
+                shift: Shift::Window,
+                due,
+            },
+            closes: opening.end,
+        }
+    }
+
+    /// A time before the freeze that `due` lies in, if a replacement from then would outlast that freeze.
+    fn slot_before_freezes(&self, due: Timestamp) -> Option<Slot<'a>> {
+        let thaw = self.freeze_at(due)?.end;
+        let life = due.after(self.created());
+        // The second makes up for creation times, which are rounded down.
+        let earliest = thaw.minus(life).plus(Duration::from_secs(1));
+
+        let mut slot = None;
+        let mut due = due;
+        // The latest freeze comes first, so a step out of one freeze and into another is followed by the next step.
+        for freeze in self.freezes() {
+            if !(freeze.start..freeze.end).contains(&due) {
+                continue;
+            }
+            let preparation = freeze.start.minus(freeze.prepare).max(earliest)..freeze.start;
+            if preparation.is_empty() {
+                return None;
+            }
+            due = self.spread_over(&preparation);
+            slot = Some(Slot {
+                step: Step {
+                    shift: Shift::Freeze(&freeze.name),
+                    due,
+                },
+                closes: freeze.start,
+            });
+        }
+        slot
     }
 
     fn freezes(&self) -> impl Iterator<Item = &'a Freeze> {
@@ -244,29 +371,46 @@ impl<'a> PodRules<'a, '_> {
             .filter(|freeze| takes_in(&freeze.namespaces, self.pod.namespace()))
     }
 
+    /// Of the freezes at that time, the one that ends last.
     fn freeze_at(&self, time: Timestamp) -> Option<&'a Freeze> {
         self.freezes()
             .filter(|freeze| (freeze.start..freeze.end).contains(&time))
             .max_by_key(|freeze| freeze.end)
     }
 
+    /// The workload's own moment in a span. Those of many workloads lie evenly.
     fn spread_over(&self, span: &Range<Timestamp>) -> Timestamp {
         // The fingerprints of similar names lie in clumps, which these two steps stir.
         let hash = workload_hash(self.pod);
         let stirred = (hash ^ (hash >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        span.start.plus(Duration::from_millis(
-            ((span.end.after(span.start).as_millis() * u128::from(stirred)) >> 64) as u64,
-        ))
+        let length = span.end.after(span.start).as_millis();
+        let offset = (length * u128::from(stirred)) >> 64;
+        span.start.plus(milliseconds(offset))
+    }
+
+    fn windows(&self) -> &[Window] {
+        match (&self.stated.windows, self.policy) {
+            (Some(own), _) => own,
+            (None, Some(policy)) => &policy.windows,
+            (None, None) => &[],
+        }
+    }
+
+    /// The flag's zero means that none is set, whereas a pod or a policy may ask for zero.
+    fn lead_time(&self) -> Option<Duration> {
+        let of_policy = self.policy.and_then(|policy| policy.lead_time);
+        let of_flag = Some(self.rules.lead_time).filter(|lead_time| !lead_time.is_zero());
+        self.stated.lead_time.or(of_policy).or(of_flag)
     }
 
     fn jitter(&self) -> Duration {
-        self.policy
-            .and_then(|policy| policy.jitter)
-            .unwrap_or(self.rules.jitter)
+        let of_policy = self.policy.and_then(|policy| policy.jitter);
+        of_policy.unwrap_or(self.rules.jitter)
     }
 
-    fn half_life(&self, deadline: Timestamp) -> Timestamp {
-        deadline.minus(deadline.after(self.created()) / 2)
+    fn force_after(&self) -> Option<Duration> {
+        let of_policy = self.policy.and_then(|policy| policy.force_after);
+        of_policy.or(self.rules.force_after)
     }
 
     fn created(&self) -> Timestamp {
@@ -274,12 +418,16 @@ impl<'a> PodRules<'a, '_> {
     }
 }
 
+/// The part of the jitter by which this pod's workload is early.
 pub fn share_of(jitter: Duration, pod: &Object) -> Duration {
     if jitter.is_zero() {
-        jitter
-    } else {
-        Duration::from_millis(workload_hash(pod) % (jitter.as_millis() as u64 + 1))
+        return Duration::ZERO;
     }
+    milliseconds(u128::from(workload_hash(pod)) % (jitter.as_millis() + 1))
+}
+
+fn milliseconds(count: u128) -> Duration {
+    Duration::from_millis(u64::try_from(count).unwrap_or(u64::MAX))
 }
 
 /// The same for every pod of a workload, across its revisions and on every replica of the reaper.

@@ -21,6 +21,11 @@ pub struct Window {
 }
 
 impl Window {
+    pub fn openings_in_week(&self, first_day: Date) -> impl Iterator<Item = Range<Timestamp>> {
+        let days = first_day.series(1.day()).take(7);
+        days.filter_map(|day| self.opening(day))
+    }
+
     /// The latest opening that began at or before `moment`.
     fn last_opening(&self, moment: Timestamp) -> Option<Range<Timestamp>> {
         let today = self.zone.to_datetime(moment).date();
@@ -96,11 +101,9 @@ pub fn days(text: &str) -> Result<Vec<Weekday>, String> {
     };
     let range = |text: &str| {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
-        Some(
-            day(first)?
-                .cycle_forward()
-                .take(day(last)?.since(day(first)?) as usize + 1),
-        )
+        let first = day(first)?;
+        let further_days = usize::try_from(day(last)?.since(first)).ok()?;
+        Some(first.cycle_forward().take(further_days + 1))
     };
     let ranges: Option<Vec<_>> = list(text).map(range).collect();
     let ranges = ranges

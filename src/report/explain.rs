@@ -1,4 +1,7 @@
-//! Why a pod was, or will be, replaced.
+//! The report of `pod-reaper explain`: when one pod is replaced, and why.
+//!
+//! It answers in one sentence, and then shows how that came about: the sources of the deadline, each shift of the time
+//! at which the pod is due, what holds it back, and the latest Events.
 
 use std::collections::HashMap;
 
@@ -11,12 +14,13 @@ use super::target::Target;
 use crate::decision::{Action, Pod, Reason, Verdict, Workload, gap_in_service};
 use crate::lifetime::Rules;
 use crate::lifetime::annotations::{CERTIFICATE_EXPIRY, EXPIRES_AT, LIFETIME};
-use crate::lifetime::timing::{DeadlineSource, Shift};
+use crate::lifetime::timing::{DeadlineSource, Derivation, Shift};
 use crate::objects::{Labels, Object};
 use crate::text::{count, printable, quote};
 use crate::time::{Moment, brief};
 
 const MOST_EVENTS: usize = 5;
+const LONGEST_VALUE: usize = 400;
 
 /// The objects that a snapshot was made from.
 #[derive(Default)]
@@ -49,7 +53,8 @@ pub struct Explanation<'a> {
 
 #[derive(Serialize)]
 struct Source {
-    source: String,
+    #[serde(rename = "source")]
+    name: String,
     time: Timestamp,
     won: bool,
 }
@@ -67,6 +72,19 @@ pub struct PastEvent {
     pub message: String,
 }
 
+/// A pod that the target names.
+struct Named<'s, 'a> {
+    plan: &'s WorkloadPlan<'a>,
+    pod: &'a Pod,
+    verdict: Option<Verdict>,
+}
+
+/// The labelled lines below the answer.
+#[derive(Default)]
+struct Fields {
+    lines: Vec<String>,
+}
+
 impl<'a> Explanation<'a> {
     /// None if no pod goes by that name.
     pub fn new(
@@ -75,73 +93,37 @@ impl<'a> Explanation<'a> {
         rules: &'a Rules,
         originals: &Originals,
     ) -> Option<Self> {
-        let named = |it: &WorkloadPlan<'a>| {
-            it.pods()
-                .filter(|(pod, _)| target.includes(it.workload, pod))
-                .collect::<Vec<_>>()
-        };
-        let mut all: Vec<_> = snapshot
-            .workloads
-            .iter()
-            .flat_map(|it| named(it).into_iter().map(move |pod| (it, pod)))
-            .collect();
-        all.sort_by_key(|(_, (pod, _))| {
-            (
-                !pod.is_live(),
-                pod.timing().map_or(Timestamp::MAX, |it| it.due),
-                &pod.name,
-            )
-        });
-        let ((plan, (pod, verdict)), now) = (*all.first()?, snapshot.now);
-        let (workload, item, lifetime) = (plan.workload, plan.item(pod, verdict), &pod.lifetime);
-        let (_, derivation) = rules.derive(
-            originals.pods.get(&pod.uid)?,
-            &originals.namespace_labels,
-            workload.expiry_in_template,
-        );
-        let source = |&(source, time): &_| Source {
-            source: source_name(source),
-            time,
-            won: Some(time) == item.deadline,
-        };
-        let reason = verdict
-            .and_then(Verdict::reason)
-            .or(lifetime.out_of_reach.then_some(Reason::OutOfScope));
-        let hold = lifetime
-            .held_until
-            .filter(|until| now < *until)
-            .zip(derivation.held_by)
-            .map(|(until, key)| match until == Timestamp::MAX {
-                true => format!("by {key}, without an end"),
-                false => format!("by {key}, until {until:.0}"),
-            });
+        let now = snapshot.now;
+        let named = named_pods(snapshot, target);
+        let &Named { plan, pod, verdict } = named.first()?;
+        let workload = plan.workload;
+        let original = originals.pods.get(&pod.uid)?;
+        let labels = &originals.namespace_labels;
+        let (_, derivation) = rules.derive(original, labels, workload.expiry_in_template);
+
+        let mut reason = verdict.and_then(Verdict::reason);
+        if reason.is_none() && pod.lifetime.out_of_reach {
+            reason = Some(Reason::OutOfScope);
+        }
+        let exception = pod.lifetime.exception_at(now);
+        let obstacle = verdict.and_then(Verdict::obstacle);
         Some(Self {
             answer: answer(pod, verdict, reason, now),
+            item: plan.item(pod, verdict),
             policy: derivation.policy,
-            sources: derivation.ends.iter().map(source).collect(),
-            shifts: derivation
-                .shifts
-                .iter()
-                .map(|&(shift, to)| Step {
-                    shift: shift_name(shift),
-                    to,
-                })
-                .collect(),
-            hold,
-            exception: lifetime
-                .exception_at(now)
-                .map(|it| format!("{}, until {:.0}", it.reason, it.until)),
-            no_restart: verdict
-                .and_then(Verdict::obstacle)
-                .map(|obstacle| obstacle.to_string()),
+            sources: sources(&derivation, pod),
+            shifts: shifts(&derivation),
+            hold: hold(&derivation, pod, now),
+            exception: exception
+                .map(|exception| format!("{}, until {:.0}", exception.reason, exception.until)),
+            no_restart: obstacle.map(|obstacle| obstacle.to_string()),
             gap_in_service: verdict.and_then(|verdict| gap_in_service(workload, verdict)),
             fix: reason.map(|reason| reason.profile().advice),
-            pods: all
+            pods: named
                 .iter()
-                .map(|(plan, (pod, verdict))| plan.item(pod, *verdict))
+                .map(|named| named.plan.item(named.pod, named.verdict))
                 .collect(),
             events: Vec::new(),
-            item,
             workload,
         })
     }
@@ -150,139 +132,176 @@ impl<'a> Explanation<'a> {
         self.item.pod
     }
 
+    /// Keeps the latest of these Events.
     pub fn recall(&mut self, mut events: Vec<PastEvent>) {
         events.sort_by_key(|event| event.time);
         self.events = events.split_off(events.len().saturating_sub(MOST_EVENTS));
     }
 
     pub fn text(&self, layout: Layout) -> String {
-        let (item, mut lines) = (&self.item, Vec::new());
-        let mut add = |label: &str, values: Vec<String>| {
-            let labels = [label].into_iter().chain(std::iter::repeat(""));
-            lines.extend(
-                labels
-                    .zip(values)
-                    .map(|(label, value)| format!("{label:<11} {}\n", printable(&value, 400))),
-            );
-        };
-        let won = |won| if won { "  (wins)" } else { "" };
-        let among = Some(self.pods.len())
-            .filter(|pods| *pods > 1)
-            .map(|pods| format!(", the first of {}", count(pods, "pod")));
-        add(
-            "Pod",
-            vec![format!(
-                "{}/{}{}",
-                item.namespace,
-                item.pod,
-                among.unwrap_or_default()
-            )],
-        );
-        add("Workload", item.owner.iter().cloned().collect());
-        add(
-            "Policy",
-            self.policy.iter().map(|name| (*name).to_owned()).collect(),
-        );
-        add("Created", vec![time(Some(item.created))]);
-        add(
-            "Deadline",
-            self.sources
-                .iter()
-                .map(|it| format!("{:.0}  {}{}", it.time, it.source, won(it.won)))
-                .collect(),
-        );
-        add(
-            "Due",
-            self.shifts
-                .iter()
-                .map(|it| format!("{:.0}  {}", it.to, it.shift))
-                .collect(),
-        );
-        add(
-            "Freeze",
-            item.freeze
-                .iter()
-                .map(|name| format!("{name}: no earlier replacement would outlast it"))
-                .collect(),
-        );
-        add("Hold", self.hold.iter().cloned().collect());
-        add("Exception", self.exception.iter().cloned().collect());
-        add("No restart", self.no_restart.iter().cloned().collect());
-        add(
-            "Gap",
-            self.gap_in_service
-                .iter()
-                .map(|gap| (*gap).to_owned())
-                .collect(),
-        );
-        add(
-            "Held back",
-            item.reason
-                .iter()
-                .zip(self.fix)
-                .map(|(reason, fix)| format!("{reason}: {fix}"))
-                .collect(),
-        );
-        add(
-            "Invalid",
-            item.problems
-                .iter()
-                .map(|problem| (*problem).to_owned())
-                .collect(),
-        );
-        add(
-            "Events",
-            self.events
-                .iter()
-                .map(|it| format!("{:.0}  {}: {}", it.time, it.reason, it.message))
-                .collect(),
-        );
-        let row = |it: &Item| {
-            (
-                PLAIN,
-                [
-                    it.pod.into(),
-                    time(it.due),
-                    time(it.deadline),
-                    it.action.into(),
-                    it.reason.clone().unwrap_or_default(),
-                ],
-            )
-        };
-        let table = layout.table(
-            ["POD", "DUE", "DEADLINE", "ACTION", "REASON"],
-            0,
-            self.pods.iter().map(row).collect(),
-        );
-        let table = if layout.wide {
-            format!("\n{table}")
-        } else {
-            String::new()
-        };
-        format!(
-            "{}\n\n{}{table}",
-            paint(&self.answer, PLAIN.bold()),
-            lines.concat()
-        )
+        let mut fields = Fields::default();
+        self.describe_pod(&mut fields);
+        self.describe_timing(&mut fields);
+        self.describe_obstacles(&mut fields);
+        fields.add("Events", self.events.iter().map(PastEvent::line));
+
+        let answer = paint(&self.answer, PLAIN.bold());
+        let mut text = format!("{answer}\n\n{}", fields.lines.concat());
+        if layout.wide {
+            text.push('\n');
+            text.push_str(&self.table_of_pods(layout));
+        }
+        text
     }
+
+    fn describe_pod(&self, fields: &mut Fields) {
+        let item = &self.item;
+        let mut pod = format!("{}/{}", item.namespace, item.pod);
+        if self.pods.len() > 1 {
+            pod = format!("{pod}, the first of {}", count(self.pods.len(), "pod"));
+        }
+        fields.add("Pod", [pod]);
+        fields.add("Workload", &item.owner);
+        fields.add("Policy", self.policy);
+        fields.add("Created", [time(Some(item.created))]);
+    }
+
+    fn describe_timing(&self, fields: &mut Fields) {
+        fields.add("Deadline", self.sources.iter().map(Source::line));
+        fields.add("Due", self.shifts.iter().map(Step::line));
+        if self.item.window_cannot_apply {
+            let why = "cannot apply: none opens between a tenth of the pod's life and the time at which it is due";
+            fields.add("Window", [why]);
+        }
+        if let Some(freeze) = self.item.freeze {
+            let why = format!("{freeze}: no earlier replacement would outlast it");
+            fields.add("Freeze", [why]);
+        }
+    }
+
+    fn describe_obstacles(&self, fields: &mut Fields) {
+        fields.add("Hold", &self.hold);
+        fields.add("Exception", &self.exception);
+        fields.add("No restart", &self.no_restart);
+        fields.add("Gap", self.gap_in_service);
+        if let Some(reason) = &self.item.reason
+            && let Some(fix) = self.fix
+        {
+            fields.add("Held back", [format!("{reason}: {fix}")]);
+        }
+        fields.add("Invalid", &self.item.problems);
+    }
+
+    fn table_of_pods(&self, layout: Layout) -> String {
+        let mut rows = Vec::new();
+        for item in &self.pods {
+            let cells = [
+                item.pod.to_owned(),
+                time(item.due),
+                time(item.deadline),
+                item.action.to_owned(),
+                item.reason.clone().unwrap_or_default(),
+            ];
+            rows.push((PLAIN, cells));
+        }
+        layout.table(["POD", "DUE", "DEADLINE", "ACTION", "REASON"], 0, rows)
+    }
+}
+
+impl Fields {
+    /// Adds one line for each value, with the label on the first. Without a value it adds nothing.
+    fn add(&mut self, label: &str, values: impl IntoIterator<Item = impl AsRef<str>>) {
+        let mut label = label;
+        for value in values {
+            let value = printable(value.as_ref(), LONGEST_VALUE);
+            self.lines.push(format!("{label:<11} {value}\n"));
+            label = "";
+        }
+    }
+}
+
+impl Source {
+    fn line(&self) -> String {
+        let mark = if self.won { "  (wins)" } else { "" };
+        format!("{:.0}  {}{mark}", self.time, self.name)
+    }
+}
+
+impl Step {
+    fn line(&self) -> String {
+        format!("{:.0}  {}", self.to, self.shift)
+    }
+}
+
+impl PastEvent {
+    fn line(&self) -> String {
+        format!("{:.0}  {}: {}", self.time, self.reason, self.message)
+    }
+}
+
+/// The pods that the target names, in the order in which they go.
+fn named_pods<'s, 'a>(snapshot: &'s Snapshot<'a>, target: &Target) -> Vec<Named<'s, 'a>> {
+    let mut named = Vec::new();
+    for plan in &snapshot.workloads {
+        for (pod, verdict) in plan.pods() {
+            if target.includes(plan.workload, pod) {
+                named.push(Named { plan, pod, verdict });
+            }
+        }
+    }
+    named.sort_by_key(|&Named { pod, .. }| {
+        let due = pod.timing().map_or(Timestamp::MAX, |timing| timing.due);
+        (!pod.is_live(), due, &pod.name)
+    });
+    named
+}
+
+fn sources(derivation: &Derivation, pod: &Pod) -> Vec<Source> {
+    let ends = derivation.ends.iter();
+    ends.map(|end| Source {
+        name: source_name(end.source),
+        time: end.time,
+        won: Some(end.time) == pod.deadline(),
+    })
+    .collect()
+}
+
+fn shifts(derivation: &Derivation) -> Vec<Step> {
+    let steps = derivation.shifts.iter();
+    steps
+        .map(|step| Step {
+            shift: shift_name(step.shift),
+            to: step.due,
+        })
+        .collect()
+}
+
+fn hold(derivation: &Derivation, pod: &Pod, now: Timestamp) -> Option<String> {
+    let annotation = derivation.held_by?;
+    let until = pod.lifetime.held_until?;
+    if until <= now {
+        return None;
+    }
+    if until == Timestamp::MAX {
+        return Some(format!("by {annotation}, without an end"));
+    }
+    Some(format!("by {annotation}, until {until:.0}"))
 }
 
 fn answer(pod: &Pod, verdict: Option<Verdict>, reason: Option<Reason>, now: Timestamp) -> String {
     let subject = format!("Pod {}", pod.name);
-    let Some(due) = pod
-        .timing()
-        .map(|timing| timing.due)
-        .filter(|_| reason != Some(Reason::OutOfScope))
-    else {
-        let why = match reason {
-            Some(_) => "the installation does not cover it".to_owned(),
-            None if pod.lifetime.problems.is_empty() => {
-                format!("it has no {LIFETIME}, and no policy gives it one")
-            }
-            None => "its annotation is invalid".to_owned(),
+    if reason == Some(Reason::OutOfScope) {
+        return format!("{subject} will not be replaced: the installation does not cover it.");
+    }
+    let Some(timing) = pod.timing() else {
+        let why = if pod.lifetime.problems.is_empty() {
+            format!("it has no {LIFETIME}, and no policy gives it one")
+        } else {
+            "its annotation is invalid".to_owned()
         };
         return format!("{subject} will not be replaced: {why}.");
     };
+    let due = timing.due;
     let when = if due <= now {
         format!("has been due for {}", brief(now.after(due)))
     } else {

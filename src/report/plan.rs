@@ -1,4 +1,7 @@
-//! Each pod's deadline, its action and what holds it back.
+//! The report of `pod-reaper plan`: each pod's deadline, its action and what holds it back.
+//!
+//! The JSON has one item for each pod. The text has a chart of how many pods fall due on which day, one row for each
+//! workload, and a closing remark on pods whose deadline is in doubt.
 
 use std::time::Duration;
 
@@ -8,13 +11,26 @@ use serde_json::json;
 
 use super::snapshot::{Snapshot, WorkloadPlan};
 use super::table::{BAD, DOUBTFUL, Layout, PLAIN, time};
-use crate::decision::{Action, Decision, Obstacle, Pod, gap_in_service};
+use crate::decision::{Action, Decision, Obstacle, Pod, Workload, gap_in_service};
 use crate::text::count;
 use crate::time::{Moment, brief};
 
-const DAY: Duration = Duration::from_secs(86_400);
-const BARS: u32 = 7;
+const DAY: Duration = Duration::from_hours(24);
+const BARS: u64 = 7;
 const BAR_WIDTH: usize = 40;
+const COLUMNS: [&str; 9] = [
+    "NAMESPACE",
+    "WORKLOAD",
+    "PODS",
+    "OLDEST",
+    "DUE IN",
+    "ACTION",
+    "NOTE",
+    "DUE",
+    "DEADLINE",
+];
+/// The last columns appear only with `-o wide`.
+const WIDE_COLUMNS: usize = 2;
 
 pub struct Plan<'a> {
     snapshot: Snapshot<'a>,
@@ -22,229 +38,237 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
+    /// Keeps the pods that are due `within` that time, and puts first the workload that is due first.
     pub fn new(mut snapshot: Snapshot<'a>, within: Option<Duration>) -> Self {
         let horizon = within.map_or(Timestamp::MAX, |within| snapshot.now.plus(within));
-        snapshot
-            .workloads
-            .iter_mut()
-            .for_each(|it| it.decisions.retain(|decision| due(decision) <= horizon));
-        snapshot.workloads.sort_by_cached_key(
-            |WorkloadPlan {
-                 workload,
-                 decisions,
-             }| {
-                let owner = &workload.reference;
-                (
-                    decisions.iter().map(due).min().unwrap_or(Timestamp::MAX),
-                    &owner.namespace,
-                    &owner.name,
-                )
-            },
-        );
+        for plan in &mut snapshot.workloads {
+            plan.decisions.retain(|decision| due(decision) <= horizon);
+        }
+        snapshot.workloads.sort_by_cached_key(|plan| {
+            let first_due = plan.decisions.iter().map(due).min();
+            let owner = &plan.workload.reference;
+            (
+                first_due.unwrap_or(Timestamp::MAX),
+                &owner.namespace,
+                &owner.name,
+            )
+        });
         Self { snapshot, within }
     }
 
     pub fn json(&self) -> serde_json::Value {
-        let items = self.snapshot.workloads.iter().flat_map(|plan| {
-            let shown = plan
-                .pods()
-                .filter(|(pod, verdict)| verdict.is_some() || !pod.lifetime.problems.is_empty());
-            shown.map(|(pod, verdict)| plan.item(pod, verdict))
-        });
-        json!({"items": items.collect::<Vec<_>>()})
+        let mut items = Vec::new();
+        for plan in &self.snapshot.workloads {
+            for (pod, verdict) in plan.pods() {
+                if verdict.is_some() || has_invalid_annotation(pod) {
+                    items.push(plan.item(pod, verdict));
+                }
+            }
+        }
+        json!({"items": items})
     }
 
     pub fn text(&self, layout: Layout) -> String {
-        let (all, now, within) = (&self.snapshot.workloads, self.snapshot.now, self.within);
-        let rows: Vec<_> = all.iter().filter_map(|plan| row(plan, now)).collect();
+        let plans = &self.snapshot.workloads;
+        let now = self.snapshot.now;
+        let rows: Vec<_> = plans.iter().filter_map(|plan| row(plan, now)).collect();
         let is_empty = rows.is_empty();
-        let table = layout.table(
-            [
-                "NAMESPACE",
-                "WORKLOAD",
-                "PODS",
-                "OLDEST",
-                "DUE IN",
-                "ACTION",
-                "NOTE",
-                "DUE",
-                "DEADLINE",
-            ],
-            2,
-            rows,
-        );
+        let table = layout.table(COLUMNS, WIDE_COLUMNS, rows);
         if layout.bare {
             return table;
         }
-        let mut text = match (is_empty, within) {
-            (true, Some(within)) => format!("No pod is due within {}.\n", brief(within)),
-            (true, None) => {
-                "No pod has a lifetime. Give one with the annotation pod.kubernetes.io/lifetime: 29d.\n".to_owned()
-            }
-            (false, _) => {
-                let times = all.iter().flat_map(|plan| &plan.decisions).map(due);
-                chart(times, now, within) + "\n" + &table
-            }
-        };
-        let invalid = all
-            .iter()
-            .flat_map(|plan| &plan.workload.pods)
-            .filter(|pod| !pod.lifetime.problems.is_empty())
-            .count();
+        let mut paragraphs = Vec::new();
+        if is_empty {
+            paragraphs.push(self.why_empty());
+        } else {
+            let times = plans.iter().flat_map(|plan| &plan.decisions).map(due);
+            paragraphs.push(chart(times, now, self.within));
+            paragraphs.push(table);
+        }
+        paragraphs.extend(self.remarks());
+        paragraphs.join("\n")
+    }
+
+    fn why_empty(&self) -> String {
+        match self.within {
+            Some(within) => format!("No pod is due within {}.\n", brief(within)),
+            None => "No pod has a lifetime. Give one with the annotation pod.kubernetes.io/lifetime: 29d.\n".to_owned(),
+        }
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        let mut invalid = 0;
+        let mut unread = 0;
+        for WorkloadPlan { workload, .. } in &self.snapshot.workloads {
+            invalid += workload
+                .pods
+                .iter()
+                .filter(|pod| has_invalid_annotation(pod))
+                .count();
+            unread += workload
+                .live()
+                .filter(|pod| has_unread_certificate(pod))
+                .count();
+        }
+        let mut remarks = Vec::new();
         if invalid > 0 {
-            text += &format!(
-                "\nInvalid annotations on {}; pod-reaper audit lists them.\n",
-                count(invalid, "pod")
-            );
+            let pods = count(invalid, "pod");
+            remarks.push(format!(
+                "Invalid annotations on {pods}; pod-reaper audit lists them.\n"
+            ));
         }
-        let is_unread = |pod: &&Pod| {
-            pod.lifetime.certificate.source.is_some() && pod.lifetime.certificate.expiry.is_none()
-        };
-        let unread = all
-            .iter()
-            .flat_map(|plan| plan.workload.live())
-            .filter(is_unread)
-            .count();
         if unread > 0 {
-            text += &format!(
-                "\nNo certificate has been read of {}, so it may expire sooner.\n",
-                count(unread, "pod")
-            );
+            let pods = count(unread, "pod");
+            remarks.push(format!(
+                "No certificate has been read of {pods}, so it may expire sooner.\n"
+            ));
         }
-        text
+        remarks
     }
 }
 
-fn due(decision: &Decision) -> Timestamp {
-    decision
-        .pod
-        .timing()
-        .map_or(Timestamp::MAX, |timing| timing.due)
+fn has_invalid_annotation(pod: &Pod) -> bool {
+    !pod.lifetime.problems.is_empty()
 }
 
-fn row(
-    WorkloadPlan {
+fn has_unread_certificate(pod: &Pod) -> bool {
+    let certificate = &pod.lifetime.certificate;
+    certificate.source.is_some() && certificate.expiry.is_none()
+}
+
+fn due(decision: &Decision) -> Timestamp {
+    let timing = decision.pod.timing();
+    timing.map_or(Timestamp::MAX, |timing| timing.due)
+}
+
+/// A workload's row of the table. It has none if none of its pods has a deadline.
+fn row(plan: &WorkloadPlan, now: Timestamp) -> Option<(Style, [String; 9])> {
+    let WorkloadPlan {
         workload,
         decisions,
-    }: &WorkloadPlan,
-    now: Timestamp,
-) -> Option<(Style, [String; 9])> {
+    } = plan;
     // The pod that goes next speaks for the workload, unless it is already on its way out.
     let next = decisions
         .iter()
         .min_by_key(|decision| (decision.pod.gone_by.is_some(), due(decision).max(now)))?;
-    let oldest = decisions
-        .iter()
-        .map(|decision| decision.pod.created)
-        .min()?;
-    let overdue_by = decisions
-        .iter()
-        .filter_map(|decision| decision.pod.deadline())
-        .min()
-        .filter(|deadline| *deadline < now);
-    let due_in = match overdue_by {
+    let pods = || decisions.iter().map(|decision| decision.pod);
+    let oldest = pods().map(|pod| pod.created).min()?;
+    let first_deadline = pods().filter_map(Pod::deadline).min();
+    let missed_deadline = first_deadline.filter(|deadline| *deadline < now);
+
+    let due_in = match missed_deadline {
         Some(deadline) => format!("{} overdue", brief(now.after(deadline))),
         None if due(next) <= now => "now".to_owned(),
         None => brief(due(next).after(now)),
     };
-    let gap = gap_in_service(workload, next.verdict);
-    let notes = [
-        next.verdict
-            .reason()
-            .map(|reason| format!("held: {reason}")),
-        next.verdict
-            .overruled()
-            .map(|reason| format!("forced past {reason}")),
-        next.verdict
-            .obstacle()
-            .filter(|obstacle| *obstacle != Obstacle::NoWorkload)
-            .map(|obstacle| format!("no restart: {obstacle}")),
-        workload
-            .operated
-            .as_ref()
-            .filter(|_| next.verdict.action() == Some(Action::Restart))
-            .map(|it| format!("by the operator of {}", it.resource)),
-        next.pod
-            .lifetime
-            .certificate
-            .expiry
-            .map(|expiry| format!("certificate expires {expiry}")),
-        next.pod
-            .timing()
-            .and_then(|timing| timing.inside_freeze.as_ref())
-            .map(|name| format!("inside freeze {name}")),
-        gap.map(|gap| format!("gap in service: {gap}")),
-    ];
-    let style = match next.verdict.reason().filter(|reason| !reason.is_routine()) {
-        Some(_) if overdue_by.is_some() => BAD,
-        held if held.is_some() || gap.is_some() => DOUBTFUL,
-        _ => PLAIN,
+    let is_blocked = next
+        .verdict
+        .reason()
+        .is_some_and(|reason| !reason.is_routine());
+    let style = if is_blocked && missed_deadline.is_some() {
+        BAD
+    } else if is_blocked || gap_in_service(workload, next.verdict).is_some() {
+        DOUBTFUL
+    } else {
+        PLAIN
     };
-    let (owner, note) = (
-        &workload.reference,
-        notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
-    );
-    let (pods, action) = (
+    let cells = [
+        workload.reference.namespace.clone(),
+        workload.reference.to_string(),
         decisions.len().to_string(),
+        brief(now.after(oldest)),
+        due_in,
         Action::name_of(next.verdict.action()).to_owned(),
-    );
-    Some((
-        style,
-        [
-            owner.namespace.clone(),
-            owner.to_string(),
-            pods,
-            brief(now.after(oldest)),
-            due_in,
-            action,
-            note,
-            time(Some(due(next))),
-            time(next.pod.deadline()),
-        ],
-    ))
+        notes(workload, next).join("; "),
+        time(Some(due(next))),
+        time(next.pod.deadline()),
+    ];
+    Some((style, cells))
 }
 
+/// What a reader would not expect from the time and the action alone.
+fn notes(workload: &Workload, next: &Decision) -> Vec<String> {
+    let verdict = next.verdict;
+    let mut notes = Vec::new();
+    if let Some(reason) = verdict.reason() {
+        notes.push(format!("held: {reason}"));
+    }
+    if let Some(reason) = verdict.overruled() {
+        notes.push(format!("forced past {reason}"));
+    }
+    if let Some(obstacle) = verdict.obstacle()
+        && obstacle != Obstacle::NoWorkload
+    {
+        notes.push(format!("no restart: {obstacle}"));
+    }
+    if let Some(operated) = &workload.operated
+        && verdict.action() == Some(Action::Restart)
+    {
+        notes.push(format!("by the operator of {}", operated.resource));
+    }
+    if let Some(expiry) = next.pod.lifetime.certificate.expiry {
+        notes.push(format!("certificate expires {expiry}"));
+    }
+    if let Some(timing) = next.pod.timing() {
+        if timing.window_cannot_apply {
+            notes.push("its window cannot apply".to_owned());
+        }
+        if let Some(freeze) = &timing.inside_freeze {
+            notes.push(format!("inside freeze {freeze}"));
+        }
+    }
+    if let Some(gap) = gap_in_service(workload, verdict) {
+        notes.push(format!("gap in service: {gap}"));
+    }
+    notes
+}
+
+/// Draws how many of these times have come, and how many fall into each span of days from now.
 fn chart(
     times: impl Iterator<Item = Timestamp>,
     now: Timestamp,
     within: Option<Duration>,
 ) -> String {
-    let days = within.map_or(BARS.into(), |within| {
-        within.as_secs().div_ceil(DAY.as_secs()).max(1)
-    });
-    let days_per_bar = days.div_ceil(BARS.into());
-    let spans = (0..days.div_ceil(days_per_bar))
-        .map(|bar| format!("{}-{}d", bar * days_per_bar, (bar + 1) * days_per_bar));
-    let labels = ["now".to_owned()]
-        .into_iter()
-        .chain(spans)
-        .chain(within.is_none().then(|| "later".to_owned()));
-    let mut bars: Vec<_> = labels.map(|label| (label, 0usize)).collect();
-    for time in times {
-        let bar = if time <= now {
-            0
-        } else {
-            1 + (time.after(now).as_secs() / DAY.as_secs() / days_per_bar) as usize
-        };
-        let last = bars.len() - 1;
-        bars[bar.min(last)].1 += 1;
-    }
-    let most = bars.iter().map(|(_, pods)| *pods).max().unwrap_or(0).max(1);
-    let (width, digits) = (
-        bars.iter().map(|(label, _)| label.len()).max().unwrap_or(0),
-        most.to_string().len(),
-    );
-    let line = |(label, pods): &(String, usize)| {
-        let bar = "█".repeat((pods * BAR_WIDTH).div_ceil(most).min(*pods));
-        format!("  {label:>width$}  {pods:>digits$} {bar}")
-            .trim_end()
-            .to_owned()
-            + "\n"
+    let days = match within {
+        Some(within) => within.as_secs().div_ceil(DAY.as_secs()).max(1),
+        None => BARS,
     };
-    format!(
-        "Pods falling due\n{}",
-        bars.iter().map(line).collect::<String>()
-    )
+    let days_per_bar = days.div_ceil(BARS);
+    let mut labels = vec!["now".to_owned()];
+    for bar in 0..days.div_ceil(days_per_bar) {
+        let first_day = bar * days_per_bar;
+        labels.push(format!("{first_day}-{}d", first_day + days_per_bar));
+    }
+    if within.is_none() {
+        labels.push("later".to_owned());
+    }
+
+    let last_bar = labels.len() - 1;
+    let mut counts = vec![0; labels.len()];
+    for time in times {
+        if time <= now {
+            counts[0] += 1;
+            continue;
+        }
+        let day = time.after(now).as_secs() / DAY.as_secs();
+        let bar = usize::try_from(1 + day / days_per_bar).unwrap_or(last_bar);
+        counts[bar.min(last_bar)] += 1;
+    }
+    draw(&labels, &counts)
+}
+
+fn draw(labels: &[String], counts: &[usize]) -> String {
+    let most = counts.iter().copied().max().unwrap_or(0).max(1);
+    let digits = most.to_string().len();
+    let width = labels.iter().map(String::len).max().unwrap_or(0);
+    let mut text = "Pods falling due\n".to_owned();
+    for (label, &pods) in labels.iter().zip(counts) {
+        let bar = "█".repeat((pods * BAR_WIDTH).div_ceil(most).min(pods));
+        let line = format!("  {label:>width$}  {pods:>digits$} {bar}");
+        text.push_str(line.trim_end());
+        text.push('\n');
+    }
+    text
 }
 
 #[cfg(test)]

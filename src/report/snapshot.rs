@@ -39,6 +39,8 @@ pub struct Item<'a> {
     /// The freeze that it is due in all the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub freeze: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub window_cannot_apply: bool,
     pub action: &'static str,
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -169,6 +171,9 @@ impl<'a> WorkloadPlan<'a> {
             freeze: pod
                 .timing()
                 .and_then(|timing| timing.inside_freeze.as_deref()),
+            window_cannot_apply: pod
+                .timing()
+                .is_some_and(|timing| timing.window_cannot_apply),
             action: Action::name_of(verdict.and_then(Verdict::action)),
             reason: match verdict {
                 Some(verdict) => verdict.reason().map(|reason| reason.to_string()),

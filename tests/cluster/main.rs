@@ -26,6 +26,7 @@ mod reports;
 mod restarts;
 mod running;
 mod takeover;
+mod windows;
 
 use testbed::{ControlPlane, Pod, Scene};
 

@@ -29,6 +29,7 @@ pub enum Rule {
     CertificateSource,
     BlockedByBudget,
     GapInService,
+    WindowCannotApply,
 }
 
 #[derive(Debug, Clone)]

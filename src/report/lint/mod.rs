@@ -6,6 +6,7 @@ mod manifest;
 mod outlook;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use std::{collections::BTreeMap, time::Duration};
 

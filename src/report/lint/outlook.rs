@@ -1,4 +1,7 @@
-//! What the decision table would do with a healthy workload when its pods fall due.
+//! What would happen to the pods of each template once they fall due.
+//!
+//! The outlook gathers the templates of the whole input, with the budgets, autoscalers and namespaces that bear on them.
+//! It then makes a healthy workload of each template, and asks the controller's own rules about it.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -6,16 +9,17 @@ use jiff::Timestamp;
 
 use super::coverage::covered;
 use super::finding::{Finding, Place, Rule};
+use super::windows;
 use crate::decision::{
     History, Owner, Pace, Pod, Reason, Situation, Workload, forecast, gap_in_service,
 };
 use crate::lifetime::{PodLifetime, Rules, Timing, annotations::LIFETIME};
-use crate::objects::{Budget, NO_LABELS, Object};
+use crate::objects::{Budget, Labels, NO_LABELS, Object, Reference};
 use crate::owners::{BARE_POD, Kind, OwnerFacts, OwnerKey, OwnerObject};
 use crate::text::quote;
 use crate::time::{Moment, brief};
 
-/// A manifest does not say how many pods a DaemonSet or an unknown kind has.
+/// A manifest does not say how many pods a `DaemonSet` or an unknown kind has.
 const ASSUMED_PODS: u32 = 3;
 const MOST_PODS: u32 = 1_000;
 
@@ -27,7 +31,7 @@ pub struct Template {
     pub kind: Kind,
     pub owner: Option<OwnerObject>,
     pub pod: Object,
-    /// Then it is no news that it has no lifetime.
+    /// After an error, it is no news that it has no lifetime.
     pub has_errors: bool,
 }
 
@@ -43,140 +47,172 @@ pub struct Outlook<'a> {
     pub least_replicas: HashMap<(String, String), u32>,
 }
 
+/// A budget that covers a template, with the number of pods under it. It may span several workloads.
+#[derive(Clone, Copy)]
+struct Cover<'a> {
+    budget: &'a Budget,
+    pods: u32,
+}
+
+impl Template {
+    fn finding(&self, rule: Rule, message: &str) -> Finding {
+        Finding {
+            place: self.place.clone(),
+            rule,
+            message: format!("{}: {message}", self.title),
+        }
+    }
+
+    fn wanted_pods(&self) -> u32 {
+        match &self.owner {
+            Some(owner) => (self.kind.facts)(owner).wanted.min(MOST_PODS),
+            None => 1,
+        }
+    }
+
+    /// Its owner as a cluster would show it once all is well.
+    fn healthy_owner(&self) -> Owner {
+        if !self.kind.replaces_pods {
+            return Owner::None;
+        }
+        let Some(mut owner) = self.owner.clone() else {
+            return Owner::Unknown;
+        };
+        owner.status.desired_number_scheduled = ASSUMED_PODS;
+        owner.spec.replicas = owner.spec.replicas.map(|replicas| replicas.min(MOST_PODS));
+        Owner::Known(OwnerFacts {
+            observed: true,
+            ..(self.kind.facts)(&owner)
+        })
+    }
+}
+
 impl Outlook<'_> {
+    /// An autoscaler's minimum takes the place of its target's replicas.
     pub fn allow_for_autoscalers(&mut self) {
-        for Template {
-            owner, pod, title, ..
-        } in &mut self.templates
-        {
-            let least = [pod.namespace(), ""]
-                .into_iter()
-                .find_map(|place| self.least_replicas.get(&(place.to_owned(), title.clone())));
-            owner
-                .iter_mut()
-                .zip(least)
-                .for_each(|(owner, least)| owner.spec.replicas = Some(*least));
+        for template in &mut self.templates {
+            let least_in = |namespace: &str| {
+                let key = (namespace.to_owned(), template.title.clone());
+                self.least_replicas.get(&key).copied()
+            };
+            let least = least_in(template.pod.namespace()).or(least_in(""));
+            if let Some(owner) = &mut template.owner
+                && least.is_some()
+            {
+                owner.spec.replicas = least;
+            }
         }
     }
 
     pub fn findings(&self) -> Vec<Finding> {
-        let mut budgets = vec![Vec::new(); self.templates.len()];
-        for (budget, covered) in self
-            .budgets
-            .iter()
-            .zip(covered(&self.budgets, &self.templates))
-        {
-            // A budget may span several workloads.
-            let beside = covered
+        let mut findings = Vec::new();
+        for (template, covers) in self.templates.iter().zip(self.covers()) {
+            let labels = self.namespace_labels(template);
+            let is_template = template.kind != BARE_POD;
+            let lifetime = self.rules.lifetime_of(&template.pod, labels, is_template);
+            let Some(timing) = &lifetime.timing else {
+                findings.extend(self.check_no_lifetime(template, &lifetime));
+                continue;
+            };
+            findings.extend(self.check_against_certificate(template, timing));
+            findings.extend(self.check_replacement(template, &lifetime, &covers));
+            findings.extend(self.check_windows(template));
+        }
+        findings
+    }
+
+    /// For each template, the budgets that cover it.
+    fn covers(&self) -> Vec<Vec<Cover<'_>>> {
+        let mut covers = vec![Vec::new(); self.templates.len()];
+        let covered = covered(&self.budgets, &self.templates);
+        for (budget, positions) in self.budgets.iter().zip(covered) {
+            let pods = positions
                 .iter()
                 .map(|position| &self.templates[*position])
-                .filter(|it| it.pod.namespace() == budget.head.namespace());
-            let wanted = |other: &Template| {
-                other
-                    .owner
-                    .as_ref()
-                    .map_or(1, |owner| (other.kind.facts)(owner).wanted)
-            };
-            let pods = beside
-                .map(|other| wanted(other).min(MOST_PODS))
+                .filter(|template| template.pod.namespace() == budget.head.namespace())
+                .map(Template::wanted_pods)
                 .fold(0, u32::saturating_add);
-            covered
-                .into_iter()
-                .for_each(|position| budgets[position].push((budget, pods)));
+            for position in positions {
+                covers[position].push(Cover { budget, pods });
+            }
         }
-        self.templates
-            .iter()
-            .zip(budgets)
-            .flat_map(|(template, budgets)| self.of_template(template, &budgets))
-            .collect()
+        covers
     }
 
-    /// Each budget comes with the number of pods under it.
-    fn of_template(&self, template: &Template, budgets: &[(&Budget, u32)]) -> Vec<Finding> {
-        let labels = self
-            .namespaces
-            .get(template.pod.namespace())
-            .map_or(&NO_LABELS, |namespace| namespace.labels());
-        let lifetime = self
-            .rules
-            .lifetime_of(&template.pod, labels, template.kind != BARE_POD);
-        let found = match &lifetime.timing {
-            Some(timing) => [
-                self.against_certificate(timing),
-                self.replacement(template, &lifetime, budgets),
-            ],
-            None if template.has_errors
-                || !lifetime.in_scope
-                || lifetime.certificate.source.is_some() =>
-            {
-                [None, None]
-            }
-            None => {
-                let advice = |ttl| {
-                    format!(
-                        "its pods have no lifetime, so they can outlive a certificate of {}; write {LIFETIME}: {}",
-                        brief(ttl),
-                        self.advised(ttl)
-                    )
-                };
-                [
-                    self.cert_ttl.map(|ttl| (Rule::NoLifetime, advice(ttl))),
-                    None,
-                ]
-            }
-        };
-        let finding = |(rule, message)| Finding {
-            place: template.place.clone(),
-            rule,
-            message: format!("{}: {message}", template.title),
-        };
-        found.into_iter().flatten().map(finding).collect()
+    fn namespace_labels(&self, template: &Template) -> &Labels {
+        let namespace = self.namespaces.get(template.pod.namespace());
+        namespace.map_or(&NO_LABELS, Object::labels)
     }
 
-    fn against_certificate(&self, timing: &Timing) -> Option<(Rule, String)> {
+    fn check_no_lifetime(&self, template: &Template, lifetime: &PodLifetime) -> Option<Finding> {
         let ttl = self.cert_ttl?;
-        // A window or jitter moves some pods earlier, but not all.
-        let starts_after = timing
-            .closed_window
-            .as_ref()
-            .map_or(timing.due, |closed_window| closed_window.end)
-            .after(self.now);
-        let lifetime = timing.deadline?.after(self.now);
-        let (rule, problem) = match lifetime > ttl {
-            true => (Rule::LongerThanCertificate, "goes on after"),
-            false if starts_after + self.margin(ttl) > ttl => (
-                Rule::NoTimeToReplace,
-                "leaves no time to replace the pods before",
-            ),
-            false => return None,
-        };
-        let (lifetime, advised) = (brief(lifetime), self.advised(ttl));
-        Some((
-            rule,
-            format!(
-                "a lifetime of {lifetime} {problem} a certificate of {} expires; write {advised} or less",
-                brief(ttl)
-            ),
-        ))
+        let needs_lifetime = lifetime.in_scope && lifetime.certificate.source.is_none();
+        if !needs_lifetime || template.has_errors {
+            return None;
+        }
+        let message = format!(
+            "its pods have no lifetime, so they can outlive a certificate of {}; write {LIFETIME}: {}",
+            brief(ttl),
+            self.advised(ttl)
+        );
+        Some(template.finding(Rule::NoLifetime, &message))
     }
 
+    fn check_against_certificate(&self, template: &Template, timing: &Timing) -> Option<Finding> {
+        let ttl = self.cert_ttl?;
+        let lifetime = timing.deadline?.after(self.now);
+        // A window moves some pods earlier, but not all.
+        let latest_start = match &timing.closed_window {
+            Some(closed_window) => closed_window.end,
+            None => timing.due,
+        };
+        let finding = |rule, problem: &str| {
+            let message = format!(
+                "a lifetime of {} {problem} a certificate of {} expires; write {} or less",
+                brief(lifetime),
+                brief(ttl),
+                self.advised(ttl)
+            );
+            template.finding(rule, &message)
+        };
+        if lifetime > ttl {
+            return Some(finding(Rule::LongerThanCertificate, "goes on after"));
+        }
+        if latest_start.after(self.now) + self.margin(ttl) > ttl {
+            let problem = "leaves no time to replace the pods before";
+            return Some(finding(Rule::NoTimeToReplace, problem));
+        }
+        None
+    }
+
+    /// The time that a replacement needs before a certificate expires.
     fn margin(&self, ttl: Duration) -> Duration {
         self.pace.rollout_timeout.min(ttl / 2)
     }
 
+    /// The lifetime to suggest for such a certificate.
     fn advised(&self, ttl: Duration) -> String {
-        brief(Duration::from_secs(
-            ttl.saturating_sub(self.margin(ttl).max(ttl / 30)).as_secs(),
-        ))
+        let margin = self.margin(ttl).max(ttl / 30);
+        let whole_seconds = ttl.saturating_sub(margin).as_secs();
+        brief(Duration::from_secs(whole_seconds))
     }
 
-    fn replacement(
+    fn check_windows(&self, template: &Template) -> Option<Finding> {
+        if !windows::are_too_far_apart(template, self.rules, self.namespace_labels(template)) {
+            return None;
+        }
+        let message = "its window cannot apply to every pod, since one that starts in a window can be due before \
+                       the next; open a window more often, or make the lifetime longer";
+        Some(template.finding(Rule::WindowCannotApply, message))
+    }
+
+    fn check_replacement(
         &self,
         template: &Template,
         lifetime: &PodLifetime,
-        budgets: &[(&Budget, u32)],
-    ) -> Option<(Rule, String)> {
-        let workload = self.healthy_workload(template, lifetime, budgets);
+        covers: &[Cover],
+    ) -> Option<Finding> {
+        let workload = self.healthy_workload(template, lifetime, covers);
         let history = History::default();
         let situation = Situation {
             horizon: Timestamp::MAX,
@@ -194,54 +230,45 @@ impl Outlook<'_> {
             Rule::GapInService
         };
         let message = match verdict.reason() {
-            Some(Reason::DisruptionBudget) => Some(format!(
+            Some(Reason::DisruptionBudget) => format!(
                 "the PodDisruptionBudget {} can never allow an eviction, and there is no restart because {}; \
                  add a replica or loosen the budget",
                 budgets.join(", "),
                 verdict.obstacle()?
-            )),
-            Some(Reason::MultipleBudgets) => Some(format!(
+            ),
+            Some(Reason::MultipleBudgets) => format!(
                 "the PodDisruptionBudgets {} all select its pods, so no eviction is ever allowed; make their selectors disjoint",
                 budgets.join(", ")
-            )),
-            _ => gap_in_service(&workload, verdict).map(|gap| {
-                format!(
-                    "its replacement means a gap in service, because {gap}; run several replicas with a rolling update"
-                )
-            }),
+            ),
+            _ => format!(
+                "its replacement means a gap in service, because {}; run several replicas with a rolling update",
+                gap_in_service(&workload, verdict)?
+            ),
         };
-        Some((rule, message?))
+        Some(template.finding(rule, &message))
     }
 
     fn healthy_workload(
         &self,
         template: &Template,
         lifetime: &PodLifetime,
-        budgets: &[(&Budget, u32)],
+        covers: &[Cover],
     ) -> Workload {
-        let mut declared = template.owner.clone();
-        if let Some(owner) = &mut declared {
-            owner.status.desired_number_scheduled = ASSUMED_PODS;
-            owner.spec.replicas = owner.spec.replicas.map(|replicas| replicas.min(MOST_PODS));
-        }
-        let (owner, count) = match declared.as_ref().map(template.kind.facts) {
-            _ if !template.kind.replaces_pods => (Owner::None, 1),
-            Some(facts @ OwnerFacts { wanted, .. }) => (
-                Owner::Known(OwnerFacts {
-                    observed: true,
-                    ..facts
-                }),
-                wanted,
-            ),
-            None => (Owner::Unknown, ASSUMED_PODS),
+        let owner = template.healthy_owner();
+        let count = match &owner {
+            Owner::None => 1,
+            Owner::Known(facts) => facts.wanted,
+            Owner::Unknown => ASSUMED_PODS,
         };
-        let budgets = budgets
-            .iter()
-            .map(|(budget, pods)| Arc::new((*budget).clone().with_ready_pods(count.max(*pods))));
+        let mut budgets = Vec::new();
+        for cover in covers {
+            let budget = cover.budget.clone().with_ready_pods(count.max(cover.pods));
+            budgets.push(Arc::new(budget));
+        }
         let pod = Pod {
             created: self.now,
             ready: true,
-            budgets: budgets.collect(),
+            budgets,
             lifetime: lifetime.clone(),
             ..Pod::default()
         };
@@ -252,10 +279,11 @@ impl Outlook<'_> {
                 ..pod.clone()
             })
             .collect();
+        let key = OwnerKey::new(template.kind, "", "", "");
         Workload {
             owner,
             pods,
-            ..Workload::new(OwnerKey::new(template.kind, "", "", ""), Default::default())
+            ..Workload::new(key, Reference::default())
         }
     }
 }

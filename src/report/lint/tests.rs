@@ -2,8 +2,12 @@ use super::*;
 use crate::{decision::fixtures::PACE, time::at};
 
 fn report(text: &str) -> Report {
+    report_at(text, at(0))
+}
+
+fn report_at(text: &str, now: Timestamp) -> Report {
     let rules = Rules::default();
-    let mut linter = Linter::new(&rules, PACE, Some(Duration::from_secs(30 * 86_400)), at(0));
+    let mut linter = Linter::new(&rules, PACE, Some(Duration::from_hours(30 * 24)), now);
     crate::user_file::read_documents(
         text.as_bytes(),
         crate::user_file::Bounds {
@@ -268,4 +272,29 @@ fn a_name_stays_text_in_every_format() {
         serde_json::json!([item["file"], item["line"], item["severity"]]),
         serde_json::json!(["file", 14, "error"])
     );
+}
+
+#[test]
+fn windows_that_a_lifetime_cannot_bridge_are_a_warning_on_every_day() {
+    for (lifetime, window, is_warned_of) in [
+        ("24h", "Sun 03:00-04:00", true),
+        ("3d", "Mon-Thu 02:00-05:00 Europe/Berlin", true),
+        ("1h", "02:00-05:00", true),
+        ("24h\n        pod-reaper/lead-time: 1h", "02:00-05:00", true),
+        ("24h", "02:00-05:00 Europe/Berlin", false),
+        ("4d", "Mon-Thu 02:00-05:00 Europe/Berlin", false),
+        ("7d", "Sun 03:00-04:00", false),
+        ("1h", "00:00-24:00", false),
+    ] {
+        let annotations = format!("{lifetime}\n        pod-reaper/window: {window}");
+        let manifest = WEB.replace("29d", &annotations);
+        for hour in (0..7 * 24).step_by(5) {
+            let report = report_at(&manifest, at(hour * 3_600));
+            let rules: Vec<_> = report.findings.iter().map(|found| found.rule).collect();
+            let expected = Vec::from_iter(is_warned_of.then_some(Rule::WindowCannotApply));
+            assert_eq!(rules, expected, "{annotations}");
+            assert!(report.passes(false));
+            assert_eq!(report.passes(true), !is_warned_of);
+        }
+    }
 }
