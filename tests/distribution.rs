@@ -334,7 +334,7 @@ fn promtool_accepts_every_metric() {
     reaper.wait_held("ReportOnly", 1);
     reaper.wait_for_metric("actions_total", 1);
     let metrics = reaper.get("/metrics").1;
-    assert_eq!(metrics.matches("# TYPE pod_reaper_").count(), 17);
+    assert_eq!(metrics.matches("# TYPE pod_reaper_").count(), 18);
     run(Command::new("promtool")
         .args(["check", "metrics"])
         .stdin(fs::File::open(scene.cluster.file("metrics", metrics)).unwrap()));

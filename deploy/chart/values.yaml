@@ -100,6 +100,9 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # Where your people can read docs/monitoring.md, such as https://git.example.com/pod-reaper/docs/monitoring.md.
+  # Each alert links to its own heading there. Empty for the path alone.
+  runbookUrl: ""
 # A ConfigMap for Grafana's sidecar.
 dashboard:
   enabled: false

@@ -27,6 +27,7 @@ pub async fn run(settings: Settings) -> Result<Conclusion> {
         () = &mut stop => return Ok(Conclusion::Fine),
     };
     let telemetry = Telemetry::new()?;
+    telemetry.metrics.dry_run.set(settings.dry_run.into());
     let mut tasks = JoinSet::new();
     if !settings.once {
         let advice = || {

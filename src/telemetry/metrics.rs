@@ -35,6 +35,7 @@ pub struct Metrics {
     sync_marks: Mutex<Vec<Arc<AtomicI64>>>,
     pub tracked: IntGauge,
     pub leader: IntGauge,
+    pub dry_run: IntGauge,
     pub lease_renewal: Histogram,
     pub clock_skew: Gauge,
 }
@@ -121,6 +122,7 @@ impl Metrics {
             )?,
             tracked: count("tracked_pods", "Pods that have a deadline.")?,
             leader: count("leader", "1 on the replica that acts.")?,
+            dry_run: count("dry_run", "1 on a replica that only logs what it would do.")?,
             lease_renewal: add(&registry, Histogram::with_opts(renewal))?,
             clock_skew: seconds(
                 "clock_skew_seconds",

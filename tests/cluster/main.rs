@@ -1,6 +1,7 @@
 //! The real binary against a real control plane. What it did is read from the API server's audit log.
 
 mod admission;
+mod alerts;
 mod brake;
 mod certificates;
 mod chart;

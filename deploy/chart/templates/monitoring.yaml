@@ -23,7 +23,16 @@ kind: PrometheusRule
 metadata:
   {{- merge (include "pod-reaper.metadata" . | fromYaml) (dict "labels" .Values.prometheusRule.labels) | toYaml | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- $alerts := .Files.Get "files/alerts.yaml" | fromYaml }}
+  {{- with $page := .Values.prometheusRule.runbookUrl }}
+    {{- range (first $alerts.groups).rules }}
+      {{- $url := printf "%s#%s" $page (lower .alert) }}
+      {{- /* Most receivers make a link of runbook_url. */}}
+      {{- $_ := set .annotations "runbook" $url }}
+      {{- $_ := set .annotations "runbook_url" $url }}
+    {{- end }}
+  {{- end }}
+  {{- toYaml $alerts | nindent 2 }}
 {{- end }}
 {{- if .Values.dashboard.enabled }}
 ---
