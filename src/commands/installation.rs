@@ -1,4 +1,8 @@
-//! The settings of the installed controller, for the commands that speak about it.
+//! The settings and the Lease of the installed controller, for the commands that speak about it.
+//!
+//! The chart keeps the settings in a `ConfigMap` that is named after the release, in the namespace of its Lease. A user
+//! may have rights on that Lease and none on the `ConfigMap`. The command then runs on its own flags and the defaults,
+//! and must still find the Lease.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,15 +10,37 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::ArgMatches;
 use k8s_openapi::api::core::v1::ConfigMap;
+use serde::de::IgnoredAny;
 
 use super::{cluster::Cluster, output};
-use crate::cluster::Collection;
+use crate::cluster::{ApiError, Collection};
 use crate::settings::{Origin, Settings};
 use crate::{lifetime::Rules, objects::Resource};
 
 const KEY: &str = "pod-reaper.yaml";
 
-/// `own` is what the flags and variables give by themselves.
+/// Why the installed settings cannot be used.
+#[derive(Debug, thiserror::Error)]
+enum Unavailable {
+    #[error("you may not read the {0}; ask for a place in the chart's rbac.readers")]
+    Forbidden(String),
+    #[error("there is no {0} with the key {KEY}; name the release with --installation")]
+    Missing(String),
+    #[error("{0} (is the installation newer than this program?)")]
+    Invalid(String),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+/// What the user can learn of a Lease.
+#[derive(Clone, Copy)]
+enum Lookup {
+    Found,
+    Missing,
+    Forbidden,
+}
+
+/// The settings for a command. `own` is what its flags and variables give by themselves.
 pub async fn settings(
     own: Settings,
     cluster: &Cluster,
@@ -25,72 +51,106 @@ pub async fn settings(
     let Some((namespace, name)) = own.installation.clone() else {
         return Ok(own);
     };
-    let path = format!("ConfigMap {namespace}/{name}");
-    let maps = Collection::new(
-        &cluster.connection,
-        Resource::new("v1", "configmaps"),
-        Some(&namespace),
-    );
-    let read = async {
-        match maps.allows("get", &name).await? {
-            true => maps
-                .get::<ConfigMap>(&name)
-                .await
-                .map(|map| Some(map.and_then(|map| map.data?.remove(KEY)))),
-            false => Ok(None),
-        }
-    };
-    let installed = match read.await {
-        Ok(Some(Some(text))) => Settings::load_over(
-            Some(Origin {
-                path: path.clone(),
-                text,
-            }),
-            flags,
-            variables,
-        )
-        .map_err(|error| format!("{error} (is the installation newer than this program?)")),
-        Ok(Some(None)) => Err(format!(
-            "there is no {path} with the key {KEY}; name the release with --installation"
-        )),
-        Ok(None) => Err(format!(
-            "you may not read the {path}; ask for a place in the chart's rbac.readers"
-        )),
-        Err(error) => Err(error.to_string()),
-    };
-    let mut settings = match installed {
+    let why = match read_installed(cluster, &namespace, &name, flags, variables).await {
         Ok(installed) => {
             output::remark(&format!(
                 "Using the settings of the installation {namespace}/{name}."
             ));
-            Settings {
-                access: own.access,
-                ..with_scope_of(installed, &own.rules, command)
-            }
+            let mut settings = with_scope_of(installed, &own.rules, command);
+            settings.access = own.access;
+            settings.election.lease_namespace.get_or_insert(namespace);
+            return Ok(settings);
         }
-        Err(why) => {
-            output::remark(&format!(
-                "Using the defaults, since no installed settings could be read: {why}."
-            ));
-            if !own.is_installation_named {
-                return Ok(own);
-            }
-            let mut own = own;
-            if !own.election.is_lease_named {
-                own.election.lease_name = name;
-            }
-            own
-        }
+        Err(why) => why,
     };
-    settings.election.lease_namespace.get_or_insert(namespace);
+    output::remark(&format!(
+        "Using the defaults, since no installed settings could be read: {why}."
+    ));
+
+    let mut settings = own;
+    let election = &mut settings.election;
+    if settings.is_installation_named {
+        election.lease_namespace.get_or_insert(namespace);
+        if !election.is_lease_named {
+            election.lease_name = name;
+        }
+    } else if election.lease_namespace.is_none() && !names_service_account(flags) {
+        election.lease_namespace = find_lease(cluster, &election.lease_name, namespace).await;
+    }
     Ok(settings)
+}
+
+async fn read_installed(
+    cluster: &Cluster,
+    namespace: &str,
+    name: &str,
+    flags: &ArgMatches,
+    variables: BTreeMap<String, String>,
+) -> Result<Settings, Unavailable> {
+    let path = format!("ConfigMap {namespace}/{name}");
+    let resource = Resource::new("v1", "configmaps");
+    let maps = Collection::new(&cluster.connection, resource, Some(namespace));
+    if !maps.allows("get", name).await? {
+        return Err(Unavailable::Forbidden(path));
+    }
+    let map = maps.get::<ConfigMap>(name).await?;
+    let mut data = map.and_then(|map| map.data).unwrap_or_default();
+    let Some(text) = data.remove(KEY) else {
+        return Err(Unavailable::Missing(path));
+    };
+    Settings::load_over(Some(Origin { path, text }), flags, variables)
+        .map_err(|error| Unavailable::Invalid(error.to_string()))
 }
 
 /// The installed scope never narrows a report. Only `doctor` and `status` are about that scope itself.
 fn with_scope_of(mut installed: Settings, own: &Rules, command: &str) -> Settings {
     if !matches!(command, "doctor" | "status") {
         let rules = Arc::make_mut(&mut installed.rules);
-        rules.reach = Some(std::mem::replace(&mut rules.scope, own.scope.clone()));
+        rules.reach = Some(rules.scope.clone());
+        rules.scope = own.scope.clone();
     }
     installed
+}
+
+/// `doctor --as` with a service account looks for the Lease in that account's namespace.
+fn names_service_account(flags: &ArgMatches) -> bool {
+    let user = flags.try_get_one::<String>("as").ok().flatten();
+    user.is_some_and(|user| user.starts_with("system:serviceaccount:"))
+}
+
+/// Returns `installed`, the default installation's namespace, if the Lease is there rather than in the kubeconfig's.
+///
+/// A controller that was started with the same kubeconfig has its Lease in that namespace, so that one comes first.
+async fn find_lease(cluster: &Cluster, name: &str, installed: String) -> Option<String> {
+    let current = cluster.config.default_namespace.trim();
+    if current == installed {
+        return None;
+    }
+    // A failed request must not turn a pause against another controller. The command itself reports such trouble.
+    let in_current = look_up(cluster, current, name).await.ok()?;
+    let in_installed = look_up(cluster, &installed, name).await.ok()?;
+    match (in_current, in_installed) {
+        (Lookup::Found, Lookup::Found) => {
+            output::remark(&format!(
+                "warning: using the Lease {current}/{name}; for the other one, give --installation {installed}/{name}"
+            ));
+            None
+        }
+        (_, Lookup::Found) | (Lookup::Forbidden, Lookup::Missing) => {
+            output::remark(&format!("Using the Lease {installed}/{name}."));
+            Some(installed)
+        }
+        _ => None,
+    }
+}
+
+async fn look_up(cluster: &Cluster, namespace: &str, name: &str) -> Result<Lookup, ApiError> {
+    let leases = Collection::new(&cluster.connection, Resource::LEASES, Some(namespace));
+    if !leases.allows("get", name).await? {
+        return Ok(Lookup::Forbidden);
+    }
+    match leases.get::<IgnoredAny>(name).await? {
+        Some(_) => Ok(Lookup::Found),
+        None => Ok(Lookup::Missing),
+    }
 }

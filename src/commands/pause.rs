@@ -1,4 +1,7 @@
 //! `pod-reaper pause` and `pod-reaper resume`.
+//!
+//! Pauses and brakes are annotations of the Lease, which the leader must write before each action. So both commands are
+//! one edit of the Lease, and need no other right than `get` and `update` on it.
 
 use std::time::Duration;
 
@@ -16,6 +19,7 @@ use crate::{settings::Settings, text::printable, time::Moment};
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A busy leader writes the Lease many times a second.
 const ATTEMPTS: usize = 200;
+const LONGEST_REASON: usize = 200;
 
 pub async fn pause(
     settings: &Settings,
@@ -23,37 +27,27 @@ pub async fn pause(
     arguments: &ArgMatches,
 ) -> Result<Conclusion> {
     let scope = scope(arguments);
+    // A pause of a mistyped namespace would look like a success, and stop nothing.
     if scope != CLUSTER && is_missing_namespace(&cluster.connection, scope).await? {
         bail!("namespace {scope} does not exist, so nothing was paused; check its spelling");
     }
-    let reason = printable(
-        arguments
-            .get_one::<String>("reason")
-            .map_or("", String::as_str),
-        200,
-    );
-    let said = edit(settings, cluster, |record, now| {
-        let until = arguments
-            .get_one::<Duration>("for")
-            .map(|span| now.plus(*span));
+    let length = arguments.get_one::<Duration>("for");
+    let reason = arguments
+        .get_one::<String>("reason")
+        .map_or("", String::as_str);
+    let change = |record: &mut Record, now: Timestamp| {
         let pause = Pause {
             namespace: scope.to_owned(),
             since: Some(now.whole_seconds()),
-            until,
-            reason: reason.clone(),
+            until: length.map(|length| now.plus(*length)),
+            reason: printable(reason, LONGEST_REASON),
         };
-        let pauses =
-            Pauses::read(record.stored_state().pause.as_deref()).with(scope, Some(pause), now);
-        record.annotate(PAUSE, pauses.encode().as_deref());
-        let end = until.map_or("pod-reaper resume".to_owned(), |until| {
-            format!("{until:.0}")
-        });
-        format!(
-            "Paused {} until {end}. Rollouts that have begun go on.\n",
-            place(scope)
-        )
-    });
-    output::print(&said.await.context("nothing was paused")?)?;
+        begin_pause(record, scope, pause, now)
+    };
+    let report = edit(settings, cluster, change)
+        .await
+        .context("nothing was paused")?;
+    output::print(&report)?;
     Ok(Conclusion::Fine)
 }
 
@@ -63,51 +57,86 @@ pub async fn resume(
     arguments: &ArgMatches,
 ) -> Result<Conclusion> {
     let scope = scope(arguments);
-    let said = edit(settings, cluster, |record, now| {
-        let stored = record.stored_state();
-        let before = Pauses::read(stored.pause.as_deref());
-        let pauses = before.with(scope, None, now);
-        let ended = if pauses.at(now).count() < before.at(now).count() {
-            "Ended the pause of"
-        } else {
-            "There was no pause of"
-        };
-        let mut lines = vec![format!("{ended} {}.", place(scope))];
-        record.annotate(PAUSE, pauses.encode().as_deref());
-
-        // Even where these settings turn the brake off, the controller's may not.
-        let mut brake = Brake::inherit(
-            stored.brake.as_deref(),
-            &Limits {
-                max_stalled: 1,
-                ..settings.limits
-            },
-            now,
-        );
-        let opened = brake
-            .scopes()
-            .filter(|own| scope == CLUSTER || scope == *own);
-        lines.extend(opened.map(|own| format!("Opened the brake of {}.", place(own))));
-        brake.open(scope);
-        record.annotate(BRAKE, brake.encode().as_deref());
-        let left = pauses
-            .at(now)
-            .map(|pause| ("paused", &*pause.namespace))
-            .chain(brake.scopes().map(|own| ("braked", own)));
-        let left = left.filter(|(_, own)| scope == CLUSTER || *own == CLUSTER);
-        lines.extend(left.map(|(state, own)| format!("Still {state}: {}.", place(own))));
-        lines.join("\n") + "\n"
-    });
-    output::print(&said.await.context("nothing was resumed")?)?;
+    // Even where these settings turn the brake off, the controller's may not.
+    let limits = Limits {
+        max_stalled: 1,
+        ..settings.limits
+    };
+    let change =
+        |record: &mut Record, now: Timestamp| end_pause_and_open_brake(record, scope, &limits, now);
+    let report = edit(settings, cluster, change)
+        .await
+        .context("nothing was resumed")?;
+    output::print(&report)?;
     Ok(Conclusion::Fine)
 }
 
+/// The namespace of `-n`, or else the whole cluster.
 fn scope(arguments: &ArgMatches) -> &str {
-    arguments
-        .get_one::<String>("namespace")
-        .map_or(CLUSTER, String::as_str)
+    let namespace = arguments.get_one::<String>("namespace");
+    namespace.map_or(CLUSTER, String::as_str)
 }
 
+/// Returns what to tell the user.
+fn begin_pause(record: &mut Record, scope: &str, pause: Pause, now: Timestamp) -> String {
+    let end = match pause.until {
+        Some(until) => format!("{until:.0}"),
+        None => "pod-reaper resume".to_owned(),
+    };
+    let before = Pauses::read(record.stored_state().pause.as_deref());
+    let after = before.with(scope, Some(pause), now);
+    record.annotate(PAUSE, after.encode().as_deref());
+    format!(
+        "Paused {} until {end}. Rollouts that have begun go on.\n",
+        place(scope)
+    )
+}
+
+/// Returns what to tell the user.
+fn end_pause_and_open_brake(
+    record: &mut Record,
+    scope: &str,
+    limits: &Limits,
+    now: Timestamp,
+) -> String {
+    let stored = record.stored_state();
+    let mut lines = Vec::new();
+
+    let before = Pauses::read(stored.pause.as_deref());
+    let pauses = before.with(scope, None, now);
+    record.annotate(PAUSE, pauses.encode().as_deref());
+    if pauses.at(now).count() < before.at(now).count() {
+        lines.push(format!("Ended the pause of {}.", place(scope)));
+    } else {
+        lines.push(format!("There was no pause of {}.", place(scope)));
+    }
+
+    let mut brake = Brake::inherit(stored.brake.as_deref(), limits, now);
+    for braked in brake.scopes() {
+        if scope == CLUSTER || scope == braked {
+            lines.push(format!("Opened the brake of {}.", place(braked)));
+        }
+    }
+    brake.open(scope);
+    record.annotate(BRAKE, brake.encode().as_deref());
+
+    // The user should not believe that work goes on where something else still stops it.
+    let overlaps_scope = |other: &str| scope == CLUSTER || other == CLUSTER;
+    for pause in pauses.at(now) {
+        if overlaps_scope(&pause.namespace) {
+            lines.push(format!("Still paused: {}.", place(&pause.namespace)));
+        }
+    }
+    for braked in brake.scopes() {
+        if overlaps_scope(braked) {
+            lines.push(format!("Still braked: {}.", place(braked)));
+        }
+    }
+    lines.join("\n") + "\n"
+}
+
+/// Applies `change` to the Lease, and returns what it said about the attempt that was stored.
+///
 /// The write is conditional, as the leader's are, so the leader reserves nothing more before it has seen the edit.
 async fn edit(
     settings: &Settings,
@@ -122,10 +151,12 @@ async fn edit(
                 "there is no Lease {lease}; name the release with --installation NAMESPACE/NAME, or stop a controller that runs without an election"
             );
         };
-        let said = change(&mut record, lease.connection.clock().now().time);
+        let now = lease.connection.clock().now().time;
+        let report = change(&mut record, now);
         match lease.write(&record, TIMEOUT).await {
+            Ok(_) => return Ok(report),
             Err(error) if is_conflict(&error) => {}
-            written => return written.map(|_| said).with_context(advice),
+            Err(error) => return Err(error).with_context(advice),
         }
     }
     bail!("the Lease {lease} changes too often; try again")

@@ -20,6 +20,7 @@ mod lease;
 mod limits;
 mod migration;
 mod monitoring;
+mod on_call;
 mod operators;
 mod owners;
 mod pause;
