@@ -157,12 +157,11 @@ fn misplaced_keys(annotations: &Labels, labels: &Labels) -> Vec<Problem> {
         .chain(labels.keys().map(|key| (key, true)));
     keys.filter_map(|(key, is_label)| {
         let meant = meant_key(key).filter(|meant| !annotations.contains_key(*meant))?;
-        let message = match is_label {
-            true => format!(
-                "the label {} has no effect; write the annotation {meant}",
-                quote(key)
-            ),
-            false => format!("the annotation {} has no effect; write {meant}", quote(key)),
+        let quoted = quote(key);
+        let message = if is_label {
+            format!("the label {quoted} has no effect; write the annotation {meant}")
+        } else {
+            format!("the annotation {quoted} has no effect; write {meant}")
         };
         Some(Problem {
             key: key.clone(),

@@ -70,9 +70,12 @@ pub enum Unreadable {
 
 impl CertificateSource {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let is_port = |name: &str| match name.bytes().all(|byte| byte.is_ascii_digit()) {
-            true => name.parse::<u16>().is_ok_and(|number| number > 0),
-            false => is_namespace_name(name),
+        let is_port = |name: &str| {
+            if name.bytes().all(|byte| byte.is_ascii_digit()) {
+                name.parse::<u16>().is_ok_and(|number| number > 0)
+            } else {
+                is_namespace_name(name)
+            }
         };
         let parts = text
             .split_once(':')
@@ -90,7 +93,7 @@ impl CertificateSource {
         match self {
             Self::Port(name) => {
                 let is_it = |port: &&Port| {
-                    (port.name.as_deref() == Some(name) || name.parse() == Ok(port.container_port))
+                    (port.name.as_deref() == Some(name) || name.parse() == Ok(port.number))
                         && port
                             .protocol
                             .as_ref()
@@ -103,7 +106,7 @@ impl CertificateSource {
                     .flat_map(|it| it.ports.iter().flatten());
                 ports
                     .find(is_it)
-                    .map(|port| Some(port.container_port))
+                    .map(|port| Some(port.number))
                     .ok_or(Unreadable::Undeclared)
             }
             Self::Init(name) => match initial.find(|container| *container.name == **name) {
@@ -221,8 +224,16 @@ mod tests {
         );
         let found = [" \n", &leaf[..200], &chain[200..], "done", &with_key]
             .map(|it| expiry_in_message(it).unwrap_err());
-        use Unreadable::*;
-        assert_eq!(found, [Empty, CutOff, CutOff, NoCertificate, PrivateKey]);
+        assert_eq!(
+            found,
+            [
+                Unreadable::Empty,
+                Unreadable::CutOff,
+                Unreadable::CutOff,
+                Unreadable::NoCertificate,
+                Unreadable::PrivateKey
+            ]
+        );
         assert_eq!(
             expiry_in_message(&pem(9999)).map(|time| time.to_string()),
             Ok("9999-01-05T00:00:00Z".to_owned())

@@ -68,10 +68,9 @@ fn parse_signed(text: &str) -> Result<Duration, DurationError> {
         return Err(DurationError::Negative);
     }
     if nanos > MAX_NANOS {
-        Err(DurationError::TooLong)
-    } else {
-        Ok(Duration::from_nanos(nanos as u64))
+        return Err(DurationError::TooLong);
     }
+    Ok(Duration::from_nanos_u128(nanos))
 }
 
 fn split_while(text: &str, keep: impl Fn(char) -> bool) -> (&str, &str) {
@@ -91,9 +90,9 @@ fn part_nanos(number: &str, unit: &str) -> Result<u128, DurationError> {
         })
     };
     let fraction = &fraction[..fraction.len().min(18)];
-    Ok(value(whole)
-        .saturating_mul(unit)
-        .saturating_add(value(fraction) * unit / 10u128.pow(fraction.len() as u32)))
+    let denominator: u128 = fraction.bytes().map(|_| 10).product();
+    let whole_nanos = value(whole).saturating_mul(unit);
+    Ok(whole_nanos.saturating_add(value(fraction) * unit / denominator))
 }
 
 /// humantime is asked only for the length of one unit: on whole values it can panic, and it misreads `1 2h`.
@@ -106,7 +105,7 @@ fn unit_nanos(number: &str, unit: &str) -> Result<u128, DurationError> {
             "1{}",
             unit.to_lowercase().replace(['µ', 'μ'], "u")
         )) {
-            Ok(length) if length <= Duration::from_secs(7 * 86_400) => Ok(length.as_nanos()),
+            Ok(length) if length <= Duration::from_hours(7 * 24) => Ok(length.as_nanos()),
             Ok(_) => Err(DurationError::NoFixedLength),
             Err(_) => Err(DurationError::Malformed),
         },

@@ -1,4 +1,4 @@
-//! PodDisruptionBudgets.
+//! The parts of a `PodDisruptionBudget` that the rules read: which pods it covers, and how many of them may go.
 
 use k8s_openapi::apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString};
 use kube::core::{Expression, Selector, SelectorExt};

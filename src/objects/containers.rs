@@ -33,7 +33,8 @@ pub struct Container {
 #[serde(default, rename_all = "camelCase")]
 pub struct Port {
     pub name: Option<String>,
-    pub container_port: u16,
+    #[serde(rename = "containerPort")]
+    pub number: u16,
     pub protocol: Option<String>,
 }
 

@@ -172,14 +172,13 @@ impl<'a> Status<'a> {
                 + "\n");
         }
         for Braked { namespace, failed } in self.brakes.iter().take(most) {
-            text += &format!(
-                "Brake   {}: {}\n",
-                place(namespace),
-                printable(failed, if layout.wide { 700 } else { 200 })
-            );
+            let failed = printable(failed, if layout.wide { 700 } else { 200 });
+            let line = format!("Brake   {}: {failed}\n", place(namespace));
+            text.push_str(&line);
         }
         if lists.iter().any(|(_, rows)| !rows.is_empty()) {
-            text += &format!("\n{table}");
+            text.push('\n');
+            text.push_str(&table);
         }
         let hidden: usize = lists
             .iter()

@@ -43,7 +43,7 @@ mod tests {
     #[test]
     fn a_loop_that_stops_coming_round_is_named() {
         let health = Health::default();
-        health.beat("election", Duration::from_secs(600));
+        health.beat("election", Duration::from_mins(10));
         assert_eq!(health.stuck_loop(Instant::now()), None);
         assert_eq!(
             health.stuck_loop(Instant::now() + Duration::from_secs(601)),

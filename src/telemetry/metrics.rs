@@ -1,8 +1,11 @@
 //! The Prometheus metrics. No label names a pod, so churn adds no series.
+//!
+//! The gauges about pods are a copy of the engine's backlog, which is empty on a standby. So a series of theirs exists
+//! only on the leader, and only while there is something to count.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -15,7 +18,7 @@ use crate::decision::Action;
 use crate::engine::{Backlog, Risk};
 
 /// Namespaces come and go, so a counter is dropped when it has not moved for this long.
-const COUNTER_LIFETIME: Duration = Duration::from_secs(24 * 3_600);
+const COUNTER_LIFETIME: Duration = Duration::from_hours(24);
 
 pub struct Metrics {
     registry: Registry,
@@ -42,13 +45,6 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
-        fn add<C: Collector + Clone + 'static>(
-            registry: &Registry,
-            metric: prometheus::Result<C>,
-        ) -> prometheus::Result<C> {
-            let metric = metric?;
-            registry.register(Box::new(metric.clone())).map(|()| metric)
-        }
         let registry = Registry::new_custom(Some("pod_reaper".to_owned()), None)?;
         let count = |name, help| add(&registry, IntGauge::new(name, help));
         let seconds = |name, help| add(&registry, Gauge::new(name, help));
@@ -137,10 +133,7 @@ impl Metrics {
     pub fn count_action(&self, action: Action, result: &str, namespace: &str) {
         let labels = [action.name(), result, namespace].map(str::to_owned);
         self.actions.with_label_values(&labels).inc();
-        let mut counted_at = self
-            .counted_at
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut counted_at = lock(&self.counted_at);
         counted_at.insert(labels, Instant::now());
         for (labels, _) in counted_at.extract_if(|_, time| time.elapsed() > COUNTER_LIFETIME) {
             drop(self.actions.remove_label_values(&labels));
@@ -167,9 +160,9 @@ impl Metrics {
             (&self.unread, &backlog.unread),
         ] {
             gauges.reset();
-            counts
-                .iter()
-                .for_each(|(namespace, count)| gauges.with_label_values(&[namespace]).set(*count));
+            for (namespace, count) in counts {
+                gauges.with_label_values(&[namespace]).set(*count);
+            }
         }
         self.at_risk.reset();
         for ((namespace, risk), count) in &backlog.at_risk {
@@ -183,33 +176,38 @@ impl Metrics {
                 .add(*count);
         }
         self.overdue_max.set(backlog.overdue_max.as_secs_f64());
-        self.in_flight.set(backlog.in_flight as i64);
+        self.in_flight
+            .set(backlog.in_flight.try_into().unwrap_or(i64::MAX));
     }
 
-    /// For one more watch. It is to be called with the time whenever that is known to be alive.
+    /// Adds a watch. The result is to be called with the time whenever that watch is known to be alive.
     pub fn sync_mark(&self) -> impl Fn(Timestamp) + Send + Sync + use<> {
         let mark = Arc::<AtomicI64>::default();
-        self.sync_marks
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(mark.clone());
+        lock(&self.sync_marks).push(mark.clone());
         move |now| mark.store(now.as_second(), Ordering::Relaxed)
     }
 
     pub fn render(&self) -> String {
-        let marks = self
-            .sync_marks
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        self.last_sync.set(
-            marks
-                .iter()
-                .map(|mark| mark.load(Ordering::Relaxed))
-                .min()
-                .unwrap_or(0),
-        );
+        let marks = lock(&self.sync_marks);
+        let stalest = marks.iter().map(|mark| mark.load(Ordering::Relaxed)).min();
+        self.last_sync.set(stalest.unwrap_or(0));
         TextEncoder::new()
             .encode_to_string(&self.registry.gather())
             .unwrap_or_default()
     }
+}
+
+/// Registers a metric, and returns it.
+fn add<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: prometheus::Result<C>,
+) -> prometheus::Result<C> {
+    let metric = metric?;
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
+}
+
+/// A panic elsewhere leaves these values usable, and must not take the metrics away.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -29,12 +29,13 @@ async fn healthz(State(telemetry): State<Telemetry>) -> impl IntoResponse {
 }
 
 async fn readyz(State(telemetry): State<Telemetry>) -> impl IntoResponse {
-    match telemetry.health.is_ready() {
-        true => (StatusCode::OK, "ok\n"),
-        false => (
+    if telemetry.health.is_ready() {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (
             StatusCode::SERVICE_UNAVAILABLE,
             "the pods have not been listed yet\n",
-        ),
+        )
     }
 }
 

@@ -14,12 +14,12 @@ pub fn covered(budgets: &[Budget], templates: &[Template]) -> Vec<Vec<usize>> {
             .iter()
             .map(|(key, value)| Some((key.as_str(), value.as_str())));
         for label in labels.chain([None]) {
-            [None, Some(pod.namespace())].into_iter().for_each(|place| {
+            for place in [None, Some(pod.namespace())] {
                 by_label
                     .entry(key(place, label))
                     .or_default()
-                    .push(position)
-            });
+                    .push(position);
+            }
         }
     }
     let of_one = |budget: &Budget| {

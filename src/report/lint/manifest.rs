@@ -11,7 +11,7 @@ use crate::user_file::Node;
 pub struct Manifest<'a> {
     pub file: Rc<str>,
     pub node: &'a Node,
-    /// As it is written, which for a CronJob is not `kind`.
+    /// As it is written, which for a `CronJob` is not `kind`.
     pub kind_name: &'a str,
     pub kind: Kind,
     pub pods: Vec<PodPart<'a>>,
@@ -52,9 +52,9 @@ impl<'a> Manifest<'a> {
         };
         let mut pods = Vec::new();
         if kind == BARE_POD {
-            pods.push(PodPart::of(node))
+            pods.push(PodPart::of(node));
         } else {
-            find_pods(node, None, &mut pods)
+            find_pods(node, None, &mut pods);
         }
         Self {
             file,

@@ -1,14 +1,19 @@
 //! Checks manifests by the controller's own rules, before they reach a cluster.
+//!
+//! Each document is checked as it is read: `manifest` finds its pod templates and our keys outside them, and `keys`
+//! checks those inside. What depends on other documents, such as a budget, waits in the `outlook` until all are read.
 
 mod coverage;
 mod finding;
+mod keys;
 mod manifest;
 mod outlook;
 #[cfg(test)]
 mod tests;
 mod windows;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::HashMap;
+use std::time::Duration;
 
 use finding::{Finding, Place, Report, Rule};
 use jiff::Timestamp;
@@ -19,13 +24,17 @@ use serde::Deserialize;
 
 use crate::decision::Pace;
 use crate::lifetime::Rules;
-use crate::lifetime::annotations::{
-    CERTIFICATE, CERTIFICATE_EXPIRY, KEYS, LIFETIME, STRATEGY, Stated, glued_key,
-};
-use crate::objects::{Budget, Labels, Object, containers::Containers};
+use crate::lifetime::annotations::{LIFETIME, STRATEGY, Stated};
+use crate::objects::{Budget, Labels, Object};
 use crate::owners::{BARE_POD, OwnerObject, UNKNOWN};
-use crate::text::quote;
 use crate::user_file::Node;
+
+/// The `apiVersion` and `kind` of a document.
+#[derive(Clone, Copy, Default)]
+struct TypeName<'a> {
+    version: &'a str,
+    kind: &'a str,
+}
 
 pub struct Linter<'a> {
     outlook: Outlook<'a>,
@@ -35,16 +44,15 @@ pub struct Linter<'a> {
 
 impl<'a> Linter<'a> {
     pub fn new(rules: &'a Rules, pace: Pace, cert_ttl: Option<Duration>, now: Timestamp) -> Self {
-        let (templates, budgets, namespaces, least_replicas) = Default::default();
         let outlook = Outlook {
             rules,
             pace,
             cert_ttl,
             now,
-            templates,
-            budgets,
-            namespaces,
-            least_replicas,
+            templates: Vec::new(),
+            budgets: Vec::new(),
+            namespaces: HashMap::new(),
+            least_replicas: HashMap::new(),
         };
         Self {
             outlook,
@@ -54,7 +62,7 @@ impl<'a> Linter<'a> {
     }
 
     pub fn add(&mut self, file: &str, node: &Node) {
-        self.add_as(file, node, ("", ""));
+        self.add_as(file, node, TypeName::default());
     }
 
     /// `unreadable` has the file, the line and the problem.
@@ -80,188 +88,121 @@ impl<'a> Linter<'a> {
     }
 
     /// The items of a typed list, such as a `PodList`, have its version and kind.
-    fn add_as(&mut self, file: &str, node: &Node, listed_as: (&str, &str)) {
-        let [version, kind] = ["apiVersion", "kind"].map(|key| text_at(node, &[key]));
-        let (version, kind) = if kind.is_empty() {
+    fn add_as(&mut self, file: &str, node: &Node, listed_as: TypeName) {
+        let stated = TypeName {
+            version: text_at(node, &["apiVersion"]),
+            kind: text_at(node, &["kind"]),
+        };
+        let TypeName { version, kind } = if stated.kind.is_empty() {
             listed_as
         } else {
-            (version, kind)
+            stated
         };
-        if let Some(items) = node
-            .get("items")
-            .filter(|_| kind.ends_with("List") || kind.is_empty())
-        {
-            return items.items().iter().for_each(|item| {
-                self.add_as(file, item, (version, kind.trim_end_matches("List")))
-            });
+        let may_be_list = kind.ends_with("List") || kind.is_empty();
+        if may_be_list && let Some(items) = node.get("items") {
+            let kind = kind.trim_end_matches("List");
+            for item in items.items() {
+                self.add_as(file, item, TypeName { version, kind });
+            }
+            return;
         }
-        node.items().iter().for_each(|item| self.add(file, item));
-        self.documents += usize::from(!node.entries().is_empty());
-        let namespace = text_at(node, &["metadata", "namespace"]);
+        for item in node.items() {
+            self.add(file, item);
+        }
+        if !node.entries().is_empty() {
+            self.documents += 1;
+        }
         match kind {
             "" => {}
-            "PodDisruptionBudget" => self
-                .outlook
-                .budgets
-                .extend(Budget::deserialize(node.to_json()).ok()),
-            "Namespace" => self.outlook.namespaces.extend(
-                Object::deserialize(node.to_json())
-                    .ok()
-                    .map(|it| (it.name().to_owned(), it)),
-            ),
-            "HorizontalPodAutoscaler" => {
-                let [kind, name] =
-                    ["kind", "name"].map(|key| text_at(node, &["spec", "scaleTargetRef", key]));
-                let least = text_at(node, &["spec", "minReplicas"]).parse().unwrap_or(1);
-                self.outlook
-                    .least_replicas
-                    .insert((namespace.to_owned(), format!("{kind}/{name}")), least);
-            }
-            _ => {
-                let (manifest, before) = (
-                    Manifest::new(file.into(), node, version, kind),
-                    self.findings.len(),
-                );
-                self.findings.extend(manifest.strays());
-                manifest
-                    .pods
-                    .iter()
-                    .for_each(|part| self.check_pod(&manifest, part, before));
-            }
+            "PodDisruptionBudget" => self.add_budget(node),
+            "Namespace" => self.add_namespace(node),
+            "HorizontalPodAutoscaler" => self.add_autoscaler(node),
+            _ => self.add_manifest(&Manifest::new(file.into(), node, version, kind)),
         }
     }
 
-    /// The manifest's findings so far begin at `first_finding`.
-    fn check_pod(&mut self, manifest: &Manifest, part: &PodPart, first_finding: usize) {
-        let [annotations, labels] = ["annotations", "labels"].map(|name| part.entries(name));
-        let texts = |entries: &BTreeMap<&str, &(Node, Node)>| -> Labels {
-            entries
-                .iter()
-                .map(|(key, (_, value))| {
-                    (
-                        (*key).to_owned(),
-                        value.text().unwrap_or_default().to_owned(),
-                    )
-                })
-                .collect()
-        };
-        // For a policy's `ownerKinds`.
-        let kind = if manifest.kind == UNKNOWN {
-            manifest.kind_name
-        } else {
-            manifest.kind.name
-        };
-        let controller = OwnerReference {
-            kind: kind.to_owned(),
-            controller: Some(true),
-            ..OwnerReference::default()
-        };
-        let pod = Object::from(ObjectMeta {
-            namespace: Some(text_at(manifest.node, &["metadata", "namespace"]).to_owned()),
-            annotations: Some(texts(&annotations)),
-            labels: Some(texts(&labels)),
-            owner_references: (manifest.kind != BARE_POD).then(|| vec![controller]),
-            creation_timestamp: Some(Time(self.outlook.now)),
-            ..ObjectMeta::default()
-        });
-        let stated = Stated::read(
-            pod.annotations(),
-            pod.labels(),
-            self.outlook.now,
-            manifest.kind != BARE_POD,
-        );
-        let line_of = |name: &str| annotations.get(name).map(|(key, _)| key.line);
-        let is_unquoted = |value: &Node| value.text().is_some() && !value.to_json().is_string();
-        for problem in &stated.problems {
-            let entry = if problem.is_label {
-                &labels
-            } else {
-                &annotations
-            }
-            .get(&*problem.key);
-            let is_ours = !problem.is_label && KEYS.contains(&&*problem.key);
-            let also = entry.filter(|(_, value)| is_ours && is_unquoted(value));
-            let also = also.map_or(
-                "",
-                |_| " (and without quotes it is not text, so Kubernetes rejects the manifest)",
-            );
-            let (line, rule) = (
-                entry.map_or(part.line, |(key, _)| key.line),
-                if is_ours {
-                    Rule::InvalidValue
-                } else {
-                    Rule::MisplacedKey
-                },
-            );
-            self.findings
-                .push(manifest.finding(line, rule, &format!("{}{also}", problem.message)));
+    fn add_budget(&mut self, node: &Node) {
+        if let Ok(budget) = Budget::deserialize(node.to_json()) {
+            self.outlook.budgets.push(budget);
         }
-        for (name, (key, value)) in annotations
-            .iter()
-            .filter(|(name, _)| stated.problems.iter().all(|it| it.key != **name))
-        {
-            let (rule, message) = match KEYS.contains(name) {
-                _ if *name == CERTIFICATE_EXPIRY => (
-                    Rule::MisplacedKey,
-                    format!("{name} is for pod-reaper to write; remove it"),
-                ),
-                true if is_unquoted(value) => {
-                    let value = quote(value.text().unwrap_or_default());
-                    (
-                        Rule::InvalidValue,
-                        format!(
-                            "{name} is not text, so Kubernetes rejects the manifest; write {value} in quotes"
-                        ),
-                    )
-                }
-                false if name.starts_with("pod-reaper/") || glued_key(name).is_some() => {
-                    let known: Vec<_> = KEYS
-                        .into_iter()
-                        .filter(|key| *key != CERTIFICATE_EXPIRY)
-                        .collect();
-                    (
-                        Rule::UnknownKey,
-                        format!(
-                            "{} has no effect; the keys are {}",
-                            quote(name),
-                            known.join(", ")
-                        ),
-                    )
-                }
-                _ => continue,
-            };
-            self.findings
-                .push(manifest.finding(key.line, rule, &message));
-        }
-        // A webhook may add the container, so a manifest that lacks it is only doubtful.
-        if let Some((source, line)) = stated.certificate.zip(line_of(CERTIFICATE))
-            && let Some(spec) = part
-                .spec
-                .and_then(|spec| Containers::deserialize(spec.to_json()).ok())
-            && let Some(why) = source
-                .locate(&spec)
-                .err()
-                .filter(|_| !spec.containers.is_empty())
-        {
-            let message = format!("the certificate at {source} cannot be read: {why}");
-            self.findings
-                .push(manifest.finding(line, Rule::CertificateSource, &message));
-        }
-        self.outlook.templates.push(Template {
-            place: Place {
-                file: manifest.file.clone(),
-                line: line_of(LIFETIME).or(line_of(STRATEGY)).unwrap_or(part.line),
-            },
-            title: manifest.title(),
-            kind: manifest.kind,
-            owner: manifest
-                .kind
-                .resource
-                .and_then(|_| OwnerObject::deserialize(manifest.node.to_json()).ok()),
-            has_errors: self.findings[first_finding..]
-                .iter()
-                .any(|finding| finding.rule.is_error()),
-            pod,
-        });
     }
+
+    fn add_namespace(&mut self, node: &Node) {
+        if let Ok(namespace) = Object::deserialize(node.to_json()) {
+            let name = namespace.name().to_owned();
+            self.outlook.namespaces.insert(name, namespace);
+        }
+    }
+
+    fn add_autoscaler(&mut self, node: &Node) {
+        let namespace = text_at(node, &["metadata", "namespace"]);
+        let kind = text_at(node, &["spec", "scaleTargetRef", "kind"]);
+        let name = text_at(node, &["spec", "scaleTargetRef", "name"]);
+        let least = text_at(node, &["spec", "minReplicas"]).parse().unwrap_or(1);
+        let target = (namespace.to_owned(), format!("{kind}/{name}"));
+        self.outlook.least_replicas.insert(target, least);
+    }
+
+    fn add_manifest(&mut self, manifest: &Manifest) {
+        let now = self.outlook.now;
+        let mut findings = manifest.strays();
+        for part in &manifest.pods {
+            let pod = pod_of(manifest, part, now);
+            let is_template = manifest.kind != BARE_POD;
+            let stated = Stated::read(pod.annotations(), pod.labels(), now, is_template);
+            findings.extend(keys::check(manifest, part, &stated));
+
+            let annotations = part.entries("annotations");
+            let entry = annotations.get(LIFETIME).or(annotations.get(STRATEGY));
+            self.outlook.templates.push(Template {
+                place: Place {
+                    file: manifest.file.clone(),
+                    line: entry.map_or(part.line, |(key, _)| key.line),
+                },
+                title: manifest.title(),
+                kind: manifest.kind,
+                owner: owner_of(manifest),
+                has_errors: findings.iter().any(|finding| finding.rule.is_error()),
+                pod,
+            });
+        }
+        self.findings.extend(findings);
+    }
+}
+
+/// The pod that this part of the manifest would create now.
+fn pod_of(manifest: &Manifest, part: &PodPart, now: Timestamp) -> Object {
+    // A policy's `ownerKinds` looks at the kind of the pod's controller.
+    let kind = if manifest.kind == UNKNOWN {
+        manifest.kind_name
+    } else {
+        manifest.kind.name
+    };
+    let controller = OwnerReference {
+        kind: kind.to_owned(),
+        controller: Some(true),
+        ..OwnerReference::default()
+    };
+    Object::from(ObjectMeta {
+        namespace: Some(text_at(manifest.node, &["metadata", "namespace"]).to_owned()),
+        annotations: Some(texts(part, "annotations")),
+        labels: Some(texts(part, "labels")),
+        owner_references: (manifest.kind != BARE_POD).then(|| vec![controller]),
+        creation_timestamp: Some(Time(now)),
+        ..ObjectMeta::default()
+    })
+}
+
+fn texts(part: &PodPart, field: &str) -> Labels {
+    let mut texts = Labels::new();
+    for (name, (_, value)) in part.entries(field) {
+        texts.insert(name.to_owned(), value.text().unwrap_or_default().to_owned());
+    }
+    texts
+}
+
+/// The manifest as an owner, if it is of a kind whose spec the rules know.
+fn owner_of(manifest: &Manifest) -> Option<OwnerObject> {
+    manifest.kind.resource?;
+    OwnerObject::deserialize(manifest.node.to_json()).ok()
 }

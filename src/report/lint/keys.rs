@@ -1,0 +1,106 @@
+//! Checks our keys in the annotations and labels of one pod template.
+//!
+//! It reports what the controller would find wrong with such a pod, and what only a manifest can show: a value without
+//! its quotes, a key that has no effect, and a certificate in a place that the template lacks.
+
+use serde::Deserialize;
+
+use super::finding::{Finding, Rule};
+use super::manifest::{Manifest, PodPart};
+use crate::lifetime::Problem;
+use crate::lifetime::annotations::{CERTIFICATE, CERTIFICATE_EXPIRY, KEYS, Stated, glued_key};
+use crate::objects::containers::Containers;
+use crate::text::quote;
+use crate::user_file::Node;
+
+pub fn check(manifest: &Manifest, part: &PodPart, stated: &Stated) -> Vec<Finding> {
+    let annotations = part.entries("annotations");
+    let labels = part.entries("labels");
+    let mut findings = Vec::new();
+    for problem in &stated.problems {
+        let entries = if problem.is_label {
+            &labels
+        } else {
+            &annotations
+        };
+        let entry = entries.get(problem.key.as_str()).copied();
+        findings.push(report_problem(manifest, part, problem, entry));
+    }
+    for (name, (key, value)) in annotations {
+        let is_reported = stated.problems.iter().any(|problem| problem.key == name);
+        if !is_reported {
+            findings.extend(check_annotation(manifest, name, key.line, value));
+        }
+    }
+    findings.extend(check_certificate_source(manifest, part, stated));
+    findings
+}
+
+/// `entry` is the key and the value that the problem is about.
+fn report_problem(
+    manifest: &Manifest,
+    part: &PodPart,
+    problem: &Problem,
+    entry: Option<&(Node, Node)>,
+) -> Finding {
+    let line = entry.map_or(part.line, |(key, _)| key.line);
+    let is_our_annotation = !problem.is_label && KEYS.contains(&problem.key.as_str());
+    if !is_our_annotation {
+        return manifest.finding(line, Rule::MisplacedKey, &problem.message);
+    }
+    let mut message = problem.message.clone();
+    if entry.is_some_and(|(_, value)| lacks_quotes(value)) {
+        message
+            .push_str(" (and without quotes it is not text, so Kubernetes rejects the manifest)");
+    }
+    manifest.finding(line, Rule::InvalidValue, &message)
+}
+
+fn check_annotation(manifest: &Manifest, name: &str, line: usize, value: &Node) -> Option<Finding> {
+    if name == CERTIFICATE_EXPIRY {
+        let message = format!("{name} is for pod-reaper to write; remove it");
+        return Some(manifest.finding(line, Rule::MisplacedKey, &message));
+    }
+    let is_known = KEYS.contains(&name);
+    if is_known && lacks_quotes(value) {
+        let value = quote(value.text().unwrap_or_default());
+        let message = format!(
+            "{name} is not text, so Kubernetes rejects the manifest; write {value} in quotes"
+        );
+        return Some(manifest.finding(line, Rule::InvalidValue, &message));
+    }
+    let is_meant_for_us = name.starts_with("pod-reaper/") || glued_key(name).is_some();
+    if !is_known && is_meant_for_us {
+        let mut known = KEYS.to_vec();
+        known.retain(|key| *key != CERTIFICATE_EXPIRY);
+        let message = format!(
+            "{} has no effect; the keys are {}",
+            quote(name),
+            known.join(", ")
+        );
+        return Some(manifest.finding(line, Rule::UnknownKey, &message));
+    }
+    None
+}
+
+/// A webhook may add the container, so a manifest that lacks it is only doubtful.
+fn check_certificate_source(
+    manifest: &Manifest,
+    part: &PodPart,
+    stated: &Stated,
+) -> Option<Finding> {
+    let source = stated.certificate.as_ref()?;
+    let (key, _) = part.entries("annotations").remove(CERTIFICATE)?;
+    let spec = Containers::deserialize(part.spec?.to_json()).ok()?;
+    if spec.containers.is_empty() {
+        return None;
+    }
+    let why = source.locate(&spec).err()?;
+    let message = format!("the certificate at {source} cannot be read: {why}");
+    Some(manifest.finding(key.line, Rule::CertificateSource, &message))
+}
+
+/// YAML takes such a value for a number or a boolean.
+fn lacks_quotes(value: &Node) -> bool {
+    value.text().is_some() && !value.to_json().is_string()
+}
