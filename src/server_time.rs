@@ -10,7 +10,7 @@ use crate::time::{Moment, Now};
 /// Beyond this, a difference between two clocks is worth a warning.
 pub const TOLERATED_SKEW: Duration = Duration::from_secs(5);
 /// The monotonic clock carries a stamp forward, and stands still while a machine sleeps.
-const STAMP_LASTS: Duration = Duration::from_secs(600);
+const STAMP_LASTS: Duration = Duration::from_mins(10);
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ServerTime {

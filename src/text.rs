@@ -105,7 +105,7 @@ mod tests {
 
     #[test]
     fn fingerprints_are_fixed_for_good() {
-        assert_eq!(fingerprint(&["shop", "web"]), 0x3b5835df07b22b29);
+        assert_eq!(fingerprint(&["shop", "web"]), 0x3b58_35df_07b2_2b29);
         assert_ne!(fingerprint(&["sho", "pweb"]), fingerprint(&["shop", "web"]));
     }
 

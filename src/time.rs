@@ -49,22 +49,21 @@ pub fn brief(duration: Duration) -> String {
     if rest == 0 && !duration.is_zero() {
         return format!("{}ms", duration.as_millis());
     }
-    let mut text = String::new();
+    let mut parts = Vec::new();
     for (length, unit) in UNITS
         .into_iter()
         .skip_while(|(length, _)| duration.as_secs() < *length)
         .take(2)
     {
         if rest >= length {
-            text += &format!("{}{unit}", rest / length);
+            parts.push(format!("{}{unit}", rest / length));
         }
         rest %= length;
     }
-    if text.is_empty() {
-        "0s".to_owned()
-    } else {
-        text
+    if parts.is_empty() {
+        return "0s".to_owned();
     }
+    parts.concat()
 }
 
 /// A moment on the virtual clock of the tests.

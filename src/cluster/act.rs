@@ -128,7 +128,7 @@ fn patch(target: &Reference, path: &str, stamp: &str, guard: &Guard) -> (Value, 
         .fold(value.clone(), within);
     match guard {
         Guard::Object { resource_version } => {
-            merge["metadata"]["resourceVersion"] = json!(resource_version)
+            merge["metadata"]["resourceVersion"] = json!(resource_version);
         }
         Guard::Uid => merge["metadata"]["uid"] = json!(target.uid),
         Guard::Spec {
@@ -146,7 +146,8 @@ fn patch(target: &Reference, path: &str, stamp: &str, guard: &Guard) -> (Value, 
             steps.extend(
                 annotations.map(|parent| json!({"op": "add", "path": parent, "value": {}})),
             );
-            steps.push(json!({"op": if value.is_null() { "remove" } else { "add" }, "path": path, "value": value}));
+            let operation = if value.is_null() { "remove" } else { "add" };
+            steps.push(json!({"op": operation, "path": path, "value": value}));
             return (json!(steps), "application/json-patch+json");
         }
     }

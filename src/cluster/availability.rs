@@ -8,7 +8,7 @@ use tokio::sync::watch;
 /// A server that accepts connections again has loaded its roles within this.
 const USUAL_START: Duration = Duration::from_secs(10);
 /// One that is still not ready has another fault, and its 403s are believed.
-const LONGEST_START: Duration = Duration::from_secs(60);
+const LONGEST_START: Duration = Duration::from_mins(1);
 /// How long its word that it is ready is taken.
 const READINESS_LASTS: Duration = Duration::from_secs(5);
 
@@ -60,28 +60,28 @@ impl Availability {
             self.state().is_away = true;
             return true;
         }
-        let (is_ready, now) = (is_ready.await, Some(Instant::now()));
+        let is_ready = is_ready.await;
+        let now = Some(Instant::now());
         let mut state = self.state();
         // Another request has found it starting meanwhile, so this answer too is from before it was ready.
         if is_ready && within(state.away_at, USUAL_START) {
             state.is_away = true;
             return true;
         }
-        let unready_since = state.unready_since.or(now).filter(|_| !is_ready);
-        *state = match within(unready_since, LONGEST_START) {
-            true => State {
-                is_away: true,
-                away_at: now,
-                unready_since,
-                ready_at: None,
-            },
-            false => State {
-                unready_since,
-                ready_at: now,
-                ..*state
-            },
+        state.unready_since = if is_ready {
+            None
+        } else {
+            state.unready_since.or(now)
         };
-        state.ready_at.is_none()
+        let is_starting = within(state.unready_since, LONGEST_START);
+        if is_starting {
+            state.is_away = true;
+            state.away_at = now;
+            state.ready_at = None;
+        } else {
+            state.ready_at = now;
+        }
+        is_starting
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -200,7 +200,7 @@ impl Connection {
             Method::GET if is_list => SLOWEST_PAGE,
             Method::GET => SILENCE,
             // A write may take as long as its caller allows.
-            _ => Duration::from_secs(3_600),
+            _ => Duration::from_hours(1),
         };
         let response = self
             .within(timeout, client.send(request))
@@ -217,9 +217,9 @@ impl Connection {
             }
             status if status.is_success() => {
                 availability.served();
-                date_of(response.headers())
-                    .into_iter()
-                    .for_each(|date| clock.heard_date(date, sent));
+                if let Some(date) = date_of(response.headers()) {
+                    clock.heard_date(date, sent);
+                }
             }
             _ => {}
         }
@@ -261,19 +261,17 @@ impl Connection {
     ) -> Result<T, ApiError> {
         let deadline = tokio::time::Instant::now() + timeout;
         let mut work = std::pin::pin!(work);
-        let in_time =
-            std::future::poll_fn(|context| match tokio::time::Instant::now() < deadline {
-                true => work.as_mut().poll(context).map(Some),
-                false => std::task::Poll::Ready(None),
-            });
-        tokio::time::timeout_at(deadline, in_time)
-            .await
-            .ok()
-            .flatten()
-            .ok_or_else(|| {
-                self.reconnect();
-                ApiError::Timeout
-            })
+        let in_time = std::future::poll_fn(|context| {
+            if tokio::time::Instant::now() >= deadline {
+                return std::task::Poll::Ready(None);
+            }
+            work.as_mut().poll(context).map(Some)
+        });
+        let Ok(Some(result)) = tokio::time::timeout_at(deadline, in_time).await else {
+            self.reconnect();
+            return Err(ApiError::Timeout);
+        };
+        Ok(result)
     }
 
     /// A new client drops pooled connections, which may all be frozen, and reads the credentials again.
@@ -283,7 +281,7 @@ impl Connection {
             tokio::spawn(async move {
                 match Client::new(shared.config.clone()).await {
                     Ok(client) => {
-                        *shared.client.lock().unwrap_or_else(PoisonError::into_inner) = client
+                        *shared.client.lock().unwrap_or_else(PoisonError::into_inner) = client;
                     }
                     Err(error) => tracing::warn!(%error, "keeping the old credentials"),
                 }

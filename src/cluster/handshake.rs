@@ -120,7 +120,11 @@ impl ServerCertVerifier for AnyCertificate {
 
     /// No signature is checked, so every kind of key is welcome.
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        use SignatureScheme::*;
+        use SignatureScheme::{
+            ECDSA_NISTP256_SHA256, ECDSA_NISTP384_SHA384, ECDSA_NISTP521_SHA512, ED448, ED25519,
+            RSA_PKCS1_SHA256, RSA_PKCS1_SHA384, RSA_PKCS1_SHA512, RSA_PSS_SHA256, RSA_PSS_SHA384,
+            RSA_PSS_SHA512,
+        };
         let elliptic = [
             ECDSA_NISTP256_SHA256,
             ECDSA_NISTP384_SHA384,

@@ -22,7 +22,7 @@ pub fn has_ended(connection: &Connection, pod: HolderPod) -> BoxStream<'static, 
             .await
             .unwrap_or(false)
         {
-            tokio::time::sleep(Duration::from_secs(60)).await;
+            tokio::time::sleep(Duration::from_mins(1)).await;
         }
         let events = Watch::of_one(&connection, Resource::PODS, &pod.namespace, &pod.name)
             .events::<Object>();

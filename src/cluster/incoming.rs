@@ -42,9 +42,10 @@ impl Incoming {
         match &mut self.inflater {
             None => unread.extend_from_slice(&std::mem::take(&mut self.arrived)),
             Some(inflater) => {
-                let used = match goes_on {
-                    true => inflater.write(&self.arrived).ok().filter(|used| *used > 0),
-                    false => inflater.try_finish().ok().map(|()| 0),
+                let used = if goes_on {
+                    inflater.write(&self.arrived).ok().filter(|used| *used > 0)
+                } else {
+                    inflater.try_finish().ok().map(|()| 0)
                 };
                 self.arrived.advance(used.ok_or(ApiError::Undecodable)?);
                 unread.append(inflater.get_mut());

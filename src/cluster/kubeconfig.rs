@@ -68,7 +68,7 @@ fn in_cluster() -> Result<Config, AccessError> {
     with_proxy(config, None)
 }
 
-/// kube's loader fails on a NO_PROXY that kubectl takes, such as one that ends in a comma.
+/// kube's loader fails on a `NO_PROXY` that kubectl takes, such as one that ends in a comma.
 fn of_context(file: Kubeconfig, context: Option<String>) -> Result<Config, AccessError> {
     let name = context
         .or(file.current_context)

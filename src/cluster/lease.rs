@@ -92,5 +92,9 @@ impl std::fmt::Display for LeaseApi {
 
 /// Whether the write lost against another. Creating a Lease that exists is answered with 422.
 pub fn is_conflict(error: &ApiError) -> bool {
-    matches!(error, ApiError::Status(status) if status.code == 409 || (status.code == 422 && status.message.contains("resourceVersion")))
+    let ApiError::Status(status) = error else {
+        return false;
+    };
+    let has_stale_version = status.code == 422 && status.message.contains("resourceVersion");
+    status.code == 409 || has_stale_version
 }

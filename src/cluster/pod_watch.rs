@@ -79,18 +79,14 @@ pub fn start(
     let sources = sources(&rules);
     let (updates, receiver) = mpsc::channel(64);
     // Short watches notice a frozen link soon, but together they should renew no more than once a second.
-    let watch_seconds = sources.len().clamp(15, 290) as u32;
+    let source_count = u32::try_from(sources.len()).unwrap_or(u32::MAX);
+    let watch_seconds = source_count.clamp(15, 290);
     let (rereads, _) = broadcast::channel(256);
-    let (urgent, connection, telemetry) = (
-        connection.clone(),
-        connection.for_a_crowd(),
-        telemetry.clone(),
-    );
     let pod_watch = PodWatch {
-        urgent,
-        connection,
+        urgent: connection.clone(),
+        connection: connection.for_a_crowd(),
         rules,
-        telemetry,
+        telemetry: telemetry.clone(),
         updates,
         rereads,
         watch_seconds,
@@ -100,7 +96,8 @@ pub fn start(
         tasks.spawn(pod_watch.clone().namespaces(labels_known));
     }
     for source in sources {
-        let (pod_watch, mut labels_known) = (pod_watch.clone(), wait_for_labels.clone());
+        let pod_watch = pod_watch.clone();
+        let mut labels_known = wait_for_labels.clone();
         tasks.spawn(async move {
             drop(labels_known.wait_for(|known| *known).await);
             pod_watch.pods(source).await;
@@ -171,15 +168,14 @@ impl PodWatch {
         };
         let pods = Collection::new(connection, Resource::PODS, source.namespace.as_deref())
             .filtered(labels, fields);
-        let (version, items) = match source.failed_only {
-            true => pods.pages(|page| self.read_failed(page)).await?,
-            false => pods.metadata_only().pages(|page| self.read(page)).await?,
+        let (version, items) = if source.failed_only {
+            pods.pages(|page| self.read_failed(page)).await?
+        } else {
+            pods.metadata_only().pages(|page| self.read(page)).await?
         };
-        if let Some(namespace) = source
-            .namespace
-            .as_ref()
-            .filter(|_| is_first && !source.failed_only)
-            && items == 0
+        let starts_empty = is_first && !source.failed_only && items == 0;
+        if starts_empty
+            && let Some(namespace) = &source.namespace
             && let Ok(true) = is_missing_namespace(connection, namespace).await
         {
             tracing::warn!(
@@ -215,7 +211,11 @@ impl PodWatch {
             let Err(error) = self.list(&source, false).await else {
                 return;
             };
-            tracing::warn!(namespace = source.namespace, %error, "cannot read the pods that a policy now covers");
+            tracing::warn!(
+                namespace = source.namespace,
+                %error,
+                "cannot read the pods that a policy now covers"
+            );
             if !error.is_passing() && error.code() != Some(410) {
                 return;
             }
@@ -312,10 +312,14 @@ fn log_errors<T>(
         last = Some((error.code(), Instant::now()));
         match error.code() {
             Some(410) => {
-                tracing::info!(namespace, "the watch of {resource} expired; listing again")
+                tracing::info!(namespace, "the watch of {resource} expired; listing again");
             }
             Some(403) => {
-                tracing::error!(namespace, %error, "cannot watch {resource}; pod-reaper doctor shows what to grant")
+                tracing::error!(
+                    namespace,
+                    %error,
+                    "cannot watch {resource}; pod-reaper doctor shows what to grant"
+                );
             }
             _ => tracing::warn!(namespace, %error, "cannot watch {resource}; trying again"),
         }

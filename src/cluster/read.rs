@@ -21,7 +21,7 @@ pub const PAGE_SIZE: u32 = 250;
 /// Small objects come more to a page, up to this, so that `--api-qps` does not pace a long list.
 const PAGE_BYTES: usize = 1_500_000;
 /// The next objects may be much larger than the last.
-const LARGEST_PAGE: usize = 1_500;
+const LARGEST_PAGE: u32 = 1_500;
 /// One failed page is no reason to read a long list again from its start.
 const PAGE_ATTEMPTS: usize = 5;
 
@@ -99,7 +99,8 @@ impl<'a> Collection<'a> {
     where
         F: Future<Output = Page>,
     {
-        let (mut items, mut blank) = (0, Page::default());
+        let mut items = 0;
+        let mut blank = Page::default();
         loop {
             let attempts = if self.params.continue_token.is_some() {
                 PAGE_ATTEMPTS
@@ -111,16 +112,16 @@ impl<'a> Collection<'a> {
                 let (page, read) = &mut *shared.lock().await;
                 self.next_page(page, read).await
             };
-            let (cursor, (page, _)) = (retry(attempts, attempt).await?, shared.into_inner());
+            let cursor = retry(attempts, attempt).await?;
+            let (page, _) = shared.into_inner();
             items += page.items;
             match cursor.r#continue.filter(|next| !next.is_empty()) {
                 None => return Ok((cursor.resource_version, items)),
                 next if next == self.params.continue_token => return Err(ApiError::Undecodable),
                 next => self.params.continue_token = next,
             }
-            self.params.limit = Some(
-                PAGE_SIZE.max((PAGE_BYTES * page.items / page.bytes).min(LARGEST_PAGE) as u32),
-            );
+            let fitting = u32::try_from(PAGE_BYTES * page.items / page.bytes).unwrap_or(u32::MAX);
+            self.params.limit = Some(fitting.clamp(PAGE_SIZE, LARGEST_PAGE));
             blank = page.next();
         }
     }

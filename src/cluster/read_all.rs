@@ -18,7 +18,7 @@ const PARTS_AT_ONCE: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ScopeError {
-    #[error("cannot read {}: {error}", namespace.as_ref().map_or("the cluster".to_owned(), |name| format!("namespace {name}")))]
+    #[error("cannot read {}: {error}", part_in_words(namespace.as_deref()))]
     Unreadable {
         namespace: Option<String>,
         error: ApiError,
@@ -27,43 +27,48 @@ pub enum ScopeError {
     Missing(String),
 }
 
+fn part_in_words(namespace: Option<&str>) -> String {
+    match namespace {
+        Some(name) => format!("namespace {name}"),
+        None => "the cluster".to_owned(),
+    }
+}
+
 /// A part of the scope that fails does not stop the others. `watch` gets what a watch would have shown.
 pub async fn read_all(
     connection: &Connection,
     config: &Config,
     watch: impl FnMut(Input),
 ) -> (Vec<Workload>, Vec<ScopeError>) {
-    let (mut workloads, mut errors) = (Vec::new(), Vec::new());
-    let (watch, parts) = (RefCell::new(watch), config.rules.scope.parts());
+    let watch = RefCell::new(watch);
     let watch = |input: Input| watch.borrow_mut()(input);
+    let parts = config.rules.scope.parts();
     let anywhere = Collection::new(connection, Resource::NAMESPACES, None);
     let reads_namespaces = config.rules.needs_namespace_labels()
         || (parts.len() > 1 && anywhere.allows("get", "").await.unwrap_or(false));
-    let read = async |part: Option<String>| {
-        (
-            read_part(
-                connection,
-                config,
-                part.as_deref(),
-                reads_namespaces,
-                &watch,
-            )
-            .await,
-            part,
+    let read = async |part: &Option<String>| {
+        read_part(
+            connection,
+            config,
+            part.as_deref(),
+            reads_namespaces,
+            &watch,
         )
+        .await
     };
-    for result in stream::iter(parts)
+    let results: Vec<_> = stream::iter(&parts)
         .map(|part| read(part))
         .buffered(PARTS_AT_ONCE)
-        .collect::<Vec<_>>()
-        .await
-    {
+        .collect()
+        .await;
+
+    let mut workloads = Vec::new();
+    let mut errors = Vec::new();
+    for (namespace, result) in parts.into_iter().zip(results) {
         match result {
-            (Ok(Some(found)), _) => workloads.extend(found),
-            (Ok(None), namespace) => {
-                errors.push(ScopeError::Missing(namespace.unwrap_or_default()))
-            }
-            (Err(error), namespace) => errors.push(ScopeError::Unreadable { namespace, error }),
+            Ok(Some(found)) => workloads.extend(found),
+            Ok(None) => errors.push(ScopeError::Missing(namespace.unwrap_or_default())),
+            Err(error) => errors.push(ScopeError::Unreadable { namespace, error }),
         }
     }
     (workloads, errors)
@@ -132,16 +137,17 @@ async fn read_part(
     {
         let mut operated: Vec<_> = workloads
             .iter_mut()
-            .filter_map(|it| it.operated.as_mut())
-            .filter(|it| it.trigger == *trigger)
+            .filter_map(|workload| workload.operated.as_mut())
+            .filter(|group| group.trigger == *trigger)
             .collect();
         // Without this, a restart that the operator has been asked for just does not show.
         if !operated.is_empty() && all(trigger.resource()).allows("list", "").await? {
             let read = |resource: Value| {
-                operated
-                    .iter_mut()
-                    .filter(|it| resource["metadata"]["uid"] == it.resource.uid)
-                    .for_each(|it| it.read(&resource));
+                for group in &mut operated {
+                    if resource["metadata"]["uid"] == group.resource.uid {
+                        group.read(&resource);
+                    }
+                }
             };
             if_found(all(trigger.resource()).for_each(read).await)?;
         }

@@ -37,20 +37,20 @@ impl WorkloadReader {
         } else {
             connection.in_background()
         };
-        let refusal = match &read.probe {
-            Some(change) => act::probe(connection, change).await.refusal().cloned(),
-            None => None,
-        };
+        let mut refusal = None;
+        if let Some(change) = &read.probe {
+            refusal = act::probe(connection, change).await.refusal().cloned();
+        }
         if refusal.is_some() && !read.wants_facts {
             return Reading {
                 refusal,
                 facts: Facts::NotAsked,
             };
         }
-        let facts = match self.read_workload(connection, read).await {
-            Ok(workload) => {
-                workload.map_or(Facts::Gone, |workload| Facts::Found(Box::new(workload)))
-            }
+        // The future takes 30 kB, which every caller's own future would otherwise hold.
+        let facts = match Box::pin(self.read_workload(connection, read)).await {
+            Ok(Some(workload)) => Facts::Found(Box::new(workload)),
+            Ok(None) => Facts::Gone,
             Err(error) => Facts::Unreadable(error.reason(), error.to_string()),
         };
         Reading { refusal, facts }
@@ -61,7 +61,8 @@ impl WorkloadReader {
         connection: &Connection,
         read: &Read,
     ) -> Result<Option<Workload>, ApiError> {
-        let (key, place) = (&*read.key, Some(&*read.key.namespace));
+        let key = &*read.key;
+        let place = Some(&*key.namespace);
         let budgets = async {
             // Where no replacement is awaited, budgets matter only if no eviction is sent to find out.
             let needed = key.kind.replaces_pods
@@ -81,10 +82,11 @@ impl WorkloadReader {
             owners(connection, key)
         )?;
         let mut builder = WorkloadBuilder::default();
-        (builder.namespace, builder.operators) = (namespace, self.config.operators.clone());
-        budgets
-            .into_iter()
-            .for_each(|budget| builder.add_budget(budget));
+        builder.namespace = namespace;
+        builder.operators = self.config.operators.clone();
+        for budget in budgets {
+            builder.add_budget(budget);
+        }
         let keys: Vec<_> = owners
             .iter()
             .map(|(kind, owner)| OwnerKey::of_object(*kind, &owner.head))
@@ -92,12 +94,14 @@ impl WorkloadReader {
         let selector = owners
             .first()
             .and_then(|(kind, owner)| (kind.selector)(owner));
-        owners
-            .into_iter()
-            .for_each(|(kind, owner)| builder.add_owner(kind, owner));
-        keys.first().into_iter().for_each(|top| builder.open(top));
+        for (kind, owner) in owners {
+            builder.add_owner(kind, owner);
+        }
+        if let Some(top) = keys.first() {
+            builder.open(top);
+        }
 
-        let add = |pod: Object| {
+        let mut add = |pod: Object| {
             let owner = OwnerKey::of_pod(&pod);
             if owner == *key || keys.contains(&owner) {
                 builder.add_pod(&pod, &self.config.rules);
@@ -111,13 +115,14 @@ impl WorkloadReader {
         };
         match pod_query {
             PodQuery::Labelled(selector) => {
-                pods.filtered(Some(selector), None).for_each(add).await?
+                pods.filtered(Some(selector), None).for_each(add).await?;
             }
-            PodQuery::Named(names) => try_join_all(names.iter().map(|name| pods.get(name)))
-                .await?
-                .into_iter()
-                .flatten()
-                .for_each(add),
+            PodQuery::Named(names) => {
+                let found = try_join_all(names.iter().map(|name| pods.get(name))).await?;
+                for pod in found.into_iter().flatten() {
+                    add(pod);
+                }
+            }
             PodQuery::Anywhere => pods.for_each(add).await?,
         }
         let Some(mut workload) = builder.finish().next() else {

@@ -25,22 +25,17 @@ impl Reply {
         let mut status: Status = serde_json::from_slice(&self.body).unwrap_or_default();
         status.code = self.status.as_u16();
         if status.message.is_empty() {
-            status.message = self
-                .status
-                .canonical_reason()
-                .unwrap_or_default()
-                .to_owned();
+            let reason = self.status.canonical_reason().unwrap_or_default();
+            reason.clone_into(&mut status.message);
         }
-        if let Some(seconds) = self
-            .headers
-            .get(header::RETRY_AFTER)
-            .and_then(|it| it.to_str().ok()?.parse().ok())
-        {
-            status.details = status.details.or_else(|| serde_json::from_str("{}").ok());
-            status
-                .details
-                .iter_mut()
-                .for_each(|details| details.retry_after_seconds = seconds);
+        let retry_after = self.headers.get(header::RETRY_AFTER);
+        if let Some(seconds) = retry_after.and_then(|value| value.to_str().ok()?.parse().ok()) {
+            if status.details.is_none() {
+                status.details = serde_json::from_str("{}").ok();
+            }
+            if let Some(details) = &mut status.details {
+                details.retry_after_seconds = seconds;
+            }
         }
         ApiError::Status(Box::new(status))
     }

@@ -9,7 +9,7 @@ use super::AccessError;
 use crate::text::quote;
 
 /// As in client-go, which the kubelet's rotation counts on.
-const REREAD: Duration = Duration::from_secs(60);
+const REREAD: Duration = Duration::from_mins(1);
 
 pub struct TokenFile {
     path: String,

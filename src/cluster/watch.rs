@@ -116,9 +116,10 @@ impl Watch {
         let mut request = request.map(|_| Vec::new());
         let is_list = is_list(&request);
         if self.metadata_only {
-            let accept = match is_list {
-                true => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
-                false => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+            let accept = if is_list {
+                "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+            } else {
+                "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
             };
             request
                 .headers_mut()
@@ -187,7 +188,10 @@ fn classify(error: watcher::Error) -> (ApiError, bool) {
         watcher::Error::InitialListFailed(error) => (error.into(), false),
         watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => {
             let error = ApiError::from(error);
-            let too_new = matches!(&error, ApiError::Status(status) if status.message.contains("Too large resource version"));
+            let too_new = match &error {
+                ApiError::Status(status) => status.message.contains("Too large resource version"),
+                _ => false,
+            };
             let must_relist =
                 too_new || error.code() == Some(410) || matches!(error, ApiError::Undecodable);
             (error, must_relist)

@@ -51,7 +51,8 @@ pub async fn audit(
         },
         &state.errors,
     );
-    let (saved, format) = (audit.json(circumstances), output::format(arguments));
+    let saved = audit.json(&circumstances);
+    let format = output::format(arguments);
     if let Some(folder) = arguments.get_one::<PathBuf>("save") {
         let advice = || {
             format!(

@@ -13,54 +13,53 @@ const EXIT_CODES: &str = "Each setting is also a variable (POD_REAPER_MAX_PER_RU
     or no cluster.";
 
 pub fn command() -> Command {
-    let duration = |name: &'static str| {
-        Arg::new(name)
-            .long(name)
-            .value_name("DURATION")
-            .value_parser(values::span)
-    };
-    let output = arg!(-o --output <output> "The report's format")
-        .value_parser(["table", "wide", "json", "yaml"])
-        .default_value("table");
-    let bare = arg!(--"no-headers" "Print only the table's rows");
-    let namespace =
-        arg!(-n --namespace <NAME> "Only this namespace").value_parser(values::namespace_list);
-    let all = arg!(-A --"all-namespaces" "Every namespace, whatever --namespaces says")
-        .conflicts_with("namespace");
-    let report = |name| Command::new(name).args([&namespace, &all, &output, &bare]);
-    let one_namespace = |help| {
-        arg!(-n --namespace <NAME>)
-            .help(help)
-            .value_parser(values::namespace)
-    };
-    let status = report("status")
-        .about("Show the leader, pauses, brakes, and what is in flight, overdue and next");
-    let explain = Command::new("explain")
+    let about = "Gives Kubernetes pods a maximum lifetime; a workload with several replicas \
+        stays up while they are replaced";
+    Command::new("pod-reaper")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(about)
+        .after_help(EXIT_CODES)
+        .args_override_self(true)
+        .args(settings::flags())
+        .subcommand(Command::new("run").about("Run the controller (also with no command)"))
+        .subcommands([
+            status(),
+            explain(),
+            plan(),
+            audit(),
+            evidence(),
+            lint(),
+            doctor(),
+            pause(),
+            resume(),
+            completions(),
+        ])
+}
+
+fn status() -> Command {
+    report("status")
+        .about("Show the leader, pauses, brakes, and what is in flight, overdue and next")
+}
+
+fn explain() -> Command {
+    Command::new("explain")
         .about("Say when a pod is replaced, and why")
         .args([
             arg!(target: <NAME> "A pod, or KIND/NAME as in deploy/web").value_parser(Target::parse),
             one_namespace("Its namespace; else the context's"),
-            output.clone(),
-            bare.clone(),
-        ]);
-    let pause = Command::new("pause")
-        .about("Stop replacing pods, whatever their deadlines")
-        .args([
-            duration("for")
-                .value_parser(values::positive_span)
-                .help("Resume by itself after this time, such as 2h"),
-            one_namespace("Only this namespace; else the cluster"),
-            arg!(--reason <TEXT> "What status says about it"),
-        ]);
-    let resume = Command::new("resume")
-        .about("End a pause, and open the brake")
-        .arg(one_namespace(
-            "Only this namespace's; else the cluster's pause and every brake",
-        ));
-    let plan = report("plan")
+            output(),
+            no_headers(),
+        ])
+}
+
+fn plan() -> Command {
+    report("plan")
         .about("Show each pod's deadline, its action and what holds it back")
-        .arg(duration("within").help("Only pods that are due within this time, such as 7d"));
-    let audit = report("audit")
+        .arg(duration("within").help("Only pods that are due within this time, such as 7d"))
+}
+
+fn audit() -> Command {
+    report("audit")
         .about("Fail if a pod is overdue, wrongly annotated or too old")
         .args([
             duration("max-age").help("Also fail on any pod older than this, annotated or not"),
@@ -73,7 +72,10 @@ pub fn command() -> Command {
         ])
         .mut_arg("output", |output| {
             output.value_parser(["table", "wide", "json", "jsonl", "yaml", "policyreport"])
-        });
+        })
+}
+
+fn evidence() -> Command {
     let date = |name: &'static str, end| {
         Arg::new(name)
             .long(name)
@@ -81,7 +83,7 @@ pub fn command() -> Command {
             .required(true)
             .value_parser(move |text: &str| moment(text, end))
     };
-    let evidence = Command::new("evidence")
+    Command::new("evidence")
         .about("Prove a period from saved audits, without a cluster")
         .args([
             arg!(paths: <PATH>... "Files or folders of audit's JSON; - is standard input")
@@ -92,38 +94,91 @@ pub fn command() -> Command {
                 .help("The age that no pod may pass"),
             date("from", false).help("The period's first day, such as 2030-01-01, or a time"),
             date("to", true).help("Its last day, or a time"),
-            output
-                .clone()
-                .value_parser(["table", "json", "csv", "html"]),
-        ]);
-    let lint = Command::new("lint")
+            output().value_parser(["table", "json", "csv", "html"]),
+        ])
+}
+
+fn lint() -> Command {
+    Command::new("lint")
         .about("Check manifests, without a cluster")
         .args([
             arg!(files: <FILE>... "Files or folders of YAML or JSON; - is standard input")
                 .value_parser(value_parser!(PathBuf)),
             duration("cert-ttl").help("Check lifetimes against a certificate of this validity"),
             arg!(--strict "Also fail on warnings, and if there is no pod template"),
-            output
-                .clone()
-                .value_parser(["table", "json", "sarif", "github"]),
-        ]);
-    let doctor = Command::new("doctor").about("Find out why the controller is not working").args([
-        arg!(--as <USER> "Check this user's permissions, as in system:serviceaccount:NAMESPACE:NAME"),
-        arg!(--"expect-holder" <NAME> "Fail unless the Lease is held by this pod, or a pod of this ReplicaSet"),
-        output,
-    ]);
+            output().value_parser(["table", "json", "sarif", "github"]),
+        ])
+}
+
+fn doctor() -> Command {
+    let user = arg!(--as <USER>)
+        .help("Check this user's permissions, as in system:serviceaccount:NAMESPACE:NAME");
+    let holder = arg!(--"expect-holder" <NAME>)
+        .help("Fail unless the Lease is held by this pod, or a pod of this ReplicaSet");
+    Command::new("doctor")
+        .about("Find out why the controller is not working")
+        .args([user, holder, output()])
+}
+
+fn pause() -> Command {
+    Command::new("pause")
+        .about("Stop replacing pods, whatever their deadlines")
+        .args([
+            duration("for")
+                .value_parser(values::positive_span)
+                .help("Resume by itself after this time, such as 2h"),
+            one_namespace("Only this namespace; else the cluster"),
+            arg!(--reason <TEXT> "What status says about it"),
+        ])
+}
+
+fn resume() -> Command {
+    Command::new("resume")
+        .about("End a pause, and open the brake")
+        .arg(one_namespace(
+            "Only this namespace's; else the cluster's pause and every brake",
+        ))
+}
+
+fn completions() -> Command {
     let shell = Arg::new("shell")
         .required(true)
         .value_parser(value_parser!(clap_complete::Shell));
-    Command::new("pod-reaper")
-        .version(env!("CARGO_PKG_VERSION"))
-        .about("Gives Kubernetes pods a maximum lifetime; a workload with several replicas stays up while they are replaced")
-        .after_help(EXIT_CODES)
-        .args_override_self(true)
-        .args(settings::flags())
-        .subcommand(Command::new("run").about("Run the controller (also with no command)"))
-        .subcommands([status, explain, plan, audit, evidence, lint, doctor, pause, resume])
-        .subcommand(Command::new("completions").about("Print a shell's completion script").arg(shell))
+    Command::new("completions")
+        .about("Print a shell's completion script")
+        .arg(shell)
+}
+
+/// A command that reports on the pods of some or all namespaces.
+fn report(name: &'static str) -> Command {
+    let namespace =
+        arg!(-n --namespace <NAME> "Only this namespace").value_parser(values::namespace_list);
+    let all = arg!(-A --"all-namespaces" "Every namespace, whatever --namespaces says")
+        .conflicts_with("namespace");
+    Command::new(name).args([namespace, all, output(), no_headers()])
+}
+
+fn duration(name: &'static str) -> Arg {
+    Arg::new(name)
+        .long(name)
+        .value_name("DURATION")
+        .value_parser(values::span)
+}
+
+fn output() -> Arg {
+    arg!(-o --output <output> "The report's format")
+        .value_parser(["table", "wide", "json", "yaml"])
+        .default_value("table")
+}
+
+fn no_headers() -> Arg {
+    arg!(--"no-headers" "Print only the table's rows")
+}
+
+fn one_namespace(help: &'static str) -> Arg {
+    arg!(-n --namespace <NAME>)
+        .help(help)
+        .value_parser(values::namespace)
 }
 
 pub fn parse() -> clap::ArgMatches {

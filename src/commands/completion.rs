@@ -50,14 +50,10 @@ pub fn for_kubectl(words: &[String]) -> String {
     } else {
         NO_FILES
     };
-    let matching = offers
-        .iter()
-        .map(String::as_str)
-        .filter(|offer| offer.starts_with(typed));
-    matching
-        .chain([directive])
-        .map(|line| format!("{line}\n"))
-        .collect()
+    let mut lines = offers;
+    lines.retain(|offer| offer.starts_with(typed));
+    lines.push(directive.to_owned());
+    lines.join("\n") + "\n"
 }
 
 fn spellings(flag: &Arg) -> impl Iterator<Item = String> {

@@ -37,9 +37,9 @@ pub fn evidence(arguments: &ArgMatches) -> Result<Conclusion> {
         }
     }
     let proof = evidence_so_far.conclude()?;
-    proof
-        .problems()
-        .for_each(|problem| output::remark(&format!("warning: {problem}")));
+    for problem in proof.problems() {
+        output::remark(&format!("warning: {problem}"));
+    }
     match output::format(arguments) {
         "html" => output::print(&proof.html()?)?,
         "csv" => output::print(&proof.csv()?)?,

@@ -46,7 +46,7 @@ pub async fn explain(
                 .insert(pod.uid().to_owned(), pod.metadata.clone().into()),
         ),
         Input::Namespace(_, labels) => {
-            originals.namespace_labels = labels.clone().unwrap_or_default()
+            originals.namespace_labels = labels.clone().unwrap_or_default();
         }
         _ => {}
     };

@@ -50,10 +50,9 @@ pub async fn run(settings: Settings) -> Result<Conclusion> {
         dry_run = settings.dry_run,
         "starting"
     );
-    settings
-        .doubts
-        .iter()
-        .for_each(|doubt| tracing::warn!(fix = doubt.fix, "{}", doubt.detail));
+    for doubt in &settings.doubts {
+        tracing::warn!(fix = doubt.fix, "{}", doubt.detail);
+    }
     if settings.rules.may_force() && !settings.dry_run {
         tracing::warn!(
             "force is on: overdue pods that stay blocked are deleted, even against a PodDisruptionBudget"

@@ -125,8 +125,10 @@ impl Elector {
     /// How long to wait for a reply: short enough to try again before the deadline, and never past it.
     pub fn timeout(&self, now: Duration) -> Duration {
         let half = self.timings.renew_deadline / 2;
-        self.tenure(now)
-            .map_or(half, |tenure| half.min(tenure.deadline - now))
+        match self.tenure(now) {
+            Some(tenure) => half.min(tenure.deadline.saturating_sub(now)),
+            None => half,
+        }
     }
 
     /// A replica that is not `eligible` only watches.
@@ -178,9 +180,9 @@ impl Elector {
             self.claim.clone_from(&record.spec.acquire_time);
         }
         record.renew(self.timings.lease_duration, wall);
-        self.own_pod
-            .iter()
-            .for_each(|pod| record.set_holder_pod(pod.clone()));
+        if let Some(pod) = &self.own_pod {
+            record.set_holder_pod(pod.clone());
+        }
         let stored = self.store(draft, &mut record);
         Write {
             record,
@@ -223,9 +225,9 @@ impl Elector {
         // Deleting the Lease neither opens the brake nor ends a pause.
         let record = record.unwrap_or_else(|| {
             let mut absent = Record::default();
-            [BRAKE, PAUSE]
-                .into_iter()
-                .for_each(|key| absent.annotate(key, self.record.annotation(key)));
+            for key in [BRAKE, PAUSE] {
+                absent.annotate(key, self.record.annotation(key));
+            }
             absent
         });
         if record.spec != self.record.spec || record.metadata.uid != self.record.metadata.uid {
@@ -233,7 +235,9 @@ impl Elector {
         }
         if !self.is_ours(&record) {
             self.tenure = None;
-        } else if let Some(tenure) = self.tenure.as_ref().filter(|_| self.is_edited(&record)) {
+        } else if let Some(tenure) = &self.tenure
+            && self.is_edited(&record)
+        {
             // The leader starts over from what is on the Lease now, so that it writes nothing older over the edit.
             self.begin_term(&record, tenure.deadline);
         }
@@ -259,7 +263,8 @@ impl Elector {
         let deadline = write.sent + self.timings.renew_deadline;
         match (&mut self.tenure, write.renews) {
             (Some(tenure), Some((term, stored))) if tenure.term == term => {
-                (tenure.deadline, tenure.stored) = (deadline, stored)
+                tenure.deadline = deadline;
+                tenure.stored = stored;
             }
             _ => self.begin_term(&reply, deadline),
         }

@@ -36,10 +36,9 @@ impl Pauses {
                 ..Pause::default()
             }])
         });
-        pauses
-            .0
-            .iter_mut()
-            .for_each(|pause| pause.reason = printable(&pause.reason, 200));
+        for pause in &mut pauses.0 {
+            pause.reason = printable(&pause.reason, 200);
+        }
         pauses
     }
 

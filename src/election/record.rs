@@ -157,7 +157,8 @@ impl Record {
     }
 
     pub(super) fn renew(&mut self, duration: Duration, now: Timestamp) {
-        self.spec.lease_duration_seconds = Some(duration.as_secs_f64().ceil() as i32);
+        let seconds = duration.as_nanos().div_ceil(1_000_000_000);
+        self.spec.lease_duration_seconds = Some(i32::try_from(seconds).unwrap_or(i32::MAX));
         self.spec.renew_time = Some(micro_time(now));
     }
 

@@ -13,13 +13,9 @@ const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
-fn record(spec: Value) -> Option<Record> {
-    Some(
-        serde_json::from_value(
-            json!({"metadata": {"uid": "u", "resourceVersion": "1", "labels": {"team": "x"}}, "spec": spec}),
-        )
-        .unwrap(),
-    )
+fn record(spec: &Value) -> Record {
+    let metadata = json!({"uid": "u", "resourceVersion": "1", "labels": {"team": "x"}});
+    serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
 }
 
 /// Reads `lease` at `now`, and returns the write that follows.
@@ -39,9 +35,9 @@ fn candidate() -> Elector {
 #[test]
 fn expiry_is_timed_from_the_last_change_seen_with_the_records_duration() {
     let held = |renewed: &str| {
-        record(
-            json!({"holderIdentity": "other", "leaseDurationSeconds": 137, "renewTime": renewed}),
-        )
+        let spec =
+            json!({"holderIdentity": "other", "leaseDurationSeconds": 137, "renewTime": renewed});
+        Some(record(&spec))
     };
     let mut elector = candidate();
     let claims = [
@@ -57,29 +53,23 @@ fn expiry_is_timed_from_the_last_change_seen_with_the_records_duration() {
 
 #[test]
 fn a_twin_with_our_name_is_waited_for() {
-    assert!(
-        claim(
-            &mut candidate(),
-            record(json!({"holderIdentity": "me", "leaseDurationSeconds": 30})),
-            0
-        )
-        .is_none()
-    );
+    let twin = record(&json!({"holderIdentity": "me", "leaseDurationSeconds": 30}));
+    assert!(claim(&mut candidate(), Some(twin), 0).is_none());
 }
 
 #[test]
 fn the_record_is_written_as_client_go_writes_it() {
     let mut elector = candidate();
-    let taken = claim(
-        &mut elector,
-        record(json!({"holderIdentity": "", "leaseTransitions": 6, "preferredHolder": "x"})),
-        0,
-    )
-    .unwrap();
+    let free =
+        record(&json!({"holderIdentity": "", "leaseTransitions": 6, "preferredHolder": "x"}));
+    let taken = claim(&mut elector, Some(free), 0).unwrap();
     elector.written(&taken, taken.record.clone());
     let renewed = claim(&mut elector, Some(taken.record), 4).unwrap().record;
     let expected = json!({
-        "holderIdentity": "me", "leaseDurationSeconds": 30, "leaseTransitions": 7, "preferredHolder": "x",
+        "holderIdentity": "me",
+        "leaseDurationSeconds": 30,
+        "leaseTransitions": 7,
+        "preferredHolder": "x",
         "acquireTime": "2027-01-15T08:00:00.000000Z", "renewTime": "2027-01-15T08:00:04.000000Z",
     });
     assert_eq!(
@@ -117,7 +107,7 @@ fn a_ledger_that_was_seen_and_is_gone_is_marked_lost() {
             .ledger,
         None
     );
-    let mut lease = record(json!({"holderIdentity": "other"})).unwrap();
+    let mut lease = record(&json!({"holderIdentity": "other"}));
     lease.annotate(LEDGER, Some("{}"));
     elector.watched(Some(lease), seconds(1));
     assert_eq!(
@@ -217,10 +207,18 @@ fn a_leader_records_its_pod_as_soon_as_it_knows_it() {
 #[test]
 fn only_a_pod_that_is_gone_or_a_later_end_of_its_container_shows_that_a_holder_has_ended() {
     let has_ended = |uid: &str, container: Value| {
-        let object = json!({"metadata": {"uid": uid, "deletionTimestamp": at(5)}, "status": {"containerStatuses": [container]}});
+        let object = json!({
+            "metadata": {"uid": uid, "deletionTimestamp": at(5)},
+            "status": {"containerStatuses": [container]},
+        });
         pod("a").has_ended(Some(&serde_json::from_value(object).unwrap()))
     };
-    let ended = |name, state: &str, time: Value| json!({"name": name, state: {"terminated": {"finishedAt": time}}});
+    let ended = |name, state: &str, time: Value| {
+        json!({
+            "name": name,
+            state: {"terminated": {"finishedAt": time}},
+        })
+    };
     assert!(pod("a").has_ended(None) && has_ended("namesake", json!({})));
     assert!(
         ["state", "lastState"]

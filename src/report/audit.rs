@@ -193,7 +193,7 @@ impl<'a> Audit<'a> {
     }
 
     /// `circumstances` has the cluster, the scope and the settings.
-    pub fn json(&self, circumstances: Value) -> Value {
+    pub fn json(&self, circumstances: &Value) -> Value {
         let Criteria {
             now,
             grace,
@@ -207,7 +207,11 @@ impl<'a> Audit<'a> {
             "cluster": circumstances["cluster"],
             "scope": circumstances["scope"],
             "settings": circumstances["settings"],
-            "criteria": {"graceSeconds": grace.as_secs(), "maxAgeSeconds": max_age.map(|age| age.as_secs()), "strict": strict},
+            "criteria": {
+                "graceSeconds": grace.as_secs(),
+                "maxAgeSeconds": max_age.map(|age| age.as_secs()),
+                "strict": strict,
+            },
             "summary": self.summary,
             "errors": self.errors,
             "items": self.entries,
@@ -282,39 +286,42 @@ impl Summary {
             certificates_unread,
             oldest,
         } = self;
-        let certificates = [
-            (certificates_expired, "expired"),
-            (certificates_unread, "unread"),
-        ]
-        .into_iter();
-        let certificates: String = (certificates.filter(|(number, _)| **number > 0))
-            .map(|(number, state)| format!(", {} {state}", count(*number, "certificate")))
-            .collect();
-        let too_old = criteria
-            .max_age
-            .map(|max_age| format!(", {too_old} older than {}", brief(max_age)))
-            .unwrap_or_default();
-        let oldest = oldest.as_ref().map(
-            |Oldest {
-                 namespace,
-                 pod,
-                 created,
-                 ..
-             }| {
-                format!(
-                    " The oldest is {namespace}/{pod} at {}.",
-                    brief(criteria.now.after(*created))
-                )
-            },
-        );
         if *pods == 0 {
             return "no pod was judged; check the namespaces and the selector.".to_owned();
         }
-        let seen = count(*pods, "pod");
-        format!(
-            "{seen} seen, {covered} with a lifetime, {overdue} overdue, {invalid} invalid{too_old}{certificates}.{}",
-            oldest.unwrap_or_default()
-        )
+        let mut parts = vec![
+            format!("{} seen", count(*pods, "pod")),
+            format!("{covered} with a lifetime"),
+            format!("{overdue} overdue"),
+            format!("{invalid} invalid"),
+        ];
+        if let Some(max_age) = criteria.max_age {
+            parts.push(format!("{too_old} older than {}", brief(max_age)));
+        }
+        if *certificates_expired > 0 {
+            parts.push(format!(
+                "{} expired",
+                count(*certificates_expired, "certificate")
+            ));
+        }
+        if *certificates_unread > 0 {
+            parts.push(format!(
+                "{} unread",
+                count(*certificates_unread, "certificate")
+            ));
+        }
+        let counts = parts.join(", ");
+        let Some(Oldest {
+            namespace,
+            pod,
+            created,
+            ..
+        }) = oldest
+        else {
+            return format!("{counts}.");
+        };
+        let age = brief(criteria.now.after(*created));
+        format!("{counts}. The oldest is {namespace}/{pod} at {age}.")
     }
 }
 

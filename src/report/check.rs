@@ -15,34 +15,35 @@ pub enum Status {
 
 #[derive(Serialize)]
 pub struct Check {
-    pub check: &'static str,
+    #[serde(rename = "check")]
+    pub name: &'static str,
     pub status: Status,
     pub detail: String,
     pub fix: Option<String>,
 }
 
 impl Check {
-    pub fn ok(check: &'static str, detail: String) -> Self {
+    pub fn ok(name: &'static str, detail: String) -> Self {
         Self {
-            check,
+            name,
             status: Status::Ok,
             detail,
             fix: None,
         }
     }
 
-    pub fn warn(check: &'static str, detail: String, fix: String) -> Self {
+    pub fn warn(name: &'static str, detail: String, fix: String) -> Self {
         Self {
-            check,
+            name,
             status: Status::Warn,
             detail,
             fix: Some(fix),
         }
     }
 
-    pub fn fail(check: &'static str, detail: String, fix: String) -> Self {
+    pub fn fail(name: &'static str, detail: String, fix: String) -> Self {
         Self {
-            check,
+            name,
             status: Status::Fail,
             detail,
             fix: Some(fix),
@@ -52,7 +53,7 @@ impl Check {
 
 pub fn line(
     Check {
-        check,
+        name,
         status,
         detail,
         fix,
@@ -68,7 +69,7 @@ pub fn line(
         .map(|fix| format!(". Fix: {fix}"))
         .unwrap_or_default();
     format!(
-        "{status}  {check:<10}  {}\n",
+        "{status}  {name:<10}  {}\n",
         printable(&format!("{detail}{fix}"), 2_000)
     )
 }

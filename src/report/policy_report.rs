@@ -14,10 +14,24 @@ impl Audit<'_> {
     pub fn policy_reports(&self) -> Value {
         let (now, mut results) = (self.criteria.now, BTreeMap::<&str, Vec<Value>>::new());
         let result = |rule: &str, outcome: &str, message: String, pod: Option<&Item>| {
-            let resources = pod.map(|it| json!({"apiVersion": "v1", "kind": "Pod", "namespace": it.namespace, "name": it.pod, "uid": it.uid}));
+            let resources = pod.map(|item| {
+                json!({
+                    "apiVersion": "v1",
+                    "kind": "Pod",
+                    "namespace": item.namespace,
+                    "name": item.pod,
+                    "uid": item.uid,
+                })
+            });
             json!({
-                "source": "pod-reaper", "policy": "pod-lifetime", "rule": rule, "result": outcome, "message": message, "scored": true,
-                "timestamp": {"seconds": now.as_second(), "nanos": 0}, "resources": resources.as_slice(),
+                "source": "pod-reaper",
+                "policy": "pod-lifetime",
+                "rule": rule,
+                "result": outcome,
+                "message": message,
+                "scored": true,
+                "timestamp": {"seconds": now.as_second(), "nanos": 0},
+                "resources": resources.as_slice(),
             })
         };
         for entry in &self.entries {
@@ -73,11 +87,16 @@ impl Audit<'_> {
             };
             json!({
                 "apiVersion": "wgpolicyk8s.io/v1alpha2", "kind": "PolicyReport",
-                "metadata": {"name": "pod-reaper", "namespace": namespace, "labels": {"app.kubernetes.io/managed-by": "pod-reaper"}},
+                "metadata": {
+                    "name": "pod-reaper",
+                    "namespace": namespace,
+                    "labels": {"app.kubernetes.io/managed-by": "pod-reaper"},
+                },
                 "summary": BTreeMap::from(["pass", "fail", "warn", "error", "skip"].map(number)),
                 "results": results,
             })
         };
-        json!({"apiVersion": "v1", "kind": "List", "items": results.into_iter().map(report).collect::<Vec<_>>()})
+        let items: Vec<_> = results.into_iter().map(report).collect();
+        json!({"apiVersion": "v1", "kind": "List", "items": items})
     }
 }

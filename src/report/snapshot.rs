@@ -99,7 +99,7 @@ impl<'a> Snapshot<'a> {
                         is_idle = false;
                     }
                     Effect::Judged(key, judged) => {
-                        _ = verdicts[positions[&*key]].get_or_insert(judged)
+                        verdicts[positions[&*key]].get_or_insert(judged);
                     }
                     _ => {}
                 }

@@ -2,7 +2,14 @@
 
 use jiff::Timestamp;
 
-use crate::cluster::events::{Event, EventReason::*};
+use crate::cluster::events::{
+    Event,
+    EventReason::{
+        BrakeEngaged, BrakeReleased, CertificateNotRenewed, CertificateUnreadable, InvalidLifetime,
+        LifetimeBlocked, LifetimeDueSoon, LifetimeEviction, LifetimeExceedsCertificate,
+        LifetimeForced, LifetimeRestart,
+    },
+};
 use crate::decision::{Action, Method, Nature, Reason};
 use crate::election::BRAKE;
 use crate::engine::{
@@ -40,15 +47,14 @@ pub fn announce(
             pod,
             detail,
         } => {
-            let (namespace, owner, advice) = (
-                &regarding.namespace,
-                regarding.to_string(),
-                reason.profile().advice,
-            );
+            let namespace = &regarding.namespace;
+            let owner = regarding.to_string();
+            let advice = reason.profile().advice;
             let warning = !matches!(reason.profile().nature, Nature::Waiting | Nature::Intended);
-            match warning {
-                true => tracing::warn!(namespace, owner, %reason, detail, advice, "held back"),
-                false => tracing::info!(namespace, owner, %reason, advice, "held back"),
+            if warning {
+                tracing::warn!(namespace, owner, %reason, detail, advice, "held back");
+            } else {
+                tracing::info!(namespace, owner, %reason, advice, "held back");
             }
             let pod = pod.map_or("A pod".to_owned(), |name| format!("Pod {name}"));
             let cause = detail
@@ -83,7 +89,10 @@ pub fn announce(
         Notice::Certificate(regarding, news) => return Some(certificate(regarding, news)),
         Notice::DueSoon { pod, due, risk } => return Some(due_soon(*pod, due, risk)),
         Notice::LedgerUnusable(error) => {
-            tracing::warn!(%error, "the ledger on the Lease cannot be used, so every limit counts as just spent");
+            tracing::warn!(
+                %error,
+                "the ledger on the Lease cannot be used, so every limit counts as just spent"
+            );
         }
     }
     None
@@ -218,7 +227,15 @@ pub fn log_gone(
         named.as_ref().map(|named| brief(now.after(named.created))),
         brief(now.after(*deadline)),
     );
-    tracing::info!(namespace = &*owner.namespace, pod, uid, owner = %owner.reference(""), age, late, "pod gone");
+    tracing::info!(
+        namespace = &*owner.namespace,
+        pod,
+        uid,
+        owner = %owner.reference(""),
+        age,
+        late,
+        "pod gone"
+    );
 }
 
 fn due_soon(
@@ -281,7 +298,13 @@ fn certificate(regarding: Reference, news: CertificateNews) -> Event {
             )
         }
     };
-    tracing::warn!(namespace = regarding.namespace, object = %regarding, ?reason, detail = note, "certificate");
+    tracing::warn!(
+        namespace = regarding.namespace,
+        object = %regarding,
+        ?reason,
+        detail = note,
+        "certificate"
+    );
     Event {
         reason,
         regarding,

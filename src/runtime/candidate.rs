@@ -99,7 +99,7 @@ impl Candidate {
         loop {
             self.telemetry.health.beat(
                 "election",
-                self.settings.timings.lease_duration + Duration::from_secs(120),
+                self.settings.timings.lease_duration + Duration::from_mins(2),
             );
             let next = {
                 let (now, candidacy) = (self.now(), self.candidacies.borrow_and_update());
@@ -125,9 +125,16 @@ impl Candidate {
                     Ok(()) = self.candidacies.changed() => {}
                     Some(record) = changes.next() => self.elector.watched(record, self.now().uptime),
                     Ok(()) = returns.changed() => self.elector.server_is_back(self.now().uptime),
-                    Some((pod, ended)) = own_end.next() => self.elector.runs_in((!ended).then_some(pod), self.now().uptime),
+                Some((pod, ended)) = own_end.next() => {
+                    let running = (!ended).then_some(pod);
+                    self.elector.runs_in(running, self.now().uptime);
+                }
                     Some((pod, ended)) = rival_end.next() => if ended {
-                        tracing::info!(lease = %self.lease, pod = pod.name, "the holder's pod or container has ended");
+                    tracing::info!(
+                        lease = %self.lease,
+                        pod = pod.name,
+                        "the holder's pod or container has ended"
+                    );
                         self.elector.holder_ended(pod);
                         rival_end = self.watch_pod(None);
                     },
@@ -173,15 +180,19 @@ impl Candidate {
             .failing
             .insert(unbroken.map_or(now, |failing| failing.start)..now);
         self.standing.send_modify(|standing| {
-            standing.locked_out = now - failing.start > timings.lease_duration
+            standing.locked_out = now - failing.start > timings.lease_duration;
         });
         if self
             .seen
             .warned_at
-            .is_none_or(|time| time.elapsed() > Duration::from_secs(60))
+            .is_none_or(|time| time.elapsed() > Duration::from_mins(1))
         {
             self.seen.warned_at = Some(Instant::now());
-            tracing::warn!(lease = %self.lease, %error, "cannot read or write the Lease; if this lasts, run pod-reaper doctor");
+            tracing::warn!(
+                lease = %self.lease,
+                %error,
+                "cannot read or write the Lease; if this lasts, run pod-reaper doctor"
+            );
             let who = &self.settings.identity;
             let note = format!(
                 "{who} cannot read or write the Lease: {error}. If this lasts, run pod-reaper doctor."
@@ -232,7 +243,11 @@ impl Candidate {
             tracing::info!(lease = %self.lease, identity, "became leader");
             format!("{identity} became leader")
         } else {
-            tracing::warn!(lease = %self.lease, identity, "stopped leading: the Lease was taken, or not renewed in time");
+            tracing::warn!(
+                lease = %self.lease,
+                identity,
+                "stopped leading: the Lease was taken, or not renewed in time"
+            );
             format!(
                 "{identity} stopped leading: the Lease was taken, or not renewed in time. It stands by."
             )
@@ -273,7 +288,7 @@ impl Candidate {
                 Ok(_) => return tracing::info!(lease = %self.lease, "released the Lease"),
                 Err(error) if is_conflict(&error) => in_doubt = true,
                 Err(error) => {
-                    tracing::warn!(lease = %self.lease, %error, "cannot release the Lease")
+                    tracing::warn!(lease = %self.lease, %error, "cannot release the Lease");
                 }
             }
         }

@@ -88,7 +88,9 @@ impl Executor {
                     lease,
                     connection.clock().now().time,
                 );
-                event.into_iter().for_each(|event| self.events.send(event));
+                if let Some(event) = event {
+                    self.events.send(event);
+                }
             }
             Effect::Judged(..) => {}
         }

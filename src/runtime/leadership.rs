@@ -30,7 +30,7 @@ impl LeaseGuard {
 
     pub async fn changed(&mut self) {
         if self.standing.changed().await.is_err() {
-            std::future::pending().await
+            std::future::pending::<()>().await;
         }
     }
 }
@@ -96,7 +96,7 @@ async fn lead_alone(
     while candidacies.changed().await.is_ok() {
         let stored = candidacies.borrow().draft.number;
         standing.send_modify(|standing| {
-            standing.tenure = Some(Tenure::alone(StoredState::default(), stored))
+            standing.tenure = Some(Tenure::alone(StoredState::default(), stored));
         });
     }
 }

@@ -25,7 +25,7 @@ use crate::{server_time::TOLERATED_SKEW, settings::Settings, telemetry::Telemetr
 const TICK: Duration = Duration::from_secs(1);
 /// Requests in flight get this long to end, and the whole shutdown stays under five seconds.
 const DRAIN: Duration = Duration::from_millis(2_500);
-const SHUTDOWN: Duration = Duration::from_millis(4_000);
+const SHUTDOWN: Duration = Duration::from_secs(4);
 /// `--once` gives up on a list that makes no progress for this long.
 const LIST_TIMEOUT: Duration = SLOWEST_PAGE.saturating_add(Duration::from_secs(5));
 /// A link that fails and recovers all the time must not take away the backoff of reads.
@@ -73,6 +73,17 @@ struct Lists {
     last_page: Instant,
 }
 
+impl Lists {
+    fn awaiting(sources: Vec<Source>) -> Self {
+        Self {
+            awaited: sources.into_iter().collect(),
+            any_listed: false,
+            any_refused: false,
+            last_page: Instant::now(),
+        }
+    }
+}
+
 /// `lease` is None where this process leads alone. `tasks` may already hold the HTTP server.
 pub async fn run(
     settings: Settings,
@@ -82,12 +93,16 @@ pub async fn run(
     mut tasks: JoinSet<()>,
     signal: impl Future<Output = ()>,
 ) -> Result<Ending, RuntimeError> {
-    let (config, events) = match settings.dry_run {
-        true => (settings.engine(Mode::DryRun), Events::default()),
-        false => (
-            settings.engine(Mode::Act),
-            Events::start(&connection, &settings.election.identity, &mut tasks),
-        ),
+    let mode = if settings.dry_run {
+        Mode::DryRun
+    } else {
+        Mode::Act
+    };
+    let config = settings.engine(mode);
+    let events = if settings.dry_run {
+        Events::default()
+    } else {
+        Events::start(&connection, &settings.election.identity, &mut tasks)
     };
     let clock = connection.clock().clone();
     let leadership = Leadership::start(
@@ -99,58 +114,39 @@ pub async fn run(
         &mut tasks,
     );
     let mut watch = pod_watch::start(&connection, settings.rules.clone(), &telemetry, &mut tasks);
-    let (reader, reads, actions) = (
-        Arc::new(WorkloadReader::new(config.clone())),
-        JoinSet::new(),
-        JoinSet::new(),
-    );
-    let (awaited, stopping) = (
-        pod_watch::sources(&settings.rules).into_iter().collect(),
-        Arc::default(),
-    );
-    let (first_lookups, mut returns, mut next_return) = (
-        connection.for_a_crowd(),
-        connection.returns(),
-        Instant::now(),
-    );
+    let mut returns = connection.returns();
+    let mut next_return = Instant::now();
+    let first_lookups = connection.for_a_crowd();
     tasks.spawn(keep_time(connection.in_background()));
+    let executor = Executor {
+        connection,
+        first_lookups,
+        reader: Arc::new(WorkloadReader::new(config.clone())),
+        leadership,
+        events,
+        telemetry,
+        reads: JoinSet::new(),
+        actions: JoinSet::new(),
+        stopping: Arc::default(),
+    };
     let mut runtime = Runtime {
         engine: Engine::new(config),
-        executor: Executor {
-            connection,
-            first_lookups,
-            reader,
-            leadership,
-            events,
-            telemetry,
-            reads,
-            actions,
-            stopping,
-        },
+        executor,
         clock,
-        lists: Lists {
-            awaited,
-            any_listed: false,
-            any_refused: false,
-            last_page: Instant::now(),
-        },
+        lists: Lists::awaiting(pod_watch::sources(&settings.rules)),
         run_ends: None,
         published: None,
         skew_warned: false,
     };
 
-    let (mut signal, mut updates) = (pin!(signal), Vec::new());
+    let mut signal = pin!(signal);
+    let mut updates = Vec::new();
     let ending = loop {
-        runtime
-            .executor
-            .telemetry
-            .health
-            .beat("controller", Duration::from_secs(120));
+        let health = &runtime.executor.telemetry.health;
+        health.beat("controller", Duration::from_mins(2));
         let sleep = runtime.tick();
-        if let Some(ending) = settings
-            .once
-            .then(|| runtime.end_of_run(settings.limits.interval))
-            .flatten()
+        if settings.once
+            && let Some(ending) = runtime.end_of_run(settings.limits.interval)
         {
             break ending;
         }
@@ -175,7 +171,9 @@ pub async fn run(
             () = leadership.guard.changed() => None,
             () = tokio::time::sleep(sleep) => None,
         };
-        updates.drain(..).for_each(|update| runtime.absorb(update));
+        for update in updates.drain(..) {
+            runtime.absorb(update);
+        }
         match finished {
             Some(Ok(input)) => runtime.engine.handle(runtime.clock.now(), input),
             Some(Err(_)) => break Err(RuntimeError::TaskEnded),
@@ -251,7 +249,7 @@ impl Runtime {
                 self.heard_from(&source);
             }
             Update::Namespace(name, labels) => {
-                self.engine.handle(now, Input::Namespace(name, labels))
+                self.engine.handle(now, Input::Namespace(name, labels));
             }
             Update::Page(page) => {
                 self.lists.last_page = Instant::now();
@@ -277,19 +275,22 @@ impl Runtime {
     }
 
     fn publish(&mut self) {
-        let (metrics, skew) = (&self.executor.telemetry.metrics, self.clock.skew());
-        metrics.tracked.set(self.engine.tracked_pods() as i64);
+        let metrics = &self.executor.telemetry.metrics;
+        let skew = self.clock.skew();
+        let tracked = i64::try_from(self.engine.tracked_pods()).unwrap_or(i64::MAX);
+        metrics.tracked.set(tracked);
         metrics.leader.set(self.engine.leads().into());
         metrics.clock_skew.set(skew.as_secs_f64());
         metrics.set_backlog(&self.engine.backlog(self.clock.now().time));
-        let (skewed, ahead_seconds) = (skew.unsigned_abs() > TOLERATED_SKEW, skew.as_secs());
+        let skewed = skew.unsigned_abs() > TOLERATED_SKEW;
         if skewed && !self.skew_warned {
             tracing::warn!(
-                ahead_seconds,
+                ahead_seconds = skew.as_secs(),
                 "the local clock differs from the API server's, which is followed; check NTP"
             );
         }
-        (self.published, self.skew_warned) = (Some((Instant::now(), self.engine.leads())), skewed);
+        self.published = Some((Instant::now(), self.engine.leads()));
+        self.skew_warned = skewed;
     }
 
     fn end_of_run(&mut self, interval: Duration) -> Option<Result<Ending, RuntimeError>> {
@@ -333,8 +334,9 @@ impl Runtime {
         } else {
             tracing::warn!("a request is still in flight, so the Lease is left to expire");
         }
+        let patience = if unhurried { LIST_TIMEOUT } else { SHUTDOWN };
         tokio::select! {
-            _ = timeout_at(start + if unhurried { LIST_TIMEOUT } else { SHUTDOWN }, self.executor.events.flush()) => {}
+            _ = timeout_at(start + patience, self.executor.events.flush()) => {}
             () = signal, if unhurried => {}
         }
     }

@@ -11,7 +11,7 @@ use super::values::{self, Parsed};
 use crate::lifetime::{Exception, Freeze, expiry};
 use crate::text::printable;
 
-const USUAL_PREPARATION: Duration = Duration::from_secs(2 * 86_400);
+const USUAL_PREPARATION: Duration = Duration::from_hours(48);
 const SOME_TIME: &str = "2030-01-31T12:00:00Z";
 
 #[derive(Default, Deserialize)]

@@ -141,7 +141,7 @@ fn setting(name: &str) -> &'static Setting {
         .expect("settings are named as in the catalog")
 }
 
-/// Kubernetes gives every pod variables such as POD_REAPER_SERVICE_HOST for a Service named pod-reaper.
+/// Kubernetes gives every pod variables such as `POD_REAPER_SERVICE_HOST` for a Service named pod-reaper.
 fn is_unknown(name: &str) -> bool {
     name.starts_with(VARIABLE_PREFIX)
         && !name.contains("_SERVICE_")

@@ -200,213 +200,182 @@ fn a_rates_period_may_be_a_fraction_or_a_bare_unit() {
     assert_eq!(periods, [500, 5_000, 60_000]);
 }
 
+#[track_caller]
+fn assert_refused(result: Result<Settings, String>, expected: &str) {
+    let message = result.unwrap_err();
+    assert!(message.contains(expected), "{message}");
+}
+
+#[track_caller]
+fn assert_file_refused(file: &str, expected: &str) {
+    assert_refused(load("", &[], Some(file)), expected);
+}
+
 #[test]
-fn a_bad_setting_is_named_with_its_source_and_a_right_value() {
+fn a_bad_flag_or_variable_is_named_with_its_source_and_a_right_value() {
+    assert_refused(
+        load("--interval 60", &[], None),
+        r#"--interval: "60" has a number without a unit; write for example 60d, 60h or 60s"#,
+    );
+    assert_refused(
+        load("--max-in-flight -1", &[], None),
+        r#"--max-in-flight: "-1" is out of range; write a whole number from 1 to 100"#,
+    );
+    assert_refused(load("--namespace-rate 10", &[], None), "such as 10/1m");
+    assert_refused(load("--namespace-rate 10/0s", &[], None), "such as 10/1m");
+    assert_refused(
+        load("", &[("POD_REAPER_NAMESPACE_RATE", "10/ 0s")], None),
+        "such as 10/1m",
+    );
+    assert_refused(
+        load("--installation pod-reaper", &[], None),
+        "write NAMESPACE/NAME",
+    );
+    assert_refused(
+        load("--namespaces team-1 --exclude-namespaces team-*", &[], None),
+        "leaves nothing of --namespaces",
+    );
+    assert_refused(
+        load("--namespaces=", &[], None),
+        "names no namespace; write all",
+    );
+    assert_refused(
+        load("--namespaces a --exclude-namespaces a", &[], None),
+        "leaves nothing of --namespaces",
+    );
+    assert_refused(
+        load("--leader-elect-lease-duration 15s", &[], None),
+        r#""15s" must be longer than the default of --leader-elect-renew-deadline: "20s""#,
+    );
+    assert_refused(
+        load("--leader-elect-renew-deadline 4.8s", &[], None),
+        "must be longer than 1.2 times",
+    );
+    assert_refused(
+        load("", &[("CRON_JOB", "maybe")], None),
+        r#"variable CRON_JOB: "maybe" is neither true nor false"#,
+    );
+    assert_refused(
+        load("", &[("POD_REAPER_DRYRUN", "true")], None),
+        "unknown variable POD_REAPER_DRYRUN; write POD_REAPER_DRY_RUN",
+    );
+    assert_refused(load("--max-stalled 41", &[], None), "from 0 to 40");
+}
+
+#[test]
+fn a_bad_file_is_named_with_its_source_and_a_right_value() {
+    assert_file_refused(
+        "\nmax-per-run: 3",
+        r#"settings.yaml line 2: unknown key "max-per-run"; write maxPerRun"#,
+    );
+    assert_file_refused("once: true\nonce: false", "line 2: once is given twice");
+    assert_file_refused(
+        "once: true\n---\ndryRun: true",
+        "line 3: the file has a second document",
+    );
+    assert_file_refused("selector: {app: web}", "selector takes text");
+    assert_file_refused(
+        "namespaces: [Shop]",
+        r#"line 1: namespaces: "Shop" has "Shop", which is no namespace name"#,
+    );
+    assert_file_refused("once", "line 1: expected lines such as");
+    assert_file_refused(&"#".repeat(2 << 20), "is larger than 1 MiB");
+    assert_file_refused(
+        &("[".repeat(100) + &"]".repeat(100)),
+        "nested more than 64 levels",
+    );
+}
+
+#[test]
+fn a_bad_policy_or_calendar_is_named_with_its_source_and_a_right_value() {
     let window = |fields: &str| format!("policies:\n- name: a\n  windows:\n  - {{{fields}}}");
-    for (result, expected) in [
-        (
-            load("--interval 60", &[], None),
-            r#"--interval: "60" has a number without a unit; write for example 60d, 60h or 60s"#,
-        ),
-        (
-            load("--max-in-flight -1", &[], None),
-            r#"--max-in-flight: "-1" is out of range; write a whole number from 1 to 100"#,
-        ),
-        (load("--namespace-rate 10", &[], None), "such as 10/1m"),
-        (load("--namespace-rate 10/0s", &[], None), "such as 10/1m"),
-        (
-            load("", &[("POD_REAPER_NAMESPACE_RATE", "10/ 0s")], None),
-            "such as 10/1m",
-        ),
-        (
-            load("--installation pod-reaper", &[], None),
-            "write NAMESPACE/NAME",
-        ),
-        (
-            load("--namespaces team-1 --exclude-namespaces team-*", &[], None),
-            "leaves nothing of --namespaces",
-        ),
-        (
-            load("", &[], Some("policies:\n- {name: a, minLifetime: 1d}")),
-            "line 2: unknown key \"minLifetime\"; the keys are",
-        ),
-        (
-            load("", &[], Some("policies:\n- {name: a, ownerKinds: [job]}")),
-            "such as [Job, StatefulSet]",
-        ),
-        (
-            load("", &[], Some("freezes:\n- {name: a, start: 2030-01-02}")),
-            "line 2: start: \"2030-01-02\" has no time zone",
-        ),
-        (
-            load(
-                "",
-                &[],
-                Some("freezes:\n- {name: a, start: 2030-01-02T00:00Z, end: 2030-01-01T00:00Z}"),
-            ),
-            "a later end",
-        ),
-        (
-            load("", &[], Some("exceptions:\n- {reason: x}")),
-            "line 2: the exception has no until; add one, such as",
-        ),
-        (
-            load("", &[], Some("exceptions:\n- {until: 2030-01-02T00:00Z}")),
-            "such as reason: RISK-12",
-        ),
-        (
-            load("", &[], Some("exceptions:\n- {selector: , reason: x}")),
-            "the exception's selector has no value",
-        ),
-        (
-            load("--namespaces=", &[], None),
-            "names no namespace; write all",
-        ),
-        (
-            load("--namespaces a --exclude-namespaces a", &[], None),
-            "leaves nothing of --namespaces",
-        ),
-        (
-            load("--leader-elect-lease-duration 15s", &[], None),
-            r#""15s" must be longer than the default of --leader-elect-renew-deadline: "20s""#,
-        ),
-        (
-            load("--leader-elect-renew-deadline 4.8s", &[], None),
-            "must be longer than 1.2 times",
-        ),
-        (
-            load("", &[("CRON_JOB", "maybe")], None),
-            r#"variable CRON_JOB: "maybe" is neither true nor false"#,
-        ),
-        (
-            load("", &[("POD_REAPER_DRYRUN", "true")], None),
-            "unknown variable POD_REAPER_DRYRUN; write POD_REAPER_DRY_RUN",
-        ),
-        (
-            load("", &[], Some("\nmax-per-run: 3")),
-            r#"settings.yaml line 2: unknown key "max-per-run"; write maxPerRun"#,
-        ),
-        (
-            load("", &[], Some("once: true\nonce: false")),
-            "line 2: once is given twice",
-        ),
-        (
-            load("", &[], Some("once: true\n---\ndryRun: true")),
-            "line 3: the file has a second document",
-        ),
-        (
-            load("", &[], Some("selector: {app: web}")),
-            "selector takes text",
-        ),
-        (
-            load("", &[], Some("namespaces: [Shop]")),
-            r#"line 1: namespaces: "Shop" has "Shop", which is no namespace name"#,
-        ),
-        (
-            load("", &[], Some("policies:\n  name: a")),
-            "line 2: this takes a list; start each item with a dash",
-        ),
-        (load("--max-stalled 41", &[], None), "from 0 to 40"),
-        (
-            load("", &[], Some("owners: [{preset: postgres}]")),
-            r#"line 1: preset: "postgres" is no preset; write one of cloudnative-pg"#,
-        ),
-        (
-            load("", &[], Some("owners: [{preset: eck, path: /spec/a}]")),
-            "a preset takes no other key",
-        ),
-        (
-            load("", &[], Some("owners: [{preset: eck}, {preset: eck}]")),
-            "has Elasticsearch twice",
-        ),
-        (
-            load("", &[], Some("owners: [{apiVersion: a.io/v1, kind: A}]")),
-            "either a path",
-        ),
-        (
-            load(
-                "",
-                &[],
-                Some("owners: [{apiVersion: a.io/v1, kind: A, path: /spec/a}]"),
-            ),
-            "such as resource: databases",
-        ),
-        (
-            load(
-                "",
-                &[],
-                Some(
-                    "owners: [{apiVersion: a.io/v1, kind: A, path: /metadata/annotations/a.io/b}]",
-                ),
-            ),
-            "with ~1 for a slash",
-        ),
-        (
-            load(
-                "",
-                &[],
-                Some("owners: [{apiVersion: apps/v1, kind: Deployment, strategy: restart}]"),
-            ),
-            "one of Kubernetes' own",
-        ),
-        (
-            load("", &[], Some("once")),
-            "line 1: expected lines such as",
-        ),
-        (
-            load("", &[], Some("policies:\n- name: a\n  leadtime: 1h")),
-            r#"line 3: unknown key "leadtime"; write leadTime"#,
-        ),
-        (
-            load("", &[], Some("policies:\n- lifetime: 29d")),
-            "line 2: the policy has no name",
-        ),
-        (
-            load(
-                "",
-                &[],
-                Some("policies:\n- name: a\n  selector:\n  lifetime: 1h"),
-            ),
-            "selector has no value",
-        ),
-        (
-            load(
-                "",
-                &[],
-                Some("policies:\n- name: a\n  selector: ''\n  lifetime: 1h"),
-            ),
-            "selector has no value",
-        ),
-        (
-            load("", &[], Some(&window("start: '2:00', end: '25:00'"))),
-            r#"line 4: end: "25:00" is no time of day"#,
-        ),
-        (
-            load(
-                "",
-                &[],
-                Some(&window("start: '2:00', end: '3:00', timeZone: Berlin")),
-            ),
-            "such as Europe/Berlin",
-        ),
-        (
-            load(
-                "",
-                &[],
-                Some(&window("start: '2:00', end: '3:00', days: [Mo]")),
-            ),
-            "such as [Mon, Tue]",
-        ),
-        (
-            load("", &[], Some(&"#".repeat(2 << 20))),
-            "is larger than 1 MiB",
-        ),
-        (
-            load("", &[], Some(&("[".repeat(100) + &"]".repeat(100)))),
-            "nested more than 64 levels",
-        ),
-    ] {
-        let message = result.unwrap_err();
-        assert!(message.contains(expected), "{message}");
-    }
+    assert_file_refused(
+        "policies:\n- {name: a, minLifetime: 1d}",
+        "line 2: unknown key \"minLifetime\"; the keys are",
+    );
+    assert_file_refused(
+        "policies:\n- {name: a, ownerKinds: [job]}",
+        "such as [Job, StatefulSet]",
+    );
+    assert_file_refused(
+        "freezes:\n- {name: a, start: 2030-01-02}",
+        "line 2: start: \"2030-01-02\" has no time zone",
+    );
+    assert_file_refused(
+        "freezes:\n- {name: a, start: 2030-01-02T00:00Z, end: 2030-01-01T00:00Z}",
+        "a later end",
+    );
+    assert_file_refused(
+        "exceptions:\n- {reason: x}",
+        "line 2: the exception has no until; add one, such as",
+    );
+    assert_file_refused(
+        "exceptions:\n- {until: 2030-01-02T00:00Z}",
+        "such as reason: RISK-12",
+    );
+    assert_file_refused(
+        "exceptions:\n- {selector: , reason: x}",
+        "the exception's selector has no value",
+    );
+    assert_file_refused(
+        "policies:\n  name: a",
+        "line 2: this takes a list; start each item with a dash",
+    );
+    assert_file_refused(
+        "policies:\n- name: a\n  leadtime: 1h",
+        r#"line 3: unknown key "leadtime"; write leadTime"#,
+    );
+    assert_file_refused(
+        "policies:\n- lifetime: 29d",
+        "line 2: the policy has no name",
+    );
+    assert_file_refused(
+        "policies:\n- name: a\n  selector:\n  lifetime: 1h",
+        "selector has no value",
+    );
+    assert_file_refused(
+        "policies:\n- name: a\n  selector: ''\n  lifetime: 1h",
+        "selector has no value",
+    );
+    assert_file_refused(
+        &window("start: '2:00', end: '25:00'"),
+        r#"line 4: end: "25:00" is no time of day"#,
+    );
+    assert_file_refused(
+        &window("start: '2:00', end: '3:00', timeZone: Berlin"),
+        "such as Europe/Berlin",
+    );
+    assert_file_refused(
+        &window("start: '2:00', end: '3:00', days: [Mo]"),
+        "such as [Mon, Tue]",
+    );
+}
+
+#[test]
+fn a_bad_owner_is_named_with_its_source_and_a_right_value() {
+    assert_file_refused(
+        "owners: [{preset: postgres}]",
+        r#"line 1: preset: "postgres" is no preset; write one of cloudnative-pg"#,
+    );
+    assert_file_refused(
+        "owners: [{preset: eck, path: /spec/a}]",
+        "a preset takes no other key",
+    );
+    assert_file_refused(
+        "owners: [{preset: eck}, {preset: eck}]",
+        "has Elasticsearch twice",
+    );
+    assert_file_refused("owners: [{apiVersion: a.io/v1, kind: A}]", "either a path");
+    assert_file_refused(
+        "owners: [{apiVersion: a.io/v1, kind: A, path: /spec/a}]",
+        "such as resource: databases",
+    );
+    assert_file_refused(
+        "owners: [{apiVersion: a.io/v1, kind: A, path: /metadata/annotations/a.io/b}]",
+        "with ~1 for a slash",
+    );
+    assert_file_refused(
+        "owners: [{apiVersion: apps/v1, kind: Deployment, strategy: restart}]",
+        "one of Kubernetes' own",
+    );
 }

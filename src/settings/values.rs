@@ -36,7 +36,7 @@ pub fn positive_span(text: &str) -> Parsed<Duration> {
 }
 
 pub fn lease_span(text: &str) -> Parsed<Duration> {
-    let possible = Duration::from_millis(100)..=Duration::from_secs(3_600);
+    let possible = Duration::from_millis(100)..=Duration::from_hours(1);
     Some(positive_span(text)?)
         .filter(|it| possible.contains(it))
         .ok_or("is out of range; write 100ms to 1h".into())
@@ -61,7 +61,7 @@ pub fn rate(text: &str) -> Parsed<Rate> {
         };
         let period = positive_span(&format!("{bare_unit}{}", period.trim())).ok();
         let period = period.filter(|period| {
-            (Duration::from_millis(1)..=Duration::from_secs(365 * 86_400)).contains(period)
+            (Duration::from_millis(1)..=Duration::from_hours(365 * 24)).contains(period)
         });
         Some(Rate {
             count: number(count.trim(), 1_000_000).ok()?,
@@ -172,6 +172,10 @@ pub fn count(text: &str, most: u32) -> Parsed<u32> {
         ))
 }
 
+#[expect(
+    clippy::unnecessary_wraps,
+    reason = "it is passed where a parser is expected"
+)]
 pub fn text(text: &str) -> Parsed<String> {
     Ok(text.to_owned())
 }

@@ -29,7 +29,7 @@ pub enum FileError {
 impl FileError {
     pub fn line(&self) -> usize {
         if let Self::TooDeep(line) | Self::TooManyValues(line, _) | Self::Syntax(line, _) = self {
-            *line as usize
+            usize::try_from(*line).unwrap_or(usize::MAX)
         } else {
             1
         }
@@ -46,11 +46,9 @@ pub struct Bounds {
 impl Bounds {
     pub fn read_text(self, source: impl Read) -> Result<String, FileError> {
         let mut bytes = Vec::new();
-        if source
-            .take((self.mebibytes << 20) + 1)
-            .read_to_end(&mut bytes)? as u64
-            > self.mebibytes << 20
-        {
+        let most_bytes = self.mebibytes << 20;
+        let length = source.take(most_bytes + 1).read_to_end(&mut bytes)?;
+        if length as u64 > most_bytes {
             return Err(FileError::TooLarge(self.mebibytes));
         }
         match encoding_rs::UTF_8.decode(&bytes) {
@@ -62,10 +60,16 @@ impl Bounds {
 
     pub fn options(self) -> Options {
         let mut budget = Budget::default();
-        (budget.max_depth, budget.max_nodes, budget.max_events) =
-            (MAX_DEPTH, self.values, usize::MAX);
-        (budget.max_documents, budget.enforce_alias_anchor_ratio) = (usize::MAX, false);
-        serde_saphyr::options! { budget: Some(budget), with_snippet: false, non_finite_float_policy: AsString }
+        budget.max_depth = MAX_DEPTH;
+        budget.max_nodes = self.values;
+        budget.max_events = usize::MAX;
+        budget.max_documents = usize::MAX;
+        budget.enforce_alias_anchor_ratio = false;
+        serde_saphyr::options! {
+            budget: Some(budget),
+            with_snippet: false,
+            non_finite_float_policy: AsString,
+        }
     }
 
     pub fn explain(self, text: &str, error: &Error) -> FileError {

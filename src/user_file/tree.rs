@@ -99,10 +99,11 @@ impl Node {
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Spanned { value, defined, .. } = Spanned::deserialize(deserializer)?;
-        let [start, length] = [defined.span().byte_offset(), defined.span().byte_len()]
-            .map(|n| n.unwrap_or(0) as usize);
+        let position = |number: u64| usize::try_from(number).map_err(serde::de::Error::custom);
+        let start = position(defined.span().byte_offset().unwrap_or(0))?;
+        let length = position(defined.span().byte_len().unwrap_or(0))?;
         Ok(Self {
-            line: defined.line() as usize,
+            line: position(defined.line())?,
             bytes: start..start + length,
             value,
         })
@@ -188,14 +189,13 @@ pub fn read_documents(
         ..bounds
     };
     let mut options = bounds.options();
-    (options.duplicate_keys, options.merge_keys) =
-        (DuplicateKeyPolicy::PassThrough, MergeKeyPolicy::AsOrdinary);
+    options.duplicate_keys = DuplicateKeyPolicy::PassThrough;
+    options.merge_keys = MergeKeyPolicy::AsOrdinary;
     let mut bytes = text.as_bytes();
-    serde_saphyr::read_with_options(&mut bytes, options).try_for_each(|document| {
-        document
-            .map(&mut each)
-            .map_err(|error| bounds.explain(&text, &error))
-    })
+    for document in serde_saphyr::read_with_options(&mut bytes, options) {
+        each(document.map_err(|error| bounds.explain(&text, &error))?);
+    }
+    Ok(())
 }
 
 /// JSON documents that follow each other without `---`, as jq prints them, as one list on the same lines.
@@ -308,9 +308,10 @@ mod tests {
             ),
             Err(FileError::TooLarge(1))
         ));
-        let laughs: String = (1..30)
+        let levels: Vec<_> = (1..30)
             .map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1))
             .collect();
+        let laughs = levels.concat();
         assert!(matches!(
             documents(format!("a0: &a0 x\n{laughs}").as_bytes()),
             Err(FileError::TooManyValues(..))

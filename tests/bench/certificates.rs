@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use testbed::certificates::{TlsServer, in_seconds, serving_at};
-use testbed::{ControlPlane, Scene, manifests::*, wait_until};
+use testbed::{ControlPlane, Scene, manifests::pod, wait_until};
 
 use crate::BINARY;
 use crate::measure::{in_parallel, millis, peak_mib, percentile};
@@ -12,7 +12,7 @@ use crate::pods::{self, Shape};
 
 const PODS: usize = 5_000;
 const SAMPLES: usize = 100;
-const QPS: usize = 200;
+const QPS: u32 = 200;
 
 pub fn run() {
     println!("\nReading {PODS} certificates by handshake, with --api-qps {QPS}\n");
@@ -27,7 +27,9 @@ pub fn run() {
     in_parallel(0..PODS, |number| {
         let scene = &scenes[number % scenes.len()];
         scene.create(serving_at(pods::ballast(number, Shape::Lean), server.port));
-        let status = json!({"status": {"phase": "Running", "podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}]}});
+        let status = json!({
+            "status": {"phase": "Running", "podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}]},
+        });
         scene.patch("Pod", &format!("{}/status", pods::name(number)), status);
     });
     let flags = format!("--api-qps {QPS} --max-per-run 1000 --namespace-rate 1000/1m");
@@ -45,21 +47,17 @@ pub fn run() {
         .map(|number| home.run(pod(&format!("app-{number}"))))
         .collect();
     let first = jiff::Timestamp::now() + Duration::from_secs(8);
-    let due = |number: usize| first + Duration::from_millis(503) * number as u32;
-    (0..SAMPLES).for_each(|number| {
-        home.annotate(
-            &samples[number],
-            "pod-reaper/expires-at",
-            &due(number).to_string(),
-        )
-    });
+    let due = |number: usize| first + Duration::from_millis(503 * number as u64);
+    for (number, sample) in samples.iter().enumerate() {
+        home.annotate(sample, "pod-reaper/expires-at", &due(number).to_string());
+    }
     let (reaper, began) = (start("first", "--read-certificates"), Instant::now());
     reaper.wait_for_log("became leader");
-    while reaper.metric("certificates_unread") > 0.0
-        || reaper.metric("certificate_min_remaining_seconds") == 0.0
+    while reaper.metric("certificates_unread") > 0
+        || reaper.seconds("certificate_min_remaining_seconds") == 0.0
     {
         assert!(
-            began.elapsed() < Duration::from_secs(600),
+            began.elapsed() < Duration::from_mins(10),
             "the reading does not end"
         );
         std::thread::sleep(Duration::from_millis(250));
@@ -69,7 +67,7 @@ pub fn run() {
     reaper.stop();
     let second = start("second", "--read-certificates");
     wait_until("the new leader's gauge", || {
-        second.metric("certificate_min_remaining_seconds") > 0.0
+        second.seconds("certificate_min_remaining_seconds") > 0.0
     });
     second.stop();
 
@@ -84,7 +82,7 @@ pub fn run() {
     let delays: Vec<_> = actions
         .map(|call| millis(due(call.name[4..].parse().unwrap()), call.received))
         .collect();
-    let forced = lookups("first") as f64 / (QPS as f64 * 0.75);
+    let forced = f64::from(u32::try_from(lookups("first")).unwrap()) / (f64::from(QPS) * 0.75);
     println!(
         "{took:.1?} for {} requests, for which the background share forces {forced:.1} s",
         lookups("first")

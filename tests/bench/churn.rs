@@ -11,7 +11,11 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use testbed::{ControlPlane, Scene, manifests::*, wait_until};
+use testbed::{
+    ControlPlane, Scene,
+    manifests::{LIFETIME, Manifest, owned_by},
+    wait_until,
+};
 
 use crate::{BINARY, measure::resident_mib};
 
@@ -90,9 +94,15 @@ pub fn run() {
 impl Server {
     /// Each pod has an owner of its own. One in 500 is bare and overdue, and one in 500 has a bad annotation.
     fn pod(&self, number: usize) -> Value {
-        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": format!("set-{number}"), "uid": format!("set-{number}")}});
+        let owner = json!({
+            "apiVersion": "apps/v1",
+            "kind": "ReplicaSet",
+            "metadata": {"name": format!("set-{number}"), "uid": format!("set-{number}")},
+        });
         let metadata = json!({
-            "name": format!("pod-{number}"), "namespace": format!("team-{}", number / 500 % 20), "uid": format!("pod-{number}"),
+            "name": format!("pod-{number}"),
+            "namespace": format!("team-{}", number / 500 % 20),
+            "uid": format!("pod-{number}"),
             "resourceVersion": "1", "creationTimestamp": "2020-01-01T00:00:00Z",
         });
         let pod = json!({"kind": "Pod", "metadata": metadata});

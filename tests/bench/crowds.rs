@@ -3,7 +3,11 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use testbed::{ControlPlane, Scene, manifests::*, wait_for};
+use testbed::{
+    ControlPlane, Scene,
+    manifests::{LIFETIME, Manifest, deployment, pod},
+    wait_for,
+};
 
 use crate::BINARY;
 use crate::measure::{in_parallel, millis};
@@ -24,7 +28,7 @@ fn namespaces(home: &Scene) {
         .map(|number| home.neighbour(&number.to_string()))
         .collect();
     in_parallel(0..200, |number| {
-        drop(scenes[number].run(deployment("app", 1).annotated(LIFETIME, "29d")))
+        scenes[number].run(deployment("app", 1).annotated(LIFETIME, "29d"));
     });
     let names = scenes
         .iter()
@@ -64,7 +68,7 @@ fn namespaces(home: &Scene) {
             time.duration_since(Timestamp::now())
                 .try_into()
                 .unwrap_or_default(),
-        )
+        );
     };
     sleep_until(dues[1] - seconds(2));
     home.cluster.kill_api_server();
@@ -95,7 +99,7 @@ fn namespaces(home: &Scene) {
 fn events(home: &Scene) {
     let [crowd, other] = ["crowd", "other"].map(|name| home.neighbour(name));
     in_parallel(0..600, |number| {
-        drop(crowd.create(pod(&format!("typo-{number}")).annotated(LIFETIME, "30")))
+        crowd.create(pod(&format!("typo-{number}")).annotated(LIFETIME, "30"));
     });
     let reaper = home.replica_with_defaults("events").start();
     crowd.wait_for_event("InvalidLifetime", "30");

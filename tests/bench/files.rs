@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::{fs, time::Duration, time::Instant};
 
 use serde_json::{Value, json};
-use testbed::manifests::*;
+use testbed::manifests::{LIFETIME, Manifest, budget, deployment};
 
 use crate::BINARY;
 

@@ -7,7 +7,11 @@ use std::{
 };
 
 use jiff::Timestamp;
-use testbed::{Call, ControlPlane, Scene, manifests::*, wait_for};
+use testbed::{
+    Call, ControlPlane, Scene,
+    manifests::{LIFETIME, budget, deployment},
+    wait_for,
+};
 
 use crate::{
     BINARY,
@@ -95,7 +99,7 @@ fn with_default_limits(home: &Scene) {
         .filter(|call| call.action().is_some())
         .collect();
     let namespaces: HashSet<_> = actions.iter().map(|call| &call.namespace).collect();
-    let busiest = most_within(&actions, Duration::from_secs(60));
+    let busiest = most_within(&actions, Duration::from_mins(1));
     println!(
         "| Default limits, 170 s | {} actions in {} namespaces, at most {busiest} in 60 s; {peak:.1} MiB |",
         actions.len(),
@@ -109,9 +113,9 @@ fn with_the_highest_limits(home: &Scene) {
         "--max-per-run 1000000 --namespace-rate 1000000/1m --max-in-flight 100 --api-qps 300";
     let reaper = home.replica_with_defaults("highest").args(flags).start();
     let (start, mut largest) = (Instant::now(), 0);
-    while reaper.metric("overdue_pods") != 1_000.0 || reaper.metric("in_flight") > 0.0 {
+    while reaper.metric("overdue_pods") != 1_000 || reaper.metric("in_flight") > 0 {
         assert!(
-            start.elapsed() < Duration::from_secs(1_200),
+            start.elapsed() < Duration::from_mins(20),
             "the backlog did not clear"
         );
         largest = largest.max(

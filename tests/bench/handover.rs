@@ -2,7 +2,7 @@
 
 use std::{sync::Barrier, time::Duration};
 
-use testbed::{ControlPlane, Fault, Link, Scene, Signal, manifests::*, wait_for};
+use testbed::{ControlPlane, Fault, Link, Scene, Signal, manifests::expired_pod, wait_for};
 
 use crate::{
     BINARY,

@@ -6,7 +6,11 @@ use std::{
 };
 
 use serde_json::json;
-use testbed::{ControlPlane, Scene, manifests::*, wait_until};
+use testbed::{
+    ControlPlane, Scene,
+    manifests::{deployment, pod},
+    wait_until,
+};
 
 use crate::{
     BINARY,
@@ -29,27 +33,29 @@ pub fn run() {
         let scene = busy[0].neighbour(&rate.to_string());
         let name = |number| format!("app-{number}");
         in_parallel(0..SAMPLES, |number| {
-            drop(scene.run(if number % 2 == 0 {
-                deployment(&name(number), 1)
+            if number % 2 == 0 {
+                scene.run(deployment(&name(number), 1));
             } else {
-                pod(&name(number))
-            }))
+                scene.run(pod(&name(number)));
+            }
         });
         let reaper = scene
             .replica_with_defaults("reaper")
             .args("--max-per-run 1000 --namespace-rate 1000/1m")
             .start();
         let first = jiff::Timestamp::now() + Duration::from_secs(8);
-        let due = |number: usize| first + Duration::from_millis(1_013) * number as u32;
-        (0..SAMPLES).for_each(|number| {
+        let due = |number: usize| first + Duration::from_millis(1_013 * number as u64);
+        for number in 0..SAMPLES {
             scene.annotate(
                 &scene.pods(&name(number)),
                 "pod-reaper/expires-at",
                 &due(number).to_string(),
-            )
-        });
+            );
+        }
 
-        let (done, updates, start) = (AtomicBool::new(false), AtomicUsize::new(0), Instant::now());
+        let done = AtomicBool::new(false);
+        let updates = AtomicUsize::new(0);
+        let start = Instant::now();
         std::thread::scope(|scope| {
             for _ in 0..rate / 25 {
                 scope.spawn(|| {
@@ -74,7 +80,8 @@ pub fn run() {
             );
             done.store(true, Ordering::Relaxed);
         });
-        let achieved = updates.into_inner() as f64 / start.elapsed().as_secs_f64();
+        let updates = u32::try_from(updates.into_inner()).unwrap();
+        let achieved = f64::from(updates) / start.elapsed().as_secs_f64();
         wait_until("every action", || scene.actions().len() == SAMPLES);
         reaper.stop();
         let actions = scene

@@ -58,8 +58,13 @@ pub fn millis(from: jiff::Timestamp, to: jiff::Timestamp) -> f64 {
 pub fn in_parallel(numbers: std::ops::Range<usize>, work: impl Fn(usize) + Sync) {
     std::thread::scope(|scope| {
         for first in 0..8 {
-            let (numbers, work) = (numbers.clone(), &work);
-            scope.spawn(move || numbers.skip(first).step_by(8).for_each(work));
+            let share = numbers.clone().skip(first).step_by(8);
+            let work = &work;
+            scope.spawn(move || {
+                for number in share {
+                    work(number);
+                }
+            });
         }
     });
 }

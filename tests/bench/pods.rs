@@ -1,7 +1,10 @@
 //! Pods that only take up room: no controller or kubelet touches them.
 
 use serde_json::{Value, json};
-use testbed::{Scene, manifests::*};
+use testbed::{
+    Scene,
+    manifests::{LIFETIME, Manifest, owned_by, pod},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Shape {
@@ -13,7 +16,11 @@ pub enum Shape {
 /// Ten in a row share an owner. Each has a lifetime that does not end during the benchmark.
 pub fn ballast(number: usize, shape: Shape) -> Value {
     let app = format!("service-{:05}", number / 10);
-    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": format!("{app}-6d4cf56db6"), "uid": format!("uid-of-{app}")}});
+    let owner = json!({
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": {"name": format!("{app}-6d4cf56db6"), "uid": format!("uid-of-{app}")},
+    });
     let labels = json!({"app": app, "ballast": "", "pod-template-hash": "6d4cf56db6"});
     let lean = pod(&name(number))
         .annotated(LIFETIME, "29d")
@@ -25,21 +32,47 @@ pub fn ballast(number: usize, shape: Shape) -> Value {
     let container = |name: &str, variables: usize| {
         let probe = json!({"httpGet": {"path": "/healthz", "port": 8080}});
         let env: Vec<_> = (0..variables)
-            .map(|n| json!({"name": format!("SETTING_NUMBER_{n}"), "value": "https://service.example.com/v1"}))
+            .map(|n| {
+                json!({
+                    "name": format!("SETTING_NUMBER_{n}"),
+                    "value": "https://service.example.com/v1",
+                })
+            })
             .collect();
         json!({
             "name": name, "image": format!("registry.example.com/team/{name}:1.42.0"), "env": env,
-            "ports": [{"name": name, "containerPort": 8080 + variables}], "readinessProbe": probe, "livenessProbe": probe,
-            "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "256Mi"}},
-            "volumeMounts": [{"name": "certificates", "mountPath": "/etc/certificates", "readOnly": true}],
+            "ports": [{"name": name, "containerPort": 8080 + variables}],
+            "readinessProbe": probe,
+            "livenessProbe": probe,
+            "resources": {
+                "requests": {"cpu": "100m", "memory": "128Mi"},
+                "limits": {"memory": "256Mi"},
+            },
+            "volumeMounts": [{
+                "name": "certificates",
+                "mountPath": "/etc/certificates",
+                "readOnly": true,
+            }],
         })
     };
     lean.with(json!({
         "metadata": {
-            "labels": {"app.kubernetes.io/name": app, "app.kubernetes.io/version": "1.42.0", "app.kubernetes.io/part-of": "shop", "team": "payments"},
-            "annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": "9090", "checksum/config": "9f86d081884c7d65".repeat(4)},
+            "labels": {
+                "app.kubernetes.io/name": app,
+                "app.kubernetes.io/version": "1.42.0",
+                "app.kubernetes.io/part-of": "shop",
+                "team": "payments",
+            },
+            "annotations": {
+                "prometheus.io/scrape": "true",
+                "prometheus.io/port": "9090",
+                "checksum/config": "9f86d081884c7d65".repeat(4),
+            },
         },
-        "spec": {"containers": [container("app", 16), container("proxy", 8)], "volumes": [{"name": "certificates", "emptyDir": {}}]},
+        "spec": {
+            "containers": [container("app", 16), container("proxy", 8)],
+            "volumes": [{"name": "certificates", "emptyDir": {}}],
+        },
     }))
 }
 
@@ -53,6 +86,6 @@ pub fn home(scenes: &[Scene], number: usize) -> &Scene {
 
 pub fn fill(scenes: &[Scene], numbers: std::ops::Range<usize>, shape: Shape) {
     crate::measure::in_parallel(numbers, |number| {
-        drop(home(scenes, number).create(ballast(number, shape)))
+        home(scenes, number).create(ballast(number, shape));
     });
 }

@@ -14,7 +14,7 @@ use crate::{
     pods::{self, Shape},
 };
 
-const IDLE: Duration = Duration::from_secs(60);
+const IDLE: Duration = Duration::from_mins(1);
 
 pub fn run(sizes: &[usize], shape: Shape) {
     let cluster = ControlPlane::start_with(&[], "disruption");
@@ -80,7 +80,10 @@ fn compare(home: &Scene, size: usize) {
         jiff::Timestamp::now() + Duration::from_secs(1),
     );
     std::thread::sleep(IDLE);
-    let idle = (cpu(&reaper.process) - before).div_duration_f64(IDLE) * 100.0;
+    let idle = cpu(&reaper.process)
+        .saturating_sub(before)
+        .div_duration_f64(IDLE)
+        * 100.0;
     let calls: Vec<_> = home
         .calls()
         .into_iter()
@@ -138,10 +141,12 @@ fn cause_a_relist(home: &Scene) {
 }
 
 fn with_recorded_expiries(home: &Scene, namespaces: &[Scene], size: usize) {
-    let expiry = jiff::Timestamp::now() + Duration::from_secs(30 * 86_400);
-    let patch = json!({"metadata": {"annotations": {"pod-reaper/certificate-expiry": format!("{expiry:.0}")}}});
+    let expiry = jiff::Timestamp::now() + Duration::from_hours(30 * 24);
+    let patch = json!({
+        "metadata": {"annotations": {"pod-reaper/certificate-expiry": format!("{expiry:.0}")}},
+    });
     in_parallel(0..size, |number| {
-        pods::home(namespaces, number).patch("Pod", &pods::name(number), patch.clone())
+        pods::home(namespaces, number).patch("Pod", &pods::name(number), patch.clone());
     });
     let reaper = with_all_features(home, 0);
     std::thread::sleep(IDLE / 2);
@@ -158,8 +163,9 @@ fn gzip(home: &Scene) {
     // Without a rate in megabits, it goes straight to the API server.
     for rate in [None, Some(1_000), Some(100)] {
         let link = Link::to(&home.cluster);
-        rate.iter()
-            .for_each(|rate| link.always("", Fault::Narrow(*rate)));
+        if let Some(rate) = rate {
+            link.always("", Fault::Narrow(rate));
+        }
         // This address leads to loopback, and the controller does not take it for that.
         let server = rate.map_or(format!("https://0.0.0.0:{}", home.cluster.port), |_| {
             format!("http://0.0.0.0:{}", link.port)
@@ -168,7 +174,11 @@ fn gzip(home: &Scene) {
             let launch = home
                 .replica_with_defaults("gzip")
                 .args("--log-level debug --dry-run");
-            let endpoint = json!({"server": server, "tls-server-name": "kubernetes", "disable-compression": off});
+            let endpoint = json!({
+                "server": server,
+                "tls-server-name": "kubernetes",
+                "disable-compression": off,
+            });
             sync(&launch.endpoint(endpoint).spawn().process)
         };
         let (with, without): (Vec<_>, Vec<_>) = (0..3).map(|_| (trial(false), trial(true))).unzip();
@@ -185,10 +195,20 @@ fn with_all_features(home: &Scene, unread: usize) -> Reaper {
     let time = |days: u64| jiff::Timestamp::now() + Duration::from_secs(days * 86_400);
     let window = json!({"start": "02:00", "end": "05:00", "timeZone": "Europe/Berlin"});
     let settings = json!({
-        "readCertificates": true, "notice": "30d", "maxPerNode": 3, "jitter": "1h", "owners": [{"preset": "eck"}],
+        "readCertificates": true,
+        "notice": "30d",
+        "maxPerNode": 3,
+        "jitter": "1h",
+        "owners": [{"preset": "eck"}],
         "freezes": [{"name": "sale", "start": time(28), "end": time(31)}],
         "exceptions": [{"namespaces": ["scale-7"], "until": time(90), "reason": "RISK-12"}],
-        "policies": [{"name": "all", "namespaces": ["scale-*"], "maxLifetime": "30d", "certificate": "port:app", "windows": [window]}],
+        "policies": [{
+            "name": "all",
+            "namespaces": ["scale-*"],
+            "maxLifetime": "30d",
+            "certificate": "port:app",
+            "windows": [window],
+        }],
         "leaderElectResourceName": "features", "logLevel": "debug",
     });
     let reaper = home
@@ -223,7 +243,7 @@ fn wait_for_lists(process: &Process, lists: usize) {
         < lists
     {
         assert!(
-            process.is_running() && start.elapsed() < Duration::from_secs(900),
+            process.is_running() && start.elapsed() < Duration::from_mins(15),
             "no list: {}",
             process.stderr()
         );

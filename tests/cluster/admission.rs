@@ -36,7 +36,9 @@ fn moves_pods_itself(scene: &Scene, code: u16) -> Arc<Mutex<Vec<Value>>> {
 #[test]
 fn moves_that_a_webhook_starts_count_against_the_limits() {
     let scene = scene("webhook-moves");
-    (0..12).for_each(|number| drop(scene.run(expired_pod(&format!("vm-{number}")))));
+    for number in 0..12 {
+        scene.run(expired_pod(&format!("vm-{number}")));
+    }
     let moves = moves_pods_itself(&scene, 429);
     scene
         .reaper()
@@ -141,9 +143,10 @@ fn a_denied_eviction_holds_only_its_own_pod_and_becomes_no_delete() {
     let scene = scene("webhook-denies");
     let old = scene.run(stateful_set("app", 3).annotated(STRATEGY, "evict"));
     admission::webhook(&scene, &[&scene], "pods/eviction", |request| {
-        match request["name"] == "app-0" {
-            true => Admit::Deny(409, "it is the primary"),
-            false => Admit::Allow,
+        if request["name"] == "app-0" {
+            Admit::Deny(409, "it is the primary")
+        } else {
+            Admit::Allow
         }
     });
     scene.expire(&old);
@@ -189,7 +192,9 @@ fn beside_troubled_tenants(
             .flat_map(|number| scene.run(deployment(&format!("web-{number}"), 1)))
             .collect::<Vec<_>>()
     };
-    troubled.iter().for_each(|scene| scene.expire(&five(scene)));
+    for scene in &troubled {
+        scene.expire(&five(scene));
+    }
     let old = healthy.run(deployment("healthy", 1));
     trouble(&healthy, &troubled.each_ref());
     let reaper = healthy
@@ -197,8 +202,8 @@ fn beside_troubled_tenants(
         .args(&format!("--namespaces {name},{name}-a,{name}-b {flags}"))
         .start();
     wait_until("both to be read", || {
-        reaper.metric("blocked_pods") == 10.0
-            && reaper.metric("in_flight") + reaper.metric("actions_total") >= 5.0
+        reaper.metric("blocked_pods") == 10
+            && reaper.metric("in_flight") + reaper.metric("actions_total") >= 5
     });
     healthy.expire(&old);
     healthy.wait_replaced("healthy", &old);

@@ -35,11 +35,11 @@ fn repair(scene: &Scene) {
     wait_until("the new pods", || {
         scene.all_pods().iter().all(|pod| pod.running)
     });
-    scene
-        .all_pods()
-        .iter()
-        .filter(|pod| !pod.ready)
-        .for_each(|pod| scene.set_status(pod, "Running", true));
+    for pod in scene.all_pods() {
+        if !pod.ready {
+            scene.set_status(&pod, "Running", true);
+        }
+    }
 }
 
 /// Each becomes overdue, in a namespace whose new pods never turn ready.
@@ -68,9 +68,9 @@ fn an_outage_touches_twelve_workloads_and_no_pod_goes_after_the_brake_even_by_fo
         replica_set("set", 2),
     ];
     std::thread::scope(|scope| {
-        scenes
-            .iter()
-            .for_each(|scene| drop(scope.spawn(|| doomed(scene, kinds.clone()))))
+        for scene in &scenes {
+            scope.spawn(|| doomed(scene, kinds.clone()));
+        }
     });
     let guarded = home.run(deployment("guarded", 3).annotated(STRATEGY, "evict"));
     home.guard(budget("guarded", 3));
@@ -97,7 +97,7 @@ fn an_outage_touches_twelve_workloads_and_no_pod_goes_after_the_brake_even_by_fo
         .expect(0);
     let second = home.replica("second").args(&forcing).start();
     wait_until("the brake to hold it", || {
-        second.metric("blocked_pods outage-fleet Braked") >= 3.0
+        second.metric("blocked_pods outage-fleet Braked") >= 3
     });
     wait_until("a trial", || actions(&home).len() > touched);
     assert!(
@@ -155,7 +155,7 @@ fn one_tenants_broken_namespace_brakes_only_itself_until_a_failed_workload_recov
     healthy.wait_replaced("db", &others);
     broken.wait_gone(&bare);
     assert!(
-        broken.survivors(&old) >= 2 && reaper.metric("braked") == 1.0,
+        broken.survivors(&old) >= 2 && reaper.metric("braked") == 1,
         "{:?}",
         broken.actions()
     );
@@ -179,9 +179,9 @@ fn a_trial_in_a_healthy_namespace_opens_the_cluster_and_deleting_the_failed_open
         scenes[2].run(stateful_set("db", 1)),
     ];
     let spare = scenes[0].run(deployment("spare", 1));
-    scenes[..2]
-        .iter()
-        .for_each(|scene| drop(doomed(scene, [stateful_set("db", 1)])));
+    for scene in &scenes[..2] {
+        doomed(scene, [stateful_set("db", 1)]);
+    }
     let reaper = home
         .reaper()
         .args(&namespaces(&scenes))

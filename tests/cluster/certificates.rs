@@ -75,7 +75,7 @@ fn an_expiry_is_recorded_once_and_shows_in_the_reports_and_gauges() {
 
     let second = scene.replica("second").args("--read-certificates").start();
     wait_until("the gauge", || {
-        (3_000.0..=3_600.0).contains(&second.metric("certificate_min_remaining_seconds"))
+        (3_000.0..=3_600.0).contains(&second.seconds("certificate_min_remaining_seconds"))
     });
     second.stop();
     let calls =
@@ -162,7 +162,7 @@ fn one_expires_at_for_every_new_pod_causes_four_rounds_at_most() {
         scene.annotate(&new, "pod-reaper/expires-at", &expiry.to_string());
         stamped.extend(new.into_iter().map(|pod| pod.name));
         reaper.metric("overdue_pods CertificateNotRenewed") + reaper.metric("invalid_annotations")
-            > 0.0
+            > 0
     });
     let event = scene.wait_for_event("CertificateNotRenewed", &expiry.to_string());
     assert!(

@@ -16,9 +16,9 @@ pub fn helm(cluster: &ControlPlane, command: &str, values: &Value) -> Output {
     cluster.run("helm", &arguments.split(' ').collect::<Vec<_>>())
 }
 
-fn rendered(values: Value) -> Vec<Value> {
+fn rendered(values: &Value) -> Vec<Value> {
     from_yaml(
-        &helm(&ControlPlane::shared(), "template pod-reaper", &values)
+        &helm(&ControlPlane::shared(), "template pod-reaper", values)
             .expect(0)
             .stdout,
     )
@@ -50,11 +50,19 @@ fn grants(objects: &[Value]) -> BTreeSet<String> {
 pub fn everything_on() -> Value {
     let on = json!({"enabled": true, "labels": {"team": "platform"}});
     let peers = json!([{"namespaceSelector": {"matchLabels": {"name": "monitoring"}}}]);
+    let compliance = from_yaml(include_str!("../../config/compliance.yaml")).remove(0);
+    let settings = compliance.with(json!({"maxPerRun": 1_000_000, "reapEvicted": true}));
     json!({
         "serviceMonitor": on, "prometheusRule": on, "dashboard": on,
-        "networkPolicy": {"enabled": true, "metricsFrom": peers, "apiServer": {"cidrs": ["192.0.2.1/32"]}},
-        "nodeSelector": {"kubernetes.io/os": "linux"}, "podLabels": {"team": "platform"}, "imagePullSecrets": [{"name": "registry"}],
-        "settings": from_yaml(include_str!("../../config/compliance.yaml"))[0].clone().with(json!({"maxPerRun": 1_000_000, "reapEvicted": true})),
+        "networkPolicy": {
+            "enabled": true,
+            "metricsFrom": peers,
+            "apiServer": {"cidrs": ["192.0.2.1/32"]},
+        },
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "podLabels": {"team": "platform"},
+        "imagePullSecrets": [{"name": "registry"}],
+        "settings": settings,
     })
 }
 
@@ -64,7 +72,7 @@ pub fn roles_only() -> Value {
 
 #[test]
 fn the_roles_grant_only_what_the_settings_use() {
-    let usual = grants(&rendered(json!({})));
+    let usual = grants(&rendered(&json!({})));
     assert!(
         usual
             .iter()
@@ -73,7 +81,7 @@ fn the_roles_grant_only_what_the_settings_use() {
                 .any(|word| grant.contains(word))),
         "{usual:?}"
     );
-    let more: Vec<_> = grants(&rendered(everything_on()))
+    let more: Vec<_> = grants(&rendered(&everything_on()))
         .difference(&usual)
         .cloned()
         .collect();
@@ -87,7 +95,7 @@ fn the_roles_grant_only_what_the_settings_use() {
         ]
     );
     let dry = grants(&rendered(
-        json!({"settings": {"dryRun": true, "forceAfter": "1h"}}),
+        &json!({"settings": {"dryRun": true, "forceAfter": "1h"}}),
     ));
     assert!(dry.iter().all(|grant| {
         ["get ", "list ", "watch "]
@@ -96,7 +104,7 @@ fn the_roles_grant_only_what_the_settings_use() {
             && !grant.contains("leases")
     }));
     assert!(
-        rendered(roles_only())
+        rendered(&roles_only())
             .iter()
             .all(|object| object["metadata"]["namespace"].is_string())
     );
@@ -104,12 +112,17 @@ fn the_roles_grant_only_what_the_settings_use() {
 
 #[test]
 fn the_roles_let_each_operator_be_asked_and_no_more() {
-    let usual = grants(&rendered(json!({})));
-    let own = json!({"apiVersion": "example.com/v1", "kind": "Database", "resource": "databases", "path": "/spec/restart"});
+    let usual = grants(&rendered(&json!({})));
+    let own = json!({
+        "apiVersion": "example.com/v1",
+        "kind": "Database",
+        "resource": "databases",
+        "path": "/spec/restart",
+    });
     let owners = json!([{"preset": "eck"}, {"preset": "prometheus-operator"}, own]);
     let more = |dry_run: bool| {
         let granted = grants(&rendered(
-            json!({"settings": {"owners": owners, "dryRun": dry_run}}),
+            &json!({"settings": {"owners": owners, "dryRun": dry_run}}),
         ));
         granted.difference(&usual).cloned().collect::<Vec<_>>()
     };
@@ -235,9 +248,9 @@ fn the_plain_manifest_is_what_the_chart_renders() {
 
 #[test]
 fn reading_certificates_adds_only_the_patch_of_pods_and_egress_to_them() {
-    let usual = grants(&rendered(json!({})));
+    let usual = grants(&rendered(&json!({})));
     let reading = rendered(
-        json!({"settings": {"readCertificates": true}, "networkPolicy": {"enabled": true}}),
+        &json!({"settings": {"readCertificates": true}, "networkPolicy": {"enabled": true}}),
     );
     assert_eq!(
         grants(&reading).difference(&usual).collect::<Vec<_>>(),
@@ -255,7 +268,7 @@ fn reading_certificates_adds_only_the_patch_of_pods_and_egress_to_them() {
 
 #[test]
 fn the_audit_job_only_reads_and_saves_to_its_claim() {
-    let objects = rendered(json!({"audit": {"enabled": true, "claimName": "evidence"}}));
+    let objects = rendered(&json!({"audit": {"enabled": true, "claimName": "evidence"}}));
     let own: Vec<_> = objects
         .into_iter()
         .filter(|it| it["metadata"]["name"] == "pod-reaper-audit")
@@ -308,7 +321,7 @@ fn the_image_is_named_by_its_digest_and_by_a_mirror() {
             "mirror.test/a/b:1".to_owned(),
         ),
     ] {
-        let objects = rendered(json!({"image": image, "global": {"imageRegistry": registry}}));
+        let objects = rendered(&json!({"image": image, "global": {"imageRegistry": registry}}));
         assert_eq!(
             of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["image"],
             expected
@@ -318,18 +331,26 @@ fn the_image_is_named_by_its_digest_and_by_a_mirror() {
 
 pub fn customized() -> Value {
     json!({
-        "fullnameOverride": "lifetimes", "commonLabels": {"team": "platform", "app.kubernetes.io/name": "other"},
+        "fullnameOverride": "lifetimes",
+        "commonLabels": {"team": "platform", "app.kubernetes.io/name": "other"},
         "serviceAccount": {"name": "account", "annotations": {"example.com/role": "reaper"}},
-        "podSecurityContext": {"runAsUser": 1_000_680_000, "fsGroup": 7}, "securityContext": {"readOnlyRootFilesystem": false},
-        "extraEnv": [{"name": "NO_PROXY", "value": "*"}], "extraVolumes": [{"name": "extra", "emptyDir": {}}],
-        "extraVolumeMounts": [{"name": "extra", "mountPath": "/extra"}], "audit": {"enabled": true, "claimName": "c"},
+        "podSecurityContext": {"runAsUser": 1_000_680_000, "fsGroup": 7},
+        "securityContext": {"readOnlyRootFilesystem": false},
+        "extraEnv": [{"name": "NO_PROXY", "value": "*"}],
+        "extraVolumes": [{"name": "extra", "emptyDir": {}}],
+        "extraVolumeMounts": [{"name": "extra", "mountPath": "/extra"}],
+        "audit": {"enabled": true, "claimName": "c"},
     })
 }
 
 #[test]
 fn names_labels_and_the_additions_to_the_pod_reach_every_object() {
-    let more = json!({"podMonitor": {"enabled": true}, "admissionPolicy": {"enabled": true}, "dashboard": {"enabled": true}});
-    let objects = rendered(customized().with(more));
+    let more = json!({
+        "podMonitor": {"enabled": true},
+        "admissionPolicy": {"enabled": true},
+        "dashboard": {"enabled": true},
+    });
+    let objects = rendered(&customized().with(more));
     for metadata in objects.iter().map(|object| &object["metadata"]) {
         let (name, labels) = (metadata["name"].as_str().unwrap(), &metadata["labels"]);
         assert!(
@@ -372,7 +393,7 @@ fn names_labels_and_the_additions_to_the_pod_reach_every_object() {
         ];
         assert_eq!(added, ["NO_PROXY", "extra", "extra"]);
     }
-    let existing = rendered(json!({"serviceAccount": {"create": false, "name": "own"}}));
+    let existing = rendered(&json!({"serviceAccount": {"create": false, "name": "own"}}));
     assert!(
         existing
             .iter()
@@ -402,7 +423,7 @@ fn on_openshift_no_pod_names_a_user_or_a_group() {
 #[test]
 fn the_cron_job_takes_a_time_zone_and_can_be_suspended() {
     let objects = rendered(
-        json!({"mode": "cronjob", "cronJob": {"suspend": true, "timeZone": "Europe/Berlin"}}),
+        &json!({"mode": "cronjob", "cronJob": {"suspend": true, "timeZone": "Europe/Berlin"}}),
     );
     let spec = &of_kind(&objects, "CronJob")["spec"];
     assert!(spec["suspend"] == true && spec["timeZone"] == "Europe/Berlin");

@@ -13,7 +13,10 @@ fn the_proxy_variables_are_read_as_kubectl_reads_them() {
     let (proxy, old) = (Proxy::to(&scene.cluster), scene.run(expired_pod("app")));
     let address = format!("me:secret@127.0.0.1:{}", proxy.port);
     let launch = |host: &str, no_proxy: &str| {
-        let endpoint = json!({"server": format!("https://{host}:{}", scene.cluster.port), "tls-server-name": "kubernetes"});
+        let endpoint = json!({
+            "server": format!("https://{host}:{}", scene.cluster.port),
+            "tls-server-name": "kubernetes",
+        });
         scene
             .reaper()
             .endpoint(endpoint)
@@ -83,7 +86,10 @@ fn lists_ask_for_gzip_unless_the_kubeconfig_says_no_or_the_controller_is_on_the_
         ("--once --dry-run", "127.0.0.1", false, false),
     ] {
         let link = Link::to(&scene.cluster);
-        let endpoint = json!({"server": format!("http://{host}:{}", link.port), "disable-compression": is_disabled});
+        let endpoint = json!({
+            "server": format!("http://{host}:{}", link.port),
+            "disable-compression": is_disabled,
+        });
         let output = scene
             .reaper()
             .through(&link)
@@ -95,13 +101,10 @@ fn lists_ask_for_gzip_unless_the_kubeconfig_says_no_or_the_controller_is_on_the_
             (output.stdout + &output.stderr).contains("Pod/large")
                 && (link.compressed_replies() > 0) == asks
         );
-        link.crossings().iter().for_each(|it| {
-            assert_eq!(
-                it.accepts_gzip,
-                asks && it.line.contains("limit="),
-                "{it:?}"
-            )
-        });
+        for crossing in link.crossings() {
+            let is_list = crossing.line.contains("limit=");
+            assert_eq!(crossing.accepts_gzip, asks && is_list, "{crossing:?}");
+        }
     }
 }
 
@@ -111,9 +114,9 @@ fn a_read_comes_back_when_it_is_told_to_and_an_action_is_decided_anew() {
     let old = scene.run(expired_pod("app"));
     let run = |command: &str, requests: &[&str]| {
         let link = Link::to(&scene.cluster);
-        requests
-            .iter()
-            .for_each(|words| link.once(words, Fault::ComeBackIn(2)));
+        for words in requests {
+            link.once(words, Fault::ComeBackIn(2));
+        }
         let reaper = scene.reaper().through(&link).args(command).spawn();
         link.wait_for_hits(1);
         (link, reaper)
@@ -167,17 +170,18 @@ fn a_read_comes_back_when_it_is_told_to_and_an_action_is_decided_anew() {
 #[test]
 fn a_list_whose_first_page_takes_a_minute_is_waited_for() {
     let scene = scene("slow-page");
-    let (link, old) = (Link::to(&scene.cluster), scene.run(expired_pod("app")));
+    let link = Link::to(&scene.cluster);
+    let old = scene.run(expired_pod("app"));
     link.always("GET /pods limit", Fault::Delay(Duration::from_secs(59)));
     let commands =
         ["plan", "--once"].map(|command| scene.reaper().through(&link).args(command).spawn());
-    commands
-        .iter()
-        .for_each(|command| drop(command.process.output().expect(0)));
+    for command in &commands {
+        command.process.output().expect(0);
+    }
     let lists = link
         .crossings()
         .iter()
-        .filter(|it| it.fault.is_some())
+        .filter(|crossing| crossing.fault.is_some())
         .count();
     assert_eq!((lists, scene.actions()), (2, evictions_of(&old)));
 }
@@ -203,7 +207,9 @@ fn a_page_that_breaks_off_is_asked_for_again_and_no_pod_counts_twice() {
     let padded = |number: usize| {
         pod(&format!("app-{number:03}")).annotated("padding", &"x".repeat(number / 250 * 100_000))
     };
-    (0..260).for_each(|number| drop(scene.create(padded(number))));
+    for number in 0..260 {
+        scene.create(padded(number));
+    }
     let link = Link::to(&scene.cluster);
     link.once("GET /pods continue=", Fault::CutReply(600_000));
     let audit = scene
@@ -230,9 +236,9 @@ fn the_403s_of_a_server_that_is_starting_are_not_taken_for_missing_permissions()
     // Before it has loaded any role, and before it has loaded those of namespaces.
     for faults in [&[("", 403)][..], &[("/namespaces/", 403), ("/readyz", 500)]] {
         let link = Link::to(&scene.cluster);
-        faults
-            .iter()
-            .for_each(|(words, code)| link.always(words, Fault::Answer(*code)));
+        for (words, code) in faults {
+            link.always(words, Fault::Answer(*code));
+        }
         let reaper = scene.reaper().through(&link).spawn();
         assert!(
             reaper.wait_for_log("cannot watch pods; trying again")["error"]
@@ -272,7 +278,7 @@ fn a_proxy_whose_date_is_hours_off_makes_nothing_early_and_nothing_late() {
         );
         let reaper = through().start();
         scene.wait_gone(&old);
-        reaper.wait_for_metric("clock_skew_seconds", 0);
+        testbed::wait_until("no skew", || reaper.seconds("clock_skew_seconds") == 0.0);
         reaper.stop();
     }
     assert_eq!((scene.survivors(&young), scene.actions().len()), (1, 4));

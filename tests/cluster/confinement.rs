@@ -12,7 +12,12 @@ const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 /// With two operators, and every permission that a setting can add.
 fn install(installation: &Installation) -> Api {
     let Installation { home, apps } = installation;
-    let own = json!({"apiVersion": "example.com/v1", "kind": "Database", "resource": "databases", "path": "/spec/restart/at"});
+    let own = json!({
+        "apiVersion": "example.com/v1",
+        "kind": "Database",
+        "resource": "databases",
+        "path": "/spec/restart/at",
+    });
     let settings = json!({"readCertificates": true, "owners": [own, {"preset": "cloudnative-pg"}]});
     installation.helm("install", &json!({"settings": settings}));
     apps.run(pod("canary"));
@@ -27,8 +32,8 @@ fn install(installation: &Installation) -> Api {
     api
 }
 
-fn is_denied(api: &Api, path: &str, patch: &Value) -> bool {
-    let (_, reply) = api.call(Method::PATCH, &format!("{path}?dryRun=All"), patch);
+fn is_denied(api: &Api, path: &str, change: &Value) -> bool {
+    let (_, reply) = api.call(Method::PATCH, &format!("{path}?dryRun=All"), change);
     reply["message"]
         .as_str()
         .is_some_and(|message| message.contains("pod-reaper may change nothing on"))

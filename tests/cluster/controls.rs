@@ -42,7 +42,13 @@ fn an_exception_outranks_force_and_passes_the_audit_until_it_ends() {
         scene.run(expired_pod("held").annotated(HOLD_UNTIL, "2099-01-01T00:00:00Z")),
     );
     let settings = |until| {
-        let exception = json!({"namespaces": ["exce*"], "selector": "app=ledger", "until": until, "reason": "RISK-12", "approver": "security"});
+        let exception = json!({
+            "namespaces": ["exce*"],
+            "selector": "app=ledger",
+            "until": until,
+            "reason": "RISK-12",
+            "approver": "security",
+        });
         scene
             .reaper()
             .config(&json!({"forceAfter": "1ms", "exceptions": [exception]}).to_string())
@@ -155,7 +161,7 @@ fn one_node_loses_no_more_than_its_share_also_across_runs() {
         scene.wait_gone(&alone);
         scene.wait_for_event("LifetimeBlocked", "RateLimited");
         wait_until("the third to wait", || {
-            reaper.metric("blocked_pods") == 1.0 && scene.survivors(&crowded) == 1
+            reaper.metric("blocked_pods") == 1 && scene.survivors(&crowded) == 1
         });
         reaper.stop();
     }

@@ -11,9 +11,9 @@ fn a_pod_that_fell_due_while_the_api_server_was_away_goes_before_the_namespaces_
     let scenes: Vec<_> = (0..80)
         .map(|number| home.neighbour(&number.to_string()))
         .collect();
-    scenes
-        .iter()
-        .for_each(|scene| drop(scene.create(pod("idle"))));
+    for scene in &scenes {
+        scene.create(pod("idle"));
+    }
     let names: Vec<_> = scenes
         .iter()
         .map(|scene| scene.namespace.as_str())
@@ -61,9 +61,9 @@ fn a_pod_that_fell_due_while_the_api_server_was_away_goes_before_the_namespaces_
 fn a_new_leader_serves_a_pod_that_falls_due_before_it_has_read_a_backlog() {
     let scene = scene("backlog");
     let other = scene.neighbour("other");
-    (0..200).for_each(|number| {
-        drop(scene.create(expired_pod(&format!("held-{number}")).annotated(STRATEGY, "report")))
-    });
+    for number in 0..200 {
+        scene.create(expired_pod(&format!("held-{number}")).annotated(STRATEGY, "report"));
+    }
     let old = other.run(deployment("web", 1));
     let reaper = scene
         .reaper()
@@ -91,9 +91,9 @@ fn a_new_leader_serves_a_pod_that_falls_due_before_it_has_read_a_backlog() {
 fn one_tenants_invalid_annotations_do_not_delay_anothers_event() {
     let scene = scene("typos");
     let other = scene.neighbour("other");
-    (0..300).for_each(|number| {
-        drop(scene.create(pod(&format!("typo-{number}")).annotated(LIFETIME, "30")))
-    });
+    for number in 0..300 {
+        scene.create(pod(&format!("typo-{number}")).annotated(LIFETIME, "30"));
+    }
     let _reaper = scene
         .reaper()
         .args("--api-qps 4 --namespaces typos,typos-other")

@@ -28,7 +28,7 @@ fn mirror_terminating_and_report_only_pods_are_left_alone_with_a_reason() {
         reaper.wait_for_metric(&format!("overdue_pods {reason}"), count);
         scene.wait_for_event("LifetimeBlocked", reason);
     }
-    assert!(reaper.metric("overdue_max_seconds") > 0.0);
+    assert!(reaper.seconds("overdue_max_seconds") > 0.0);
     assert_eq!((scene.actions(), scene.survivors(&pods)), (vec![], 4));
 }
 
@@ -99,7 +99,7 @@ fn bare_pods_and_a_jobs_pods_are_evicted_without_waiting_for_anything() {
             scene.survivors(&young),
             reaper.metric("in_flight")
         ),
-        (evictions_of(&old), 1, 0.0)
+        (evictions_of(&old), 1, 0)
     );
     assert_eq!(scene.fewest_ready("batch"), 0);
     reaper.wait_for_metric("tracked_pods", 1);
@@ -117,9 +117,25 @@ fn pods_whose_owner_is_missing_has_another_uid_or_an_impossible_name_are_evicted
         .enumerate()
     {
         let owners = json!([
-            {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": owner, "uid": format!("gone-{number}"), "controller": true},
-            {"apiVersion": "v1", "kind": "ConfigMap", "name": "anchor", "uid": anchor["metadata"]["uid"]},
-            {"apiVersion": "unknown.example.com/v1", "kind": "Keeper", "name": "keeper", "uid": "keeper"},
+            {
+                "apiVersion": "apps/v1",
+                "kind": "ReplicaSet",
+                "name": owner,
+                "uid": format!("gone-{number}"),
+                "controller": true,
+            },
+            {
+                "apiVersion": "v1",
+                "kind": "ConfigMap",
+                "name": "anchor",
+                "uid": anchor["metadata"]["uid"],
+            },
+            {
+                "apiVersion": "unknown.example.com/v1",
+                "kind": "Keeper",
+                "name": "keeper",
+                "uid": "keeper",
+            },
         ]);
         old.extend(
             scene.run(
@@ -229,7 +245,11 @@ fn a_replacement_that_is_no_longer_wanted_is_not_waited_for() {
 #[test]
 fn an_unknown_kind_gets_its_next_eviction_only_after_a_successor() {
     let scene = scene("unknown-kind");
-    let kruise = json!({"apiVersion": "apps.kruise.io/v1beta1", "kind": "StatefulSet", "metadata": {"name": "app", "uid": "kruise"}});
+    let kruise = json!({
+        "apiVersion": "apps.kruise.io/v1beta1",
+        "kind": "StatefulSet",
+        "metadata": {"name": "app", "uid": "kruise"},
+    });
     let member = |name: &str| scene.run(pod(name).with(owned_by(&kruise)));
     let old = [member("first"), member("second")].concat();
     scene.expire(&old);
@@ -434,7 +454,7 @@ fn force_deletes_a_refused_pod_late_loudly_and_one_per_cooldown() {
             reaper.metric("actions_total delete accepted"),
             scene.fewest_ready("app")
         ),
-        (&json!("Warning"), 1.0, 1)
+        (&json!("Warning"), 1, 1)
     );
 }
 

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use testbed::{
-    ControlPlane, Fault, Link, Reaper, Scene, Signal, manifests::*, programs, wait_for, wait_until,
-};
+use testbed::{ControlPlane, Fault, Scene, Signal, manifests::*, programs, wait_for, wait_until};
 
 use crate::{
     BINARY,
@@ -45,10 +43,9 @@ fn errors_past_the_renew_deadline_bring_a_step_down_and_a_return() {
     let fleet = Fleet::start("errors");
     let leader = fleet.leader();
     fleet.add_backlog();
-    fleet
-        .links
-        .iter()
-        .for_each(|link| link.always("", Fault::Answer(500)));
+    for link in &fleet.links {
+        link.always("", Fault::Answer(500));
+    }
     fleet.replicas[leader].wait_for_log("stopped leading");
     fleet.replicas[leader].wait_for_metric("leader", 0);
     fleet.links[leader].mend();
@@ -78,21 +75,27 @@ fn a_list_that_freezes_half_way_is_read_again() {
         link.once("GET /pods limit", Fault::FreezeReply);
         launch
     });
-    fleet.links.iter().for_each(|link| link.wait_for_hits(1));
+    for link in &fleet.links {
+        link.wait_for_hits(1);
+    }
     fleet.verify();
 }
 
 #[test]
 fn a_watch_that_falls_silent_is_replaced() {
     let fleet = Fleet::start("frozen-watch");
-    fleet.replicas.iter().for_each(Reaper::wait_ready);
+    for replica in &fleet.replicas {
+        replica.wait_ready();
+    }
     wait_until("the watches", || {
         fleet
             .replicas
             .iter()
-            .all(|replica| replica.metric("last_sync_timestamp_seconds") > 0.0)
+            .all(|replica| replica.metric("last_sync_timestamp_seconds") > 0)
     });
-    fleet.links.iter().for_each(Link::freeze_watches);
+    for link in &fleet.links {
+        link.freeze_watches();
+    }
     fleet.verify();
 }
 
@@ -253,7 +256,9 @@ fn an_api_server_that_is_away_at_start_up_and_at_shutdown_is_waited_for_only_at_
         link.always("", Fault::Reset);
         launch
     });
-    fleet.links.iter().for_each(|link| link.wait_for_hits(8));
+    for link in &fleet.links {
+        link.wait_for_hits(8);
+    }
     assert!(
         fleet
             .replicas
@@ -285,7 +290,8 @@ fn a_clock_that_is_days_off_or_jumps_reaps_nothing_early_and_forgets_nothing() {
         std::fs::rename(next, &offset).unwrap();
         let leader = &fleet.replicas[fleet.leader()];
         wait_until("the skew to show", || {
-            (leader.metric("clock_skew_seconds") / 86_400.0).round() == f64::from(days)
+            let shown_days = leader.seconds("clock_skew_seconds") / 86_400.0;
+            (shown_days - f64::from(days)).abs() < 0.5
         });
         leader.wait_for_log("the local clock differs");
         fleet.add_backlog();

@@ -98,7 +98,9 @@ impl Fleet {
     /// Mends the links, and checks what must hold after any fault.
     pub fn verify(&self) {
         self.assert_healthy();
-        self.links.iter().for_each(Link::mend);
+        for link in &self.links {
+            link.mend();
+        }
         self.add_backlog();
         self.expire_deployment();
         self.expire_replica_set();

@@ -258,7 +258,7 @@ fn roles_alone_are_enough_as_a_deployment_and_as_a_cron_job() {
     apps.wait_allowed(home, "pod-reaper", "create", "pods/eviction");
     installation.doctor("--once").expect(0);
     installation.replace_one_of_each("b", |_| {
-        drop(installation.launch().args("run --once").finish().expect(0))
+        installation.launch().args("run --once").finish().expect(0);
     });
     installation.uninstall();
 }
@@ -290,10 +290,11 @@ fn the_plain_manifest_installs_with_kubectl() {
 #[test]
 fn as_a_subchart_it_leaves_the_parent_its_names_and_heeds_its_condition_and_globals() {
     let Installation { home, apps } = Installation::new();
-    let (cluster, parent) = (&home.cluster, home.cluster.path("parent"));
-    ["charts", "templates"]
-        .iter()
-        .for_each(|folder| fs::create_dir_all(parent.join(folder)).unwrap());
+    let cluster = &home.cluster;
+    let parent = cluster.path("parent");
+    for folder in ["charts", "templates"] {
+        fs::create_dir_all(parent.join(folder)).unwrap();
+    }
     cluster
         .spawn(
             Command::new("cp")
@@ -304,7 +305,12 @@ fn as_a_subchart_it_leaves_the_parent_its_names_and_heeds_its_condition_and_glob
         .expect(0);
     let dependency =
         json!({"name": "pod-reaper", "version": "*", "condition": "pod-reaper.enabled"});
-    let chart = json!({"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]});
+    let chart = json!({
+        "apiVersion": "v2",
+        "name": "platform",
+        "version": "1.0.0",
+        "dependencies": [dependency],
+    });
     fs::write(parent.join("Chart.yaml"), chart.to_string()).unwrap();
     let own = "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Release.Name }}'}, data: {of: parent}}";
     fs::write(parent.join("templates/own.yaml"), own).unwrap();

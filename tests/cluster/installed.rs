@@ -5,6 +5,64 @@ use testbed::{ControlPlane, Scene, manifests::*, wait_until};
 
 use crate::BINARY;
 
+fn bind_to_view(scene: &Scene, account: &str) {
+    let subject = json!({"kind": "ServiceAccount", "name": account, "namespace": scene.namespace});
+    let role =
+        json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"});
+    scene.create(json!({
+        "kind": "RoleBinding",
+        "metadata": {"name": "view"},
+        "roleRef": role,
+        "subjects": [subject],
+    }));
+    scene.wait_allowed(scene, account, "list", "pods");
+}
+
+/// Installs the chart with the account `team` of `shop` as a reader, and returns its settings file.
+fn install(home: &Scene, shop: &Scene) -> String {
+    let cluster = &home.cluster;
+    let policy = json!({
+        "name": "mtls",
+        "namespaces": ["*-shop", "*-outside"],
+        "ownerKinds": ["Deployment"],
+        "maxLifetime": "30s",
+        "leadTime": "5s",
+        "jitter": "3s",
+    });
+    let reader = json!({"kind": "ServiceAccount", "name": "team", "namespace": shop.namespace});
+    let values = json!({
+        "replicas": 0,
+        "settings": {"excludeNamespaces": ["*-outside"], "policies": [policy]},
+        "rbac": {"readers": [reader]},
+    });
+    let values = cluster.file("values.json", values.to_string());
+    let mut words = vec!["install", "pod-reaper", "deploy/chart", "-n", "pod-reaper"];
+    words.extend(["-f", values.to_str().unwrap()]);
+    cluster.run("helm", &words).expect(0);
+
+    let may_get = |object: &str| {
+        let team = "system:serviceaccount:pod-reaper-shop:team";
+        let asked = [
+            "auth",
+            "can-i",
+            "get",
+            object,
+            "-n",
+            "pod-reaper",
+            "--as",
+            team,
+        ];
+        cluster.run("kubectl", &asked).code == Some(0)
+    };
+    wait_until("the reader's role", || may_get("configmap/pod-reaper"));
+    assert!(!may_get("configmap/other") && !may_get("lease/pod-reaper"));
+    let settings = home.get("ConfigMap", "pod-reaper");
+    settings["data"]["pod-reaper.yaml"]
+        .as_str()
+        .unwrap()
+        .to_owned()
+}
+
 #[test]
 fn a_team_learns_the_time_at_which_the_installed_controller_then_acts() {
     let home = Scene::new(
@@ -12,62 +70,14 @@ fn a_team_learns_the_time_at_which_the_installed_controller_then_acts() {
         BINARY,
         "pod-reaper",
     );
-    let (cluster, shop, outside) = (
-        &home.cluster,
-        home.neighbour("shop"),
-        home.neighbour("outside"),
-    );
-    let (team, stranger) = (|| shop.launch("team"), outside.launch("stranger"));
+    let shop = home.neighbour("shop");
+    let outside = home.neighbour("outside");
+    let team = || shop.launch("team");
+    let stranger = outside.launch("stranger");
     drop(team());
-    for (scene, account) in [(&shop, "team"), (&outside, "stranger")] {
-        let subject =
-            json!({"kind": "ServiceAccount", "name": account, "namespace": scene.namespace});
-        let role =
-            json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"});
-        scene.create(
-            json!({"kind": "RoleBinding", "metadata": {"name": "view"}, "roleRef": role, "subjects": [subject]}),
-        );
-        scene.wait_allowed(scene, account, "list", "pods");
-    }
-    let policy = json!({"name": "mtls", "namespaces": ["*-shop", "*-outside"], "ownerKinds": ["Deployment"], "maxLifetime": "30s", "leadTime": "5s", "jitter": "3s"});
-    let values = json!({
-        "replicas": 0,
-        "settings": {"excludeNamespaces": ["*-outside"], "policies": [policy]},
-        "rbac": {"readers": [{"kind": "ServiceAccount", "name": "team", "namespace": shop.namespace}]},
-    });
-    let values = cluster.file("values.json", values.to_string());
-    cluster
-        .run(
-            "helm",
-            &[
-                "install",
-                "pod-reaper",
-                "deploy/chart",
-                "-n",
-                "pod-reaper",
-                "-f",
-                values.to_str().unwrap(),
-            ],
-        )
-        .expect(0);
-    let (file, may) = (
-        home.get("ConfigMap", "pod-reaper")["data"]["pod-reaper.yaml"].clone(),
-        |object: &str| {
-            let asked = [
-                "auth",
-                "can-i",
-                "get",
-                object,
-                "-n",
-                "pod-reaper",
-                "--as",
-                "system:serviceaccount:pod-reaper-shop:team",
-            ];
-            cluster.run("kubectl", &asked).code == Some(0)
-        },
-    );
-    wait_until("the reader's role", || may("configmap/pod-reaper"));
-    assert!(!may("configmap/other") && !may("lease/pod-reaper"));
+    bind_to_view(&shop, "team");
+    bind_to_view(&outside, "stranger");
+    let file = install(&home, &shop);
     outside.run(deployment("web", 1).annotated(LIFETIME, "1s"));
     let old = shop.run(deployment("web", 2).annotated(LIFETIME, "90d"));
 
@@ -82,14 +92,12 @@ fn a_team_learns_the_time_at_which_the_installed_controller_then_acts() {
         output.stdout
     };
     let parse = |text: String| serde_saphyr::from_str::<Value>(&text).unwrap();
-    let (plan, explained) = (
-        parse(ask("plan -n pod-reaper-shop -o yaml")),
-        parse(ask("explain deploy/web -o json")),
-    );
+    let plan = parse(ask("plan -n pod-reaper-shop -o yaml"));
+    let explained = parse(ask("explain deploy/web -o json"));
     let text = ask(&format!("explain {}", old[0].name));
     let _reaper = home
         .launch("pod-reaper")
-        .config(file.as_str().unwrap())
+        .config(&file)
         .args("--namespaces all")
         .start();
     shop.wait_gone(&old);
@@ -138,6 +146,11 @@ fn a_team_learns_the_time_at_which_the_installed_controller_then_acts() {
         .finish()
         .expect(0);
     assert!(refused.stderr.contains("rbac.readers"), "{refused:?}");
+    check_an_administrators_commands(&home, &outside);
+}
+
+/// The administrator works from `outside`, which the installation does not cover.
+fn check_an_administrators_commands(home: &Scene, outside: &Scene) {
     let admin = |words: &str| outside.replica_with_defaults("admin").args(words).finish();
     assert!(admin("plan").expect(0).stdout.contains("held: OutOfScope"));
     assert!(

@@ -23,7 +23,9 @@ fn first_action(scene: &Scene, after: jiff::Timestamp) -> Call {
 fn a_leader_that_is_told_to_stop_hands_over_without_waiting_for_expiry() {
     let hour = "--leader-elect-lease-duration 1h --leader-elect-renew-deadline 50m --leader-elect-retry-period 30m";
     let fleet = Fleet::of(scene("handover"), hour).launch(|launch, _| launch);
-    fleet.replicas.iter().for_each(testbed::Reaper::wait_ready);
+    for replica in &fleet.replicas {
+        replica.wait_ready();
+    }
     for (transitions, signal) in [(1, Signal::SIGTERM), (2, Signal::SIGINT)] {
         let leader = fleet.leader();
         fleet.add_backlog();
@@ -83,9 +85,13 @@ fn a_deleted_lease_comes_back_with_everything_spent() {
 #[test]
 fn a_holder_emptied_by_hand_or_by_a_manifest_is_replaced_at_once() {
     let fleet = Fleet::start("lease-emptied");
-    let manifest = lease(
-        json!({"holderIdentity": "", "leaseDurationSeconds": 3_600, "acquireTime": null, "renewTime": null, "leaseTransitions": 0}),
-    );
+    let manifest = lease(json!({
+        "holderIdentity": "",
+        "leaseDurationSeconds": 3_600,
+        "acquireTime": null,
+        "renewTime": null,
+        "leaseTransitions": 0,
+    }));
     let apply = |manifest: &Value| {
         let file = fleet.scene.cluster.file("lease.json", manifest.to_string());
         fleet
@@ -100,9 +106,11 @@ fn a_holder_emptied_by_hand_or_by_a_manifest_is_replaced_at_once() {
     fleet.leader();
     fleet.add_backlog();
     let acquired = fleet.scene.lease()["spec"]["acquireTime"].clone();
-    apply(
-        &json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "pod-reaper", "labels": {"from": "git"}}}),
-    );
+    apply(&json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": "pod-reaper", "labels": {"from": "git"}},
+    }));
     fleet.wait_for_backlog();
     let lease = fleet.scene.lease();
     assert_eq!(
@@ -137,9 +145,12 @@ fn a_holder_emptied_by_hand_or_by_a_manifest_is_replaced_at_once() {
 #[test]
 fn a_lease_created_beforehand_with_null_times_is_a_first_installation() {
     let scene = scene("lease-precreated");
-    scene.create(lease(
-        json!({"holderIdentity": "", "leaseDurationSeconds": 3_600, "acquireTime": null, "renewTime": null}),
-    ));
+    scene.create(lease(json!({
+        "holderIdentity": "",
+        "leaseDurationSeconds": 3_600,
+        "acquireTime": null,
+        "renewTime": null,
+    })));
     let fleet = Fleet::of(scene, SHORT_LEASE).launch(|launch, _| launch);
     fleet.verify();
     assert!(
@@ -154,12 +165,17 @@ fn a_lease_created_beforehand_with_null_times_is_a_first_installation() {
 fn a_client_go_holder_is_respected_for_its_own_duration_whatever_its_clock_says() {
     let scene = scene("lease-client-go");
     let long_ago = "2001-01-01T00:00:00.000000Z";
-    scene.create(lease(json!({"holderIdentity": "go_1f3c", "leaseDurationSeconds": 3_600, "acquireTime": long_ago, "renewTime": long_ago, "leaseTransitions": 4})));
+    scene.create(lease(json!({
+        "holderIdentity": "go_1f3c",
+        "leaseDurationSeconds": 3_600,
+        "acquireTime": long_ago,
+        "renewTime": long_ago,
+        "leaseTransitions": 4,
+    })));
     let fleet = Fleet::of(scene, SHORT_LEASE).launch(|launch, _| launch);
-    fleet
-        .replicas
-        .iter()
-        .for_each(|replica| assert_eq!(replica.wait_for_log("standing by")["holder"], "go_1f3c"));
+    for replica in &fleet.replicas {
+        assert_eq!(replica.wait_for_log("standing by")["holder"], "go_1f3c");
+    }
     let renewed = jiff::Timestamp::now();
     fleet.scene.patch(
         "Lease",
@@ -192,7 +208,10 @@ fn a_ledger_that_is_garbage_oversized_or_newer_counts_as_everything_spent() {
         fleet.scene.patch(
             "Lease",
             "pod-reaper",
-            json!({"metadata": {"annotations": {"pod-reaper/ledger": ledger}}, "spec": {"holderIdentity": ""}}),
+            json!({
+                "metadata": {"annotations": {"pod-reaper/ledger": ledger}},
+                "spec": {"holderIdentity": ""},
+            }),
         );
         let logged = |line: &Value| line["error"].as_str().unwrap().contains(cause);
         wait_until(cause, || {
@@ -218,10 +237,9 @@ fn permission_on_the_lease_can_be_withdrawn_and_restored() {
     };
     let fleet = plan.launch_as(account, |launch, _| launch);
     let grant = |rules| {
-        fleet
-            .replicas
-            .iter()
-            .for_each(|replica| fleet.scene.grant(&fleet.scene, &replica.name, rules))
+        for replica in &fleet.replicas {
+            fleet.scene.grant(&fleet.scene, &replica.name, rules);
+        }
     };
     let leader = fleet.leader();
     grant(&[(
@@ -239,7 +257,11 @@ fn permission_on_the_lease_can_be_withdrawn_and_restored() {
 #[test]
 fn a_quota_that_forbids_the_lease_is_waited_out_and_doctor_names_it() {
     let scene = scene("lease-quota");
-    scene.create(json!({"kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"count/leases.coordination.k8s.io": "0"}}}));
+    scene.create(json!({
+        "kind": "ResourceQuota",
+        "metadata": {"name": "none"},
+        "spec": {"hard": {"count/leases.coordination.k8s.io": "0"}},
+    }));
     wait_until("the quota's status", || {
         scene.get("ResourceQuota", "none")["status"]["used"].is_object()
     });

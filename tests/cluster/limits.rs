@@ -58,7 +58,7 @@ fn both_limits_hold_and_the_rest_waits_with_a_reason() {
         )
         .start();
     wait_until("a pod to wait", || {
-        reaper.metric("overdue_pods RateLimited") > 0.0
+        reaper.metric("overdue_pods RateLimited") > 0
     });
     wait_until("all evictions", || scene.actions().len() == 12);
     assert_limits_hold(&scene, 3, 2, Duration::from_secs(3));
@@ -113,9 +113,9 @@ fn slots_are_shared_between_namespaces_and_a_stall_frees_one() {
     let first = scene("slots");
     let scenes = [first.neighbour("b"), first.neighbour("c"), first];
     for scene in &scenes {
-        ["one", "two"]
-            .iter()
-            .for_each(|name| scene.expire(&scene.run(deployment(name, 1))));
+        for name in ["one", "two"] {
+            scene.expire(&scene.run(deployment(name, 1)));
+        }
         scene.new_pods_become_ready(false);
     }
     let home = &scenes[2];
@@ -156,9 +156,15 @@ fn slots_are_shared_between_namespaces_and_a_stall_frees_one() {
 #[test]
 fn two_workloads_under_one_budget_are_replaced_one_after_the_other() {
     let scene = scene("shared-budget");
-    let in_team = json!({"template": {"metadata": {"labels": {"app": "team"}}}, "selector": {"matchLabels": {"app": "team"}}});
+    let in_team = json!({
+        "template": {"metadata": {"labels": {"app": "team"}}},
+        "selector": {"matchLabels": {"app": "team"}},
+    });
     for name in ["one", "two"] {
-        let own = json!({"template": {"metadata": {"labels": {"set": name}}}, "selector": {"matchLabels": {"set": name}}});
+        let own = json!({
+            "template": {"metadata": {"labels": {"set": name}}},
+            "selector": {"matchLabels": {"set": name}},
+        });
         scene.create(stateful_set(name, 2).spec(in_team.clone()).spec(own));
     }
     scene.wait_ready("team", 4);
@@ -189,9 +195,9 @@ fn requests_stay_under_the_api_limit() {
         .received
         .duration_since(start)
         .as_secs_f64();
+    let count = u32::try_from(calls.len()).unwrap();
     assert!(
-        calls.len() >= 30 && calls.len() as f64 <= 8.0 * (seconds + 1.0),
-        "{} in {seconds} s",
-        calls.len()
+        count >= 30 && f64::from(count) <= 8.0 * (seconds + 1.0),
+        "{count} in {seconds} s"
     );
 }

@@ -33,8 +33,18 @@ fn check_the_dashboard(namespace: &str, honor_labels: bool) {
     );
     let replicas = ["a", "b"].map(|name| scene.replica(name).args(&flags).start());
 
-    let targets = json!([{"targets": replicas.each_ref().map(|replica| replica.address()), "labels": {"namespace": "reaper"}}]);
-    let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "pod-reaper", "honor_labels": honor_labels, "static_configs": targets}]});
+    let targets = json!([{
+        "targets": replicas.each_ref().map(|replica| replica.address()),
+        "labels": {"namespace": "reaper"},
+    }]);
+    let config = json!({
+        "global": {"scrape_interval": "1s"},
+        "scrape_configs": [{
+            "job_name": "pod-reaper",
+            "honor_labels": honor_labels,
+            "static_configs": targets,
+        }],
+    });
     let address = format!("127.0.0.1:{}", free_port());
     let mut prometheus = Command::new(programs::find("prometheus"));
     prometheus
@@ -65,13 +75,14 @@ fn check_the_dashboard(namespace: &str, honor_labels: bool) {
         .iter()
         .filter(|panel| panel["type"] != "row")
     {
-        let (title, expression) = (
-            panel["title"].as_str().unwrap(),
-            panel["targets"][0]["expr"].as_str().unwrap(),
-        );
+        let title = panel["title"].as_str().unwrap();
+        let expression = panel["targets"][0]["expr"].as_str().unwrap();
         let expected = match title {
-            "Overdue pods" | "Certificates unread" | "Leaders" => Some(1.0),
-            "Overdue pods by reason" | "Due and held back now" => Some(1.0),
+            "Overdue pods"
+            | "Certificates unread"
+            | "Leaders"
+            | "Overdue pods by reason"
+            | "Due and held back now" => Some(1.0),
             "Invalid annotations" | "Actions in 5 minutes" | "Pods with a lifetime" => Some(2.0),
             _ => None,
         };
@@ -83,8 +94,9 @@ fn check_the_dashboard(namespace: &str, honor_labels: bool) {
                 query(&in_namespace) == expected
             });
         }
-        wait_until(title, || {
-            query(expression).is_some_and(|value| expected.is_none_or(|expected| value == expected))
+        wait_until(title, || match expected {
+            Some(_) => query(expression) == expected,
+            None => query(expression).is_some(),
         });
     }
     assert_eq!(query("pod_reaper_overdue_pods"), Some(1.0));

@@ -12,12 +12,15 @@ pub fn members(scene: &Scene, owner: &Value, manifests: &[Value]) -> Vec<Pod> {
     let mut pods = 0;
     for manifest in manifests {
         let labels = json!({"app": "team", "member": manifest["metadata"]["name"]});
-        let own = json!({"template": {"metadata": {"labels": labels}}, "selector": {"matchLabels": labels}});
+        let own = json!({
+            "template": {"metadata": {"labels": labels}},
+            "selector": {"matchLabels": labels},
+        });
         pods += scene.create(manifest.clone().spec(own).with(owned_by(owner)))["spec"]["replicas"]
             .as_u64()
             .unwrap();
     }
-    scene.wait_ready("team", pods as usize);
+    scene.wait_ready("team", usize::try_from(pods).unwrap());
     scene.pods("team")
 }
 
@@ -87,7 +90,10 @@ fn a_stateful_set_whose_pod_stays_terminating_is_not_whole() {
     let manifest = stateful_set("app", 3)
         .annotated(STRATEGY, "evict")
         .annotated(testbed::DEAD_NODE, "");
-    let quick = json!({"podManagementPolicy": "Parallel", "template": {"spec": {"terminationGracePeriodSeconds": 1}}});
+    let quick = json!({
+        "podManagementPolicy": "Parallel",
+        "template": {"spec": {"terminationGracePeriodSeconds": 1}},
+    });
     scene.expire(&scene.run(manifest.spec(quick)));
     let reaper = scene.reaper().args("--rollout-timeout 8s").start();
     reaper.wait_held("Degraded", 2);
@@ -161,9 +167,11 @@ fn pods_that_run_once_under_an_unknown_owner_all_go() {
 }
 
 fn quota(scene: &Scene, pods: usize) {
-    scene.create(
-        json!({"kind": "ResourceQuota", "metadata": {"name": "pods"}, "spec": {"hard": {"pods": pods.to_string()}}}),
-    );
+    scene.create(json!({
+        "kind": "ResourceQuota",
+        "metadata": {"name": "pods"},
+        "spec": {"hard": {"pods": pods.to_string()}},
+    }));
     wait_until("the quota", || {
         scene.get("ResourceQuota", "pods")["status"]["used"]["pods"] == json!(pods.to_string())
     });
@@ -214,7 +222,10 @@ fn a_restart_that_its_own_pods_leave_no_quota_for_is_taken_back() {
 fn a_restart_that_its_own_pods_leave_no_node_for_is_taken_back() {
     let scene = Scene::new(&ControlPlane::start(), BINARY, "no-room-node");
     let _scheduler = scene.cluster.start_scheduler();
-    let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "app"}}});
+    let term = json!({
+        "topologyKey": "kubernetes.io/hostname",
+        "labelSelector": {"matchLabels": {"app": "app"}},
+    });
     let affinity =
         json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
     let old =

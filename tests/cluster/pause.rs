@@ -33,7 +33,9 @@ fn reserved(scene: &Scene) -> u64 {
 fn nothing_is_reserved_after_pause_has_returned_in_a_backlog_and_across_a_failover() {
     let scene = scene("pause-backlog");
     let flags = "--max-per-run 1000 --interval 1h --namespace-rate 5/1s --force-after 1ms";
-    (0..60).for_each(|number| drop(scene.create(expired_pod(&format!("pod-{number}")))));
+    for number in 0..60 {
+        scene.create(expired_pod(&format!("pod-{number}")));
+    }
     let person = scene.replica("person").args("pause --reason INC-42");
     let first = scene.replica("first").args(flags).start();
     wait_until("the backlog to move", || scene.actions().len() >= 3);
@@ -48,7 +50,7 @@ fn nothing_is_reserved_after_pause_has_returned_in_a_backlog_and_across_a_failov
 
     let is_paused = |reaper: &testbed::Reaper| {
         let held = reaper.metric("blocked_pods Paused");
-        reaper.metric("paused") == 1.0 && held > 0.0 && held == reaper.metric("blocked_pods")
+        reaper.metric("paused") == 1 && held > 0 && held == reaper.metric("blocked_pods")
     };
     wait_until("the pause", || is_paused(&first));
     first.stop();

@@ -122,8 +122,9 @@ fn what_plan_says_is_what_run_then_does() {
     wait_until("the planned actions", || {
         scene.actions().len() == expected.len()
     });
-    held.iter()
-        .for_each(|(reason, pods)| reaper.wait_held(reason, *pods));
+    for (reason, pods) in &held {
+        reaper.wait_held(reason, *pods);
+    }
     assert_eq!(sorted(scene.actions()), sorted(expected));
 }
 
@@ -280,7 +281,8 @@ fn doctor_names_each_missing_permission_with_a_command_that_mends_it() {
     let doctor = || {
         scene
             .reaper()
-            .args("doctor -o json --once --force-after 1d --as system:serviceaccount:doctor-permissions:limited")
+            .args("doctor -o json --once --force-after 1d")
+            .args("--as system:serviceaccount:doctor-permissions:limited")
             .finish()
     };
     let report = doctor().expect(1).json();
@@ -293,7 +295,9 @@ fn doctor_names_each_missing_permission_with_a_command_that_mends_it() {
         "may not delete pods in namespace doctor-permissions"
     );
     assert_eq!(failed.len(), 7, "{report}");
-    failed.iter().for_each(|check| follow_advice(&scene, check));
+    for check in &failed {
+        follow_advice(&scene, check);
+    }
     wait_until("the permissions", || doctor().code == Some(0));
     assert!(scene.calls().iter().all(|call| !call.is_write()));
 }
@@ -318,9 +322,11 @@ fn doctor_tells_what_is_wrong_with_the_lease() {
             "{report}"
         )
     };
-    let stale = lease(
-        json!({"holderIdentity": "dead\u{1b}[2J", "leaseDurationSeconds": 2, "renewTime": "2001-01-01T00:00:00.000000Z"}),
-    );
+    let stale = lease(json!({
+        "holderIdentity": "dead\u{1b}[2J",
+        "leaseDurationSeconds": 2,
+        "renewTime": "2001-01-01T00:00:00.000000Z",
+    }));
     let stale = stale.with(json!({"metadata": {"name": "checked"}}));
     scene.neighbour("old").create(stale.clone());
     let report = doctor("", 1);

@@ -41,7 +41,8 @@ fn a_deployment_is_restarted_when_it_is_due_and_not_before() {
     let reaper = scene.reaper().start();
     let old = scene.run(deployment("app", 3));
     let first = old.iter().map(|pod| pod.created).min().unwrap();
-    let lifetime = jiff::Timestamp::now().duration_since(first).as_secs() as u64 + 3;
+    let age = jiff::Timestamp::now().duration_since(first).unsigned_abs();
+    let lifetime = age.as_secs() + 3;
     scene.annotate(&old, LIFETIME, &format!("{lifetime}s"));
     scene.wait_replaced("app", &old);
 
@@ -56,7 +57,8 @@ fn a_deployment_is_restarted_when_it_is_due_and_not_before() {
         .unwrap();
     assert!(patch.received >= first + Duration::from_secs(lifetime));
     let deployment = scene.get("Deployment", "app");
-    assert!(deployment["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"].is_string());
+    let annotations = &deployment["spec"]["template"]["metadata"]["annotations"];
+    assert!(annotations["kubectl.kubernetes.io/restartedAt"].is_string());
     assert!(
         deployment["metadata"]["managedFields"]
             .as_array()
@@ -82,7 +84,7 @@ fn a_deployment_is_restarted_when_it_is_due_and_not_before() {
     assert!(line["age"].is_string() && line["deadline"].is_string());
     assert_eq!(
         reaper.metric("actions_total restart accepted restart-on-time"),
-        1.0
+        1
     );
     reaper.wait_for_log("pod gone");
 }
@@ -117,8 +119,9 @@ fn a_recreate_deployment_of_one_is_restarted() {
 fn a_deployment_whose_pods_are_all_unready_is_restarted() {
     let scene = scene("restart-unready");
     let old = scene.run(deployment("app", 2));
-    old.iter()
-        .for_each(|pod| scene.set_status(pod, "Running", false));
+    for pod in &old {
+        scene.set_status(pod, "Running", false);
+    }
     assert_eq!(rotate(&scene, "app", &old).0, ["restart app"]);
 }
 

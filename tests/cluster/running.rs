@@ -45,7 +45,9 @@ fn once_finishes_a_replacement_sends_its_events_and_releases() {
 #[test]
 fn runs_of_once_share_the_limits_and_end_when_those_are_spent() {
     let scene = scene("once-limits");
-    (0..5).for_each(|number| drop(scene.create(expired_pod(&format!("pod-{number}")))));
+    for number in 0..5 {
+        scene.create(expired_pod(&format!("pod-{number}")));
+    }
     let run = |interval: &str| {
         scene
             .reaper()
@@ -175,11 +177,11 @@ fn an_idle_controller_lists_once_and_writes_only_the_lease() {
             reaper.metric("leader"),
             reaper.metric("build_info")
         ],
-        [2.0, 1.0, 1.0]
+        [2, 1, 1]
     );
     assert!(
-        reaper.metric("last_sync_timestamp_seconds") > 0.0
-            && reaper.metric("lease_renew_duration_seconds_count") > 0.0
+        reaper.metric("last_sync_timestamp_seconds") > 0
+            && reaper.metric("lease_renew_duration_seconds_count") > 0
     );
 }
 
@@ -239,9 +241,9 @@ fn only_pods_in_scope_are_touched_and_unreadable_namespaces_stop_nothing() {
     let [chosen, _, _] =
         [&scene, &excluded, &forbidden].map(|scene| scene.run(expired_pod("chosen")));
     scene.run(expired_pod("other"));
-    [&scene, &excluded]
-        .iter()
-        .for_each(|place| place.grant(&scene, "limited", &[("*", "*")]));
+    for place in [&scene, &excluded] {
+        place.grant(&scene, "limited", &[("*", "*")]);
+    }
     let flags = "--namespaces scope,scope-excluded,scope-forbidden --exclude-namespaces scope-excluded -l app=chosen";
     let reaper = scene.launch("limited").args(flags).start();
     scene.wait_gone(&chosen);
@@ -265,7 +267,9 @@ fn only_pods_in_scope_are_touched_and_unreadable_namespaces_stop_nothing() {
 #[test]
 fn the_replaced_tools_setup_works_unchanged() {
     let scene = scene("older-setup");
-    (0..3).for_each(|number| drop(scene.create(expired_pod(&format!("pod-{number}")))));
+    for number in 0..3 {
+        scene.create(expired_pod(&format!("pod-{number}")));
+    }
     let kubeconfig = scene.reaper().kubeconfig();
     let variables = [
         ("REAPER_NAMESPACES", "older-setup"),
@@ -295,17 +299,30 @@ fn a_kubeconfig_with_an_exec_plugin_oidc_or_a_proxy_works() {
     let cluster = &scene.cluster;
     drop(scene.reaper());
     let token = cluster.token(&scene.namespace, "reaper");
-    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": token}});
-    let exec = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/echo", "args": [credential.to_string()], "interactiveMode": "Never"}});
+    let credential = json!({
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "kind": "ExecCredential",
+        "status": {"token": token},
+    });
+    let exec = json!({
+        "exec": {
+            "apiVersion": "client.authentication.k8s.io/v1",
+            "command": "/bin/echo",
+            "args": [credential.to_string()],
+            "interactiveMode": "Never",
+        },
+    });
     let oidc = json!({"auth-provider": {"name": "oidc", "config": {"id-token": token}}});
     let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
-    let proxied = json!({"server": "https://kubernetes.default.svc", "proxy-url": format!("http://{}", proxy.local_addr().unwrap())});
+    let proxied = json!({
+        "server": "https://kubernetes.default.svc",
+        "proxy-url": format!("http://{}", proxy.local_addr().unwrap()),
+    });
     let port = cluster.port;
     std::thread::spawn(move || {
-        proxy
-            .incoming()
-            .flatten()
-            .for_each(|client| tunnel(client, port))
+        for client in proxy.incoming().flatten() {
+            tunnel(client, port);
+        }
     });
 
     for (name, endpoint, user) in [
@@ -356,7 +373,7 @@ fn a_change_of_labels_or_annotations_takes_effect_at_once() {
         .reaper()
         .config("policies: [{name: a, namespaceSelector: policies=on, lifetime: 1ms}]")
         .start();
-    assert_eq!(reaper.metric("tracked_pods"), 1.0);
+    assert_eq!(reaper.metric("tracked_pods"), 1);
     scene.patch(
         "Namespace",
         "policies",
@@ -506,7 +523,9 @@ fn once_does_not_yield_to_itself_after_lost_replies() {
     let scene = scene("once-lost-reply");
     scene.run(expired_pod("app"));
     let link = Link::to(&scene.cluster);
-    (0..2).for_each(|_| link.once("PUT leases", Fault::LoseReply));
+    for _ in 0..2 {
+        link.once("PUT leases", Fault::LoseReply);
+    }
     scene
         .reaper()
         .through(&link)

@@ -95,9 +95,9 @@ fn spoiled<'a>(bundle: &'a str, how: &'a str) -> &'a str {
 
 /// With an issuer, it renews in place: each connection meets a new certificate.
 fn serve(versions: &[&'static SupportedProtocolVersion], issuer: Option<&str>) -> io::Result<()> {
-    OTHER_PORTS[..3]
-        .iter()
-        .for_each(|&(name, port)| drop(std::thread::spawn(move || misbehave(name, port))));
+    for &(name, port) in &OTHER_PORTS[..3] {
+        std::thread::spawn(move || misbehave(name, port));
+    }
     for stream in TcpListener::bind(("0.0.0.0", PORT))?.incoming().flatten() {
         let (key, chain, roots) =
             credentials(&issuer.map_or_else(|| fs::read_to_string(BUNDLE), fetch)?);

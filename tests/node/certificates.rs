@@ -57,7 +57,8 @@ pub fn pods_are_replaced_by_their_real_expiry_unless_they_renew_in_place(node: &
         by_init = Traffic::during(apps, "init", &issuer, || {
             rotations(1);
             installation.upgrade(json!({"settings": {"maxPerRun": 20}}));
-            (2..=3).for_each(rotations);
+            rotations(2);
+            rotations(3);
         });
     });
     for traffic in [by_port, by_init] {

@@ -1,7 +1,7 @@
 //! The chart, with its own pods running on the node.
 
 use serde_json::{Value, json};
-use testbed::{Pod, Scene, manifests::*, node::Node, wait_for};
+use testbed::{Pod, Scene, manifests::Manifest, node::Node, wait_for};
 
 pub const IMAGE: &str = concat!("pod-reaper:", env!("CARGO_PKG_VERSION"));
 
@@ -15,7 +15,11 @@ pub struct Installation<'a> {
 
 /// Longer than any wait of the testbed.
 pub fn slow_lease() -> Value {
-    json!({"leaderElectLeaseDuration": "137s", "leaderElectRenewDeadline": "107s", "leaderElectRetryPeriod": "26s"})
+    json!({
+        "leaderElectLeaseDuration": "137s",
+        "leaderElectRenewDeadline": "107s",
+        "leaderElectRetryPeriod": "26s",
+    })
 }
 
 impl<'a> Installation<'a> {
@@ -27,7 +31,9 @@ impl<'a> Installation<'a> {
             json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}),
         );
         let apps = home.neighbour("apps");
-        let values = json!({"settings": settings.with(json!({"namespaces": [apps.namespace], "logFormat": "json"}))});
+        let values = json!({
+            "settings": settings.with(json!({"namespaces": [apps.namespace], "logFormat": "json"})),
+        });
         let installation = Self {
             node,
             home,
@@ -40,8 +46,9 @@ impl<'a> Installation<'a> {
 
     /// Returns the reaper's pods once the rollout is over.
     pub fn upgrade(&self, more: Value) -> Vec<Pod> {
-        let (cluster, namespace) = (&self.node.cluster, &self.home.namespace);
-        let replicas = more["replicas"].as_u64().unwrap_or(2) as usize;
+        let cluster = &self.node.cluster;
+        let namespace = &self.home.namespace;
+        let replicas = usize::try_from(more["replicas"].as_u64().unwrap_or(2)).unwrap();
         let values = cluster.file("values.json", self.values.clone().with(more).to_string());
         let command = format!(
             "upgrade --install pod-reaper deploy/chart -n {namespace} -f {}",
@@ -110,9 +117,9 @@ impl Drop for Installation<'_> {
             );
         } else {
             // The next scenario needs the processor.
-            [&self.apps, &self.home]
-                .iter()
-                .for_each(|scene| scene.delete("Namespace", &scene.namespace));
+            for scene in [&self.apps, &self.home] {
+                scene.delete("Namespace", &scene.namespace);
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A page in JSON. serde_json cannot wait for input, so the list's own braces and commas are read here.
+//! A page in JSON. `serde_json` cannot wait for input, so the list's own braces and commas are read here.
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -84,12 +84,14 @@ mod tests {
 
     use super::*;
 
-    fn feed(page: &mut Page, chunks: &[&[u8]], items: &mut Vec<Value>) -> Option<Option<String>> {
+    /// The token for the next page, which is empty on the last. None if the chunks are no whole page.
+    fn feed(page: &mut Page, chunks: &[&[u8]], items: &mut Vec<Value>) -> Option<String> {
         for chunk in chunks {
             page.unread.extend_from_slice(chunk);
             page.read(|item| items.push(item));
         }
-        page.finish().ok().map(|cursor| cursor.r#continue)
+        let cursor = page.finish().ok()?;
+        Some(cursor.r#continue.unwrap_or_default())
     }
 
     #[test]
@@ -97,9 +99,12 @@ mod tests {
         let cursor = |body: &str| feed(&mut Page::default(), &[body.as_bytes()], &mut Vec::new());
         assert_eq!(
             cursor(r#"{"kind": "List", "metadata": {}, "items": null}"#),
-            Some(None)
+            Some(String::new())
         );
-        assert_eq!(cursor(r#"{"metadata": {}, "items": []}"#), Some(None));
+        assert_eq!(
+            cursor(r#"{"metadata": {}, "items": []}"#),
+            Some(String::new())
+        );
         for other in [
             r#"{"kind": "Status", "metadata": {}}"#,
             r#"{"metadata": {}, "items": [1"#,
@@ -126,7 +131,7 @@ mod tests {
                     (Vec::new(), Vec::new(), Page::default());
                 assert_eq!(
                     feed(&mut Page::default(), &[first, second], &mut divided),
-                    Some(Some("c".to_owned()))
+                    Some("c".to_owned())
                 );
                 feed(&mut page, &[first], &mut repeated);
                 page.begin(&http::HeaderMap::new());

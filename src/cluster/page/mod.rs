@@ -60,7 +60,7 @@ impl Page {
     pub fn begin(&mut self, headers: &HeaderMap) {
         let content_type = headers
             .get(CONTENT_TYPE)
-            .map(|value| value.as_bytes())
+            .map(http::HeaderValue::as_bytes)
             .unwrap_or_default();
         let is_protobuf = content_type.starts_with(b"application/vnd.kubernetes.protobuf");
         let delivered = self.delivered.max(self.items);
@@ -92,9 +92,9 @@ impl Page {
 
     pub fn read_metadata(&mut self, mut each: impl FnMut(&Object)) {
         if self.is_protobuf {
-            self.read_protobuf(each)
+            self.read_protobuf(each);
         } else {
-            self.read(|object| each(&object))
+            self.read(|object| each(&object));
         }
     }
 

@@ -19,37 +19,43 @@ const CONTENT: usize = 2 << 3 | 2;
 impl Page {
     /// Stops before the first item that has not arrived whole.
     pub(super) fn read_protobuf(&mut self, mut each: impl FnMut(&Object)) {
-        let (unread, mut used, mut object) = (
-            Bytes::from(std::mem::take(&mut self.unread)),
-            0,
-            Object::default(),
-        );
+        let unread = Bytes::from(std::mem::take(&mut self.unread));
+        let mut used = 0;
+        let mut object = Object::default();
         let mut deliver = |metadata: Metadata| {
             object.metadata = metadata.into();
             each(&object);
         };
-        while let Some(length) = self.read_field(unread.slice(used..), &mut deliver) {
+        while let Some(length) = self.read_field(&unread.slice(used..), &mut deliver) {
             used += length;
         }
         self.keep(unread.into(), used);
     }
 
     /// Returns the bytes that it took.
-    fn read_field(&mut self, bytes: Bytes, each: &mut impl FnMut(Metadata)) -> Option<usize> {
+    fn read_field(&mut self, bytes: &Bytes, each: &mut impl FnMut(Metadata)) -> Option<usize> {
         if self.place == Place::Start {
-            self.place = bytes.starts_with(PREFIX).then_some(Place::AmongFields)?;
+            if !bytes.starts_with(PREFIX) {
+                return None;
+            }
+            self.place = Place::AmongFields;
             return Some(PREFIX.len());
         }
         let mut rest = &bytes[..];
-        let mut number = || prost::decode_length_delimiter(&mut rest).ok();
-        let (key, length) = (number()?, number()?);
+        let key = prost::decode_length_delimiter(&mut rest).ok()?;
+        let length = prost::decode_length_delimiter(&mut rest).ok()?;
         let start = bytes.len() - rest.len();
-        if (self.place, key) == (Place::AmongFields, CONTENT) {
-            (self.place, self.announced) = (self.is_list.then_some(Place::AmongItems)?, length);
+        if self.place == Place::AmongFields && key == CONTENT {
+            if !self.is_list {
+                return None;
+            }
+            self.place = Place::AmongItems;
+            self.announced = length;
             return Some(start);
         }
         let end = start + rest.get(..length)?.len();
-        let (value, left) = (bytes.slice(start..end), self.announced.checked_sub(end));
+        let value = bytes.slice(start..end);
+        let left = self.announced.checked_sub(end);
         match (self.place, key, left) {
             (Place::AmongFields, HEAD, _) => {
                 self.is_list = TypeMeta::decode(value).ok()?.kind == "PartialObjectMetadataList";
@@ -63,15 +69,13 @@ impl Page {
             }
             _ => return None,
         }
-        if let (Place::AmongItems, Some(left)) = (self.place, left) {
-            (self.place, self.announced) = (
-                if left == 0 {
-                    Place::End
-                } else {
-                    Place::AmongItems
-                },
-                left,
-            );
+        if self.place == Place::AmongItems
+            && let Some(left) = left
+        {
+            self.announced = left;
+            if left == 0 {
+                self.place = Place::End;
+            }
         }
         Some(end)
     }
@@ -227,11 +231,14 @@ mod tests {
                 .collect::<Vec<_>>(),
             [false, true]
         );
-        expected
-            .iter_mut()
-            .for_each(|pod| (pod.resource_version, pod.generation) = (None, None));
+        for pod in &mut expected {
+            pod.resource_version = None;
+            pod.generation = None;
+        }
         for (first, second) in (0..PROTOBUF.len()).map(|at| PROTOBUF.split_at(at)) {
-            let (mut divided, mut repeated, mut page) = (Vec::new(), Vec::new(), Page::default());
+            let mut divided = Vec::new();
+            let mut repeated = Vec::new();
+            let mut page = Page::default();
             assert_eq!(
                 protobuf(&mut Page::default(), &[first, second], &mut divided).as_ref(),
                 Some(&version)

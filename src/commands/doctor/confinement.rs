@@ -32,8 +32,8 @@ pub async fn check(connection: &Connection, user: &str) -> Result<Check, ApiErro
             "not checked: you may not list admission policies".to_owned(),
         ));
     }
-    let (policies, bindings): (Vec<Value>, Vec<Value>) =
-        (policies.list().await?, bindings.list().await?);
+    let policies: Vec<Value> = policies.list().await?;
+    let bindings: Vec<Value> = bindings.list().await?;
     let condition = format!("request.userInfo.username == \"{user}\"");
     let own = policies
         .iter()
@@ -48,12 +48,14 @@ pub async fn check(connection: &Connection, user: &str) -> Result<Check, ApiErro
             .iter()
             .any(|binding| binding["spec"]["policyName"] == *name && denies(&binding["spec"]))
     };
-    Ok(match own.filter_map(|policy| policy["metadata"]["name"].as_str()).find(is_bound) {
-        Some(name) => Check::ok(NAME, format!("the admission policy {name} limits what the account can change")),
-        None => Check::warn(
-            NAME,
-            "no admission policy holds the account, so its token can change the code of workloads".to_owned(),
-            "helm upgrade with --reuse-values --set admissionPolicy.enabled=true, or apply deploy/plain/admission-policy.yaml".to_owned(),
-        ),
-    })
+    let mut names = own.filter_map(|policy| policy["metadata"]["name"].as_str());
+    if let Some(name) = names.find(is_bound) {
+        let detail = format!("the admission policy {name} limits what the account can change");
+        return Ok(Check::ok(NAME, detail));
+    }
+    let detail = "no admission policy holds the account, so its token can change the code of \
+        workloads";
+    let fix = "helm upgrade with --reuse-values --set admissionPolicy.enabled=true, or apply \
+        deploy/plain/admission-policy.yaml";
+    Ok(Check::warn(NAME, detail.to_owned(), fix.to_owned()))
 }

@@ -92,8 +92,9 @@ fn brake(lease: &LeaseApi, brake: &Brake) -> Vec<Check> {
         )];
     }
     let holds = |scope| {
-        let fix =
-            "repair what keeps new pods from starting, and it opens by itself; or run pod-reaper resume".to_owned();
+        let fix = "repair what keeps new pods from starting, and it opens by itself; \
+        or run pod-reaper resume"
+            .to_owned();
         Check::fail(
             "brake",
             format!(
@@ -175,8 +176,11 @@ fn expected_holder(
 
 fn duration(record: &Record, settings: &Settings) -> Option<Check> {
     let duration = record.duration().filter(|_| record.holder().is_some())?;
-    let (shown, deadline) = (brief(duration), settings.election.timings.renew_deadline);
-    let fix = "run every replica with --leader-elect-lease-duration=30s --leader-elect-renew-deadline=20s".to_owned();
+    let shown = brief(duration);
+    let deadline = settings.election.timings.renew_deadline;
+    let fix = "run every replica with --leader-elect-lease-duration=30s \
+        --leader-elect-renew-deadline=20s"
+        .to_owned();
     Some(if duration <= deadline {
         Check::fail(
             "duration",
@@ -205,22 +209,17 @@ async fn takeover(record: &Record, as_controller: &Connection) -> Result<Option<
         let detail = "the holder records no pod, so a crash costs the whole duration".to_owned();
         return Ok(record.holder().map(|_| Check::ok("takeover", detail)));
     };
-    let (namespace, name) = (&pod.namespace, &pod.name);
-    Ok(Some(
-        match holder_pod::may_watch(as_controller, &pod).await? {
-            true => Check::ok(
-                "takeover",
-                format!("a standby takes over as soon as the pod {namespace}/{name} ends"),
-            ),
-            false => Check::warn(
-                "takeover",
-                format!(
-                    "the holder's pod {namespace}/{name} cannot be watched, so a crash costs the whole duration"
-                ),
-                format!("grant list and watch on pods in namespace {namespace}"),
-            ),
-        },
-    ))
+    let namespace = &pod.namespace;
+    let name = &pod.name;
+    if holder_pod::may_watch(as_controller, &pod).await? {
+        let detail = format!("a standby takes over as soon as the pod {namespace}/{name} ends");
+        return Ok(Some(Check::ok("takeover", detail)));
+    }
+    let detail = format!(
+        "the holder's pod {namespace}/{name} cannot be watched, so a crash costs the whole duration"
+    );
+    let fix = format!("grant list and watch on pods in namespace {namespace}");
+    Ok(Some(Check::warn("takeover", detail, fix)))
 }
 
 async fn namesakes(lease: &LeaseApi) -> Result<Check, ApiError> {
@@ -317,17 +316,31 @@ async fn priority(lease: &LeaseApi, as_controller: &Connection) -> Result<Check,
     } else {
         Vec::new()
     };
-    Ok(match levels.iter().find(|level| Some(level.uid()) == uid).map(Object::name) {
-        Some(level @ ("leader-election" | "exempt")) => {
-            Check::ok("priority", format!("Lease calls get the priority level {level}"))
-        }
-        Some(level) => Check::warn(
-            "priority",
-            format!("Lease calls get the priority level {level}, where they queue with lists of pods"),
-            "helm upgrade with --reuse-values --set flowSchema.enabled=true, and check with --as for the ServiceAccount".to_owned(),
-        ),
-        None => {
-            Check::ok("priority", "not checked: you may not list priority levels, or the server has none".to_owned())
-        }
-    })
+    Ok(
+        match levels
+            .iter()
+            .find(|level| Some(level.uid()) == uid)
+            .map(Object::name)
+        {
+            Some(level @ ("leader-election" | "exempt")) => Check::ok(
+                "priority",
+                format!("Lease calls get the priority level {level}"),
+            ),
+            Some(level) => Check::warn(
+                "priority",
+                format!(
+                    "Lease calls get the priority level {level}, \
+                where they queue with lists of pods"
+                ),
+                "helm upgrade with --reuse-values --set flowSchema.enabled=true, \
+                and check with --as for the ServiceAccount"
+                    .to_owned(),
+            ),
+            None => {
+                let detail =
+                    "not checked: you may not list priority levels, or the server has none";
+                Check::ok("priority", detail.to_owned())
+            }
+        },
+    )
 }

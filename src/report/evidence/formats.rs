@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{CertificateStatus, Proof, Span, State};
+use super::{Proof, SeenPod, Span, State};
 use crate::report::table::{BAD, DOUBTFUL, GOOD, Layout, PLAIN, paint, time};
 use crate::text::{count, printable};
 use crate::time::{Moment, brief};
@@ -73,24 +73,19 @@ impl Proof<'_> {
         let Some(scope) = self.scope else {
             return "unknown".to_owned();
         };
-        let parts = [
-            ("Namespaces ", scope.namespaces.join(", ")),
-            ("; except ", scope.exclude_namespaces.join(", ")),
-            ("; pods with ", scope.selector.clone()),
-        ];
-        let given: String = parts
-            .iter()
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(label, value)| format!("{label}{value}"))
-            .collect();
-        printable(
-            &if scope.namespaces.is_empty() {
-                format!("All namespaces{given}")
-            } else {
-                given
-            },
-            4_000,
-        )
+        let mut parts = Vec::new();
+        if scope.namespaces.is_empty() {
+            parts.push("All namespaces".to_owned());
+        } else {
+            parts.push(format!("Namespaces {}", scope.namespaces.join(", ")));
+        }
+        if !scope.exclude_namespaces.is_empty() {
+            parts.push(format!("except {}", scope.exclude_namespaces.join(", ")));
+        }
+        if !scope.selector.is_empty() {
+            parts.push(format!("pods with {}", scope.selector));
+        }
+        printable(&parts.join("; "), 4_000)
     }
 
     /// Each names its file.
@@ -125,7 +120,7 @@ impl Proof<'_> {
             0,
             self.spans.iter().map(span).collect(),
         );
-        let pod = |it: &CertificateStatus| {
+        let pod = |it: &SeenPod| {
             let note = it.exception.map_or("too old".to_owned(), |exception| {
                 format!("excepted: {}", exception.reason)
             });
@@ -147,10 +142,9 @@ impl Proof<'_> {
             .map(pod)
             .collect();
         if !pods.is_empty() {
-            text += &format!(
-                "\n{}",
-                Layout::default().table(["NAMESPACE", "POD", "FROM", "LAST SEEN", "NOTE"], 0, pods)
-            );
+            let headers = ["NAMESPACE", "POD", "FROM", "LAST SEEN", "NOTE"];
+            text.push('\n');
+            text += &Layout::default().table(headers, 0, pods);
         }
         let verdict = paint(&self.state().name().to_uppercase(), style(self.state()));
         format!(
@@ -187,7 +181,7 @@ impl Proof<'_> {
         for Span { from, to, state } in &self.spans {
             row("span", state.name(), Some((*from, *to)), [""; 4])?;
         }
-        for CertificateStatus {
+        for SeenPod {
             pod,
             from,
             to,

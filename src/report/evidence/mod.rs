@@ -88,7 +88,7 @@ pub struct Span {
 }
 
 #[derive(Serialize)]
-struct CertificateStatus<'a> {
+struct SeenPod<'a> {
     #[serde(flatten)]
     pod: &'a PodKey,
     from: Timestamp,
@@ -111,8 +111,8 @@ pub struct Proof<'a> {
     /// The most that one of them has judged.
     pods: u64,
     pub spans: Vec<Span>,
-    violations: Vec<CertificateStatus<'a>>,
-    excepted: Vec<CertificateStatus<'a>>,
+    violations: Vec<SeenPod<'a>>,
+    excepted: Vec<SeenPod<'a>>,
     sources: Vec<&'a Source>,
     #[serde(skip)]
     points: &'a BTreeMap<Timestamp, Point>,
@@ -206,7 +206,7 @@ impl Evidence {
             start: from,
             end: to,
         } = self.period;
-        let violations = self.too_old.iter().map(|(pod, seen)| CertificateStatus {
+        let violations = self.too_old.iter().map(|(pod, seen)| SeenPod {
             pod,
             from: pod.created.plus(self.max_age),
             to: *seen,
@@ -219,7 +219,7 @@ impl Evidence {
             .excepted
             .iter()
             .filter(|((_, exception), seen)| seen.start <= to && from < exception.until);
-        let excepted = excepted.map(|((pod, exception), seen)| CertificateStatus {
+        let excepted = excepted.map(|((pod, exception), seen)| SeenPod {
             pod,
             from: seen.start,
             to: seen.end,
@@ -325,7 +325,9 @@ fn divide(
             _ => State::Unproven,
         };
         if spans.last().is_none_or(|last| last.state != state) {
-            spans.last_mut().into_iter().for_each(|last| last.to = from);
+            if let Some(last) = spans.last_mut() {
+                last.to = from;
+            }
             spans.push(Span {
                 from,
                 to: period.end,

@@ -6,24 +6,26 @@ use jiff::Timestamp;
 use minijinja::{Environment, value::Serde};
 use serde_json::json;
 
-use super::{CertificateStatus, Proof, Span, State};
+use super::{Proof, SeenPod, Span, State};
 use crate::time::{Moment, brief};
 
 /// Of both charts, in the units of the SVG.
 const WIDTH: f64 = 680.0;
+/// The chart of ages has one bar for every two units of its width.
+const BARS: u128 = 340;
 const HEIGHT: f64 = 150.0;
 
 impl Proof<'_> {
     pub fn html(&self) -> Result<String, minijinja::Error> {
-        let (length, max_age) = (
-            self.to.after(self.from),
-            Duration::from_secs(self.max_age_seconds),
-        );
+        let length = self.to.after(self.from);
+        let max_age = Duration::from_secs(self.max_age_seconds);
         let x = |time: Timestamp| time.after(self.from).div_duration_f64(length) * WIDTH;
-        // One bar for every two units, with the worst of its snapshots.
-        let mut bars = BTreeMap::<u32, Duration>::new();
+        // Each bar shows the worst of its snapshots.
+        let mut bars = BTreeMap::<u128, Duration>::new();
         for (time, point) in self.points.range(self.from..self.to) {
-            let worst = bars.entry(x(*time) as u32 / 2 * 2).or_default();
+            // A period that holds a snapshot has a length, so this divides by no zero.
+            let bar = time.after(self.from).as_nanos() * BARS / length.as_nanos();
+            let worst = bars.entry(bar).or_default();
             *worst = point.oldest_age.max(*worst);
         }
         let top = bars
@@ -36,26 +38,49 @@ impl Proof<'_> {
         let y = |age: Duration| (HEIGHT * (1.0 - age.as_secs_f64() / top)).round();
         let dots = bars
             .iter()
-            .map(|(x, age)| json!({"x": x + 1, "y": y(*age), "over": *age > max_age}));
+            .map(|(bar, age)| json!({"x": 2 * bar + 1, "y": y(*age), "over": *age > max_age}));
         let span = |&Span { from, to, state }: &Span| {
             // However short, what is not proven must show.
             let width = (x(to) - x(from)).max(3.0);
-            json!({"state": state, "from": minute(from), "to": minute(to), "length": brief(to.after(from)), "x": x(from).min(WIDTH - width), "width": width})
+            json!({
+                "state": state,
+                "from": minute(from),
+                "to": minute(to),
+                "length": brief(to.after(from)),
+                "x": x(from).min(WIDTH - width),
+                "width": width,
+            })
         };
-        let pod = |it: &CertificateStatus| {
-            let until = it.exception.map(|exception| minute(exception.until));
-            json!({"pod": it.pod, "from": minute(it.from), "to": minute(it.to), "age": brief(it.to.after(it.pod.created)), "exception": it.exception, "until": until})
+        let pod = |seen: &SeenPod| {
+            json!({
+                "pod": seen.pod,
+                "from": minute(seen.from),
+                "to": minute(seen.to),
+                "age": brief(seen.to.after(seen.pod.created)),
+                "exception": seen.exception,
+                "until": seen.exception.map(|exception| minute(exception.until)),
+            })
         };
-        let ticks = (0..=4).map(|quarter| {
+        let anchors = ["start", "middle", "middle", "middle", "end"];
+        let ticks = (0..).zip(anchors).map(|(quarter, anchor)| {
             let time = self.from.plus(length * quarter / 4);
-            json!({"x": x(time), "label": minute(time), "anchor": (["start", "middle", "middle", "middle", "end"][quarter as usize])})
+            json!({"x": x(time), "label": minute(time), "anchor": anchor})
         });
         let totals = [State::Proven, State::Violated, State::Unproven]
             .map(|state| json!({"state": state, "length": brief(self.length_of(state))}));
         let context = json!({
-            "state": self.state(), "sentence": self.sentence(), "scope": self.scope_in_words(), "cluster": self.cluster,
-            "from": minute(self.from), "to": minute(self.to), "max_age": brief(max_age), "max_y": y(max_age),
-            "snapshots": self.snapshots, "pods": self.pods, "totals": totals, "version": env!("CARGO_PKG_VERSION"),
+            "state": self.state(),
+            "sentence": self.sentence(),
+            "scope": self.scope_in_words(),
+            "cluster": self.cluster,
+            "from": minute(self.from),
+            "to": minute(self.to),
+            "max_age": brief(max_age),
+            "max_y": y(max_age),
+            "snapshots": self.snapshots,
+            "pods": self.pods,
+            "totals": totals,
+            "version": env!("CARGO_PKG_VERSION"),
             "spans": self.spans.iter().map(span).collect::<Vec<_>>(),
             "dots": dots.collect::<Vec<_>>(),
             "ticks": ticks.collect::<Vec<_>>(),

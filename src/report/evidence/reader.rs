@@ -113,13 +113,13 @@ pub fn read(evidence: &mut Evidence, path: &str, bytes: impl Read) -> io::Result
         source.problems.push("it is empty".to_owned());
     }
     drop(text);
-    source.sha256 = hashing
-        .1
-        .finish()
+    let digest = hashing.1.finish();
+    let digits: Vec<_> = digest
         .as_ref()
         .iter()
         .map(|byte| format!("{byte:02x}"))
         .collect();
+    source.sha256 = digits.concat();
     evidence.sources.insert(path.to_owned(), source);
     Ok(())
 }

@@ -8,7 +8,11 @@ const FIRST_RELEASE: &str = include_str!("../../../tests/data/audit-v1.json");
 
 fn snapshot(day: u64, oldest_created: u64) -> Value {
     let mut saved: Value = serde_json::from_str(FIRST_RELEASE).unwrap();
-    let oldest = json!({"namespace": "shop", "pod": format!("web-{oldest_created}"), "created": at(oldest_created * DAY)});
+    let oldest = json!({
+        "namespace": "shop",
+        "pod": format!("web-{oldest_created}"),
+        "created": at(oldest_created * DAY),
+    });
     (saved["time"], saved["summary"]["oldest"], saved["items"]) =
         (json!(at(day * DAY)), oldest, json!([]));
     saved
@@ -17,9 +21,9 @@ fn snapshot(day: u64, oldest_created: u64) -> Value {
 /// Of the days 10 to 40, with a maximum of 10 days.
 fn gathered(files: &[impl AsRef<[u8]>]) -> Evidence {
     let mut evidence = Evidence::new(Duration::from_secs(10 * DAY), at(10 * DAY)..at(40 * DAY));
-    files.iter().enumerate().for_each(|(number, file)| {
-        read(&mut evidence, &format!("file-{number}"), file.as_ref()).unwrap()
-    });
+    for (number, file) in files.iter().enumerate() {
+        read(&mut evidence, &format!("file-{number}"), file.as_ref()).unwrap();
+    }
     evidence
 }
 
@@ -142,9 +146,9 @@ fn what_is_cut_off_incomplete_or_no_snapshot_is_named_and_proves_nothing() {
 fn clusters_and_scopes_are_never_mixed() {
     let with = |changes: &[(&str, &str, &str)]| {
         let mut saved = snapshot(10, 10);
-        changes
-            .iter()
-            .for_each(|(part, key, value)| saved[part][key] = json!(value));
+        for (part, key, value) in changes {
+            saved[part][key] = json!(value);
+        }
         saved.to_string()
     };
     let mixed = |a: &[_], b: &[_]| {
@@ -153,11 +157,9 @@ fn clusters_and_scopes_are_never_mixed() {
             .err()
             .map(|mixed| mixed.what)
     };
-    let (one, other, moved) = (
-        ("cluster", "id", "1"),
-        ("cluster", "id", "2"),
-        ("cluster", "server", "https://b"),
-    );
+    let one = ("cluster", "id", "1");
+    let other = ("cluster", "id", "2");
+    let moved = ("cluster", "server", "https://b");
     assert_eq!(
         [mixed(&[], &[moved]), mixed(&[one], &[other])],
         [Some("clusters"); 2]

@@ -67,7 +67,7 @@ pub fn webhook(
         home,
         places,
         resource,
-        json!({"url": url, "caBundle": ByteString(signed.cert.pem().into())}),
+        &json!({"url": url, "caBundle": ByteString(signed.cert.pem().into())}),
     );
 }
 
@@ -77,7 +77,7 @@ pub fn dead_webhook(home: &Scene, places: &[&Scene], resource: &str) {
         home,
         places,
         resource,
-        json!({"url": format!("https://127.0.0.1:{}", free_port())}),
+        &json!({"url": format!("https://127.0.0.1:{}", free_port())}),
     );
 }
 
@@ -85,7 +85,10 @@ pub fn dead_webhook(home: &Scene, places: &[&Scene], resource: &str) {
 pub fn policy(home: &Scene, resource: &str, denies: &str, message: &str) {
     let metadata = json!({"name": home.namespace});
     let spec = json!({
-        "matchConstraints": {"resourceRules": rules(resource), "namespaceSelector": selector(&[home])},
+        "matchConstraints": {
+            "resourceRules": rules(resource),
+            "namespaceSelector": selector(&[home]),
+        },
         "matchConditions": conditions(home),
         "validations": [{"expression": format!("!({CANARY} || {denies})"), "message": message}],
     });
@@ -131,9 +134,12 @@ async fn review(
         .body(reply.to_string().into())?)
 }
 
-fn register(home: &Scene, places: &[&Scene], resource: &str, client: Value) {
+fn register(home: &Scene, places: &[&Scene], resource: &str, client: &Value) {
     let webhook = json!({
-        "name": "webhook.example.com", "clientConfig": client, "rules": rules(resource), "timeoutSeconds": 30,
+        "name": "webhook.example.com",
+        "clientConfig": client,
+        "rules": rules(resource),
+        "timeoutSeconds": 30,
         "namespaceSelector": selector(places), "matchConditions": conditions(home),
         "admissionReviewVersions": ["v1"], "sideEffects": "NoneOnDryRun",
     });
@@ -147,12 +153,23 @@ fn register(home: &Scene, places: &[&Scene], resource: &str, client: Value) {
 }
 
 fn rules(resource: &str) -> Value {
-    json!([{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource, "configmaps"]}])
+    json!([{
+        "apiGroups": ["*"],
+        "apiVersions": ["*"],
+        "operations": ["CREATE", "UPDATE"],
+        "resources": [resource, "configmaps"],
+    }])
 }
 
 fn selector(places: &[&Scene]) -> Value {
     let names: Vec<_> = places.iter().map(|scene| &scene.namespace).collect();
-    json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": names}]})
+    json!({
+        "matchExpressions": [{
+            "key": "kubernetes.io/metadata.name",
+            "operator": "In",
+            "values": names,
+        }],
+    })
 }
 
 fn conditions(home: &Scene) -> Value {

@@ -37,7 +37,7 @@ impl Api {
             .into_body()
             .collect()
             .await
-            .map(|body| body.to_bytes())
+            .map(http_body_util::Collected::to_bytes)
             .unwrap_or_default();
         (status, serde_json::from_slice(&body).unwrap_or_default())
     }
@@ -71,8 +71,8 @@ impl Api {
     }
 
     #[track_caller]
-    pub fn patch(&self, path: &str, patch: &Value) -> Value {
-        self.must(Method::PATCH, path, patch)
+    pub fn patch(&self, path: &str, change: &Value) -> Value {
+        self.must(Method::PATCH, path, change)
     }
 
     #[track_caller]
@@ -82,11 +82,9 @@ impl Api {
 
     #[track_caller]
     pub fn must(&self, method: Method, path: &str, body: &Value) -> Value {
-        let (status, reply) = self.call(method.clone(), path, body);
-        assert!(
-            (200..300).contains(&status),
-            "{method} {path}: {status} {reply}"
-        );
+        let request = format!("{method} {path}");
+        let (status, reply) = self.call(method, path, body);
+        assert!((200..300).contains(&status), "{request}: {status} {reply}");
         reply
     }
 }

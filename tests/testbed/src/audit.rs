@@ -43,11 +43,12 @@ impl Call {
 
     /// `restart web`, `evict web-0` or `delete web-0`, if the API server accepted such a request.
     pub fn action(&self) -> Option<String> {
+        if !self.is_write() || self.code >= 300 {
+            return None;
+        }
         let verb = match (self.verb.as_str(), self.resource.as_str()) {
-            _ if !self.is_write() || self.code >= 300 => return None,
-            (_, "leases" | "events") => return None,
+            (_, "leases" | "events") | ("patch", "pods") => return None,
             ("create", "pods/eviction") => "evict",
-            ("patch", "pods") => return None,
             ("patch", _) => "restart",
             (other, _) => other,
         };
@@ -116,7 +117,7 @@ fn call(entry: &Value) -> Option<Call> {
             .unwrap_or_default()
             .to_owned()
     };
-    let code = entry["responseStatus"]["code"].as_u64().unwrap_or(0) as u16;
+    let code = u16::try_from(entry["responseStatus"]["code"].as_u64().unwrap_or(0)).unwrap();
     if text("/verb") == "watch" && text("/stage") != "ResponseStarted" {
         return None;
     }

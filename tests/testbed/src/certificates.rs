@@ -65,8 +65,9 @@ pub fn serving_at(manifest: Value, port: u16) -> Value {
 impl Scene {
     pub fn put_on_loopback(&self, pods: &[Pod]) {
         let status = json!({"status": {"podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}]}});
-        pods.iter()
-            .for_each(|pod| self.patch("Pod", &format!("{}/status", pod.name), status.clone()));
+        for pod in pods {
+            self.patch("Pod", &format!("{}/status", pod.name), status.clone());
+        }
     }
 
     pub fn recorded_expiry(&self, pod: &Pod) -> Option<Timestamp> {

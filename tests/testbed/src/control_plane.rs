@@ -87,12 +87,7 @@ impl ControlPlane {
 
         let key = rcgen::KeyPair::generate().unwrap();
         // Any local user can reach the port, so the administrator's token must not be one to guess.
-        let token: String = rcgen::KeyPair::generate()
-            .unwrap()
-            .public_key_raw()
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect();
+        let token = crate::hex(rcgen::KeyPair::generate().unwrap().public_key_raw());
         fs::write(folder.join("sa.key"), key.serialize_pem()).unwrap();
         fs::write(folder.join("sa.pub"), key.public_key_pem()).unwrap();
         fs::write(
@@ -113,7 +108,10 @@ impl ControlPlane {
         let server = sandbox.spawn(&mut command);
 
         let admin_kubeconfig = folder.join("admin.kubeconfig");
-        let cluster = json!({"server": format!("https://{host}:{port}"), "certificate-authority": folder.join("certs/apiserver.crt")});
+        let cluster = json!({
+            "server": format!("https://{host}:{port}"),
+            "certificate-authority": folder.join("certs/apiserver.crt"),
+        });
         fs::write(
             &admin_kubeconfig,
             kubeconfig(&cluster, &json!({"token": token}), "default"),
@@ -153,10 +151,20 @@ impl ControlPlane {
     /// A custom resource that takes any fields.
     pub fn define(&self, api_version: &str, kind: &str, plural: &str) {
         let (group, version) = api_version.split_once('/').unwrap();
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let schema = json!({
+            "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+        });
         let version = json!({"name": version, "served": true, "storage": true, "schema": schema});
-        let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
-        let metadata = json!({"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}});
+        let spec = json!({
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [version],
+        });
+        let metadata = json!({
+            "name": format!("{plural}.{group}"),
+            "annotations": {"api-approved.kubernetes.io": "unapproved"},
+        });
         self.api.call(
             Method::POST,
             &path_of("CustomResourceDefinition", ""),
@@ -231,7 +239,10 @@ impl ControlPlane {
 
     /// The `cluster` entry of a kubeconfig.
     pub fn endpoint(&self) -> Value {
-        json!({"server": format!("https://{}:{}", self.host, self.port), "certificate-authority": self.certificate()})
+        json!({
+            "server": format!("https://{}:{}", self.host, self.port),
+            "certificate-authority": self.certificate(),
+        })
     }
 
     pub fn kubeconfig(&self, cluster: &Value, user: &Value, namespace: &str) -> PathBuf {
@@ -291,7 +302,10 @@ fn kubeconfig(cluster: &Value, user: &Value, namespace: &str) -> String {
         "apiVersion": "v1", "kind": "Config", "current-context": "testbed",
         "clusters": [{"name": "testbed", "cluster": cluster}],
         "users": [{"name": "testbed", "user": user}],
-        "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed", "namespace": namespace}}],
+        "contexts": [{
+            "name": "testbed",
+            "context": {"cluster": "testbed", "user": "testbed", "namespace": namespace},
+        }],
     })
     .to_string()
 }

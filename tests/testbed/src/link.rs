@@ -222,14 +222,12 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
     let (mut head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     head.headers.remove(header::HOST);
-    let (mendings, fault) = (
-        state.mendings.load(Ordering::Relaxed),
-        state.fault_for(&line),
-    );
+    let mendings = state.mendings.load(Ordering::Relaxed);
+    let fault = state.fault_for(&line);
     let accepts_gzip = head
         .headers
         .get(header::ACCEPT_ENCODING)
-        .is_some_and(|it| it == "gzip");
+        .is_some_and(|encoding| encoding == "gzip");
     state.crossings.lock().unwrap().push(Crossing {
         line: line.clone(),
         came: Instant::now(),
@@ -285,30 +283,9 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
         .map(|chunk| chunk.map_err(anyhow::Error::from));
     let chunks = match fault {
         Some(Fault::LoseReply) => std::future::pending().await,
-        Some(Fault::FreezeReply) => chunks
-            .take(1)
-            .map(|chunk| chunk.map(|bytes| bytes.slice(..bytes.len() / 2)))
-            .chain(stream::pending())
-            .boxed(),
-        Some(Fault::CutReply(mut left)) => {
-            let cut = move |chunk: anyhow::Result<Bytes>| {
-                anyhow::ensure!(left > 0, "the link cuts the reply");
-                let mut bytes = chunk?;
-                bytes.truncate(left);
-                left -= bytes.len();
-                Ok(bytes)
-            };
-            chunks.map(cut).boxed()
-        }
-        Some(Fault::Narrow(megabits)) => {
-            let mut passes_at = tokio::time::Instant::now();
-            let slowly = move |chunk: anyhow::Result<Bytes>| {
-                passes_at += Duration::from_micros(8 * chunk.as_ref().map_or(0, Bytes::len) as u64)
-                    / megabits;
-                tokio::time::sleep_until(passes_at).map(|()| chunk)
-            };
-            chunks.then(slowly).boxed()
-        }
+        Some(Fault::FreezeReply) => frozen(chunks.boxed()),
+        Some(Fault::CutReply(bytes)) => cut_after(chunks.boxed(), bytes),
+        Some(Fault::Narrow(megabits)) => narrowed(chunks.boxed(), megabits),
         _ if line.contains("watch=true") => interruptible(
             chunks.boxed(),
             state.watch_endings.subscribe(),
@@ -323,6 +300,36 @@ async fn forward(state: Arc<State>, request: Request<Incoming>) -> anyhow::Resul
 }
 
 type Chunks = stream::BoxStream<'static, anyhow::Result<Bytes>>;
+
+/// Passes half of the first chunk, and then stays silent.
+fn frozen(chunks: Chunks) -> Chunks {
+    chunks
+        .take(1)
+        .map(|chunk| chunk.map(|bytes| bytes.slice(..bytes.len() / 2)))
+        .chain(stream::pending())
+        .boxed()
+}
+
+fn cut_after(chunks: Chunks, mut bytes_left: usize) -> Chunks {
+    let cut = move |chunk: anyhow::Result<Bytes>| {
+        anyhow::ensure!(bytes_left > 0, "the link cuts the reply");
+        let mut bytes = chunk?;
+        bytes.truncate(bytes_left);
+        bytes_left -= bytes.len();
+        Ok(bytes)
+    };
+    chunks.map(cut).boxed()
+}
+
+fn narrowed(chunks: Chunks, megabits: u32) -> Chunks {
+    let mut passes_at = tokio::time::Instant::now();
+    let slowly = move |chunk: anyhow::Result<Bytes>| {
+        let bits = 8 * chunk.as_ref().map_or(0, Bytes::len) as u64;
+        passes_at += Duration::from_micros(bits) / megabits;
+        tokio::time::sleep_until(passes_at).map(|()| chunk)
+    };
+    chunks.then(slowly).boxed()
+}
 
 fn interruptible(
     chunks: Chunks,

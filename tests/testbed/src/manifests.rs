@@ -44,7 +44,10 @@ impl Manifest for Value {
 fn template(app: &str) -> Value {
     json!({
         "metadata": {"labels": {"app": app}},
-        "spec": {"containers": [{"name": "app", "image": "app"}], "terminationGracePeriodSeconds": 30},
+        "spec": {
+            "containers": [{"name": "app", "image": "app"}],
+            "terminationGracePeriodSeconds": 30,
+        },
     })
 }
 
@@ -79,22 +82,41 @@ pub fn daemon_set(name: &str) -> Value {
 }
 
 pub fn job(name: &str, pods: u32) -> Value {
-    let spec = json!({"parallelism": pods, "template": template(name).spec(json!({"restartPolicy": "Never"}))});
+    let spec = json!({
+        "parallelism": pods,
+        "template": template(name).spec(json!({"restartPolicy": "Never"})),
+    });
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec})
 }
 
 pub fn budget(app: &str, min_available: u32) -> Value {
     let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}});
-    json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec})
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": app},
+        "spec": spec,
+    })
 }
 
 pub fn lease(spec: Value) -> Value {
-    json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "pod-reaper"}, "spec": spec})
+    json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": "pod-reaper"},
+    })
+    .spec(spec)
 }
 
 pub fn owned_by(owner: &Value) -> Value {
     let [name, uid] = ["name", "uid"].map(|field| &owner["metadata"][field]);
-    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "controller": true});
+    let reference = json!({
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": name,
+        "uid": uid,
+        "controller": true,
+    });
     json!({"metadata": {"ownerReferences": [reference]}})
 }
 

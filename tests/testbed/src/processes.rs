@@ -55,7 +55,7 @@ impl Sandbox {
         );
         Self {
             folder,
-            group: anchor.id() as i32,
+            group: i32::try_from(anchor.id()).unwrap(),
             helpers: [janitor, anchor],
         }
     }
@@ -115,7 +115,8 @@ impl Process {
     pub fn signal(&self, signal: Signal) {
         let mut child = self.child.lock().unwrap();
         if child.try_wait().unwrap().is_none() {
-            kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+            let id = i32::try_from(child.id()).unwrap();
+            kill(Pid::from_raw(id), signal).unwrap();
         }
     }
 

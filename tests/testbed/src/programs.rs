@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    fmt::Write as _,
     fs::{self, File},
     path::{Path, PathBuf},
     process::Command,
@@ -98,7 +99,7 @@ fn cached(specs: &[&str]) -> Result<PathBuf> {
         };
         match installed {
             Ok(()) => return Ok(fs::write(folder.join("complete"), "").map(|()| folder)?),
-            Err(error) => failures += &format!("\n  {installer}: {error}"),
+            Err(error) => write!(failures, "\n  {installer}: {error}")?,
         }
     }
     bail!(

@@ -1,6 +1,8 @@
 //! The real binary, as a process.
 
-use std::{ffi::OsStr, path::PathBuf, process::Command, sync::Arc};
+use std::{
+    ffi::OsStr, fmt::Debug, iter::Sum, path::PathBuf, process::Command, str::FromStr, sync::Arc,
+};
 
 use serde_json::{Value, json};
 
@@ -163,27 +165,32 @@ impl Reaper {
     }
 
     /// The sum of a metric's series that hold all the label values after its name, as in `overdue_pods Degraded`.
-    pub fn metric(&self, query: &str) -> f64 {
+    pub fn metric(&self, query: &str) -> usize {
+        self.sum(query)
+    }
+
+    /// The same for a time, which may be negative or have a fraction.
+    pub fn seconds(&self, query: &str) -> f64 {
+        self.sum(query)
+    }
+
+    fn sum<T: FromStr<Err: Debug> + Sum>(&self, query: &str) -> T {
         let mut words = query.split_whitespace();
         let name = format!("pod_reaper_{}", words.next().unwrap());
-        let metrics = self.get("/metrics").1;
-        let series = metrics
+        let labels: Vec<_> = words.map(|value| format!("\"{value}\"")).collect();
+        let (_, metrics) = self.get("/metrics");
+        metrics
             .lines()
-            .filter(|line| line.split(['{', ' ']).next() == Some(&name));
-        let series = series.filter(|line| {
-            words
-                .clone()
-                .all(|value| line.contains(&format!("\"{value}\"")))
-        });
-        series
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-            .fold(0.0, |sum, value| sum + value)
+            .filter(|line| line.split(['{', ' ']).next() == Some(&name))
+            .filter(|line| labels.iter().all(|label| line.contains(label)))
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<T>().expect(line))
+            .sum()
     }
 
     #[track_caller]
     pub fn wait_for_metric(&self, query: &str, value: usize) {
         wait_until(&format!("{query} to be {value}"), || {
-            self.metric(query) == value as f64
+            self.metric(query) == value
         });
     }
 
@@ -194,7 +201,7 @@ impl Reaper {
     }
 
     pub fn leads(&self) -> bool {
-        self.metric("leader") == 1.0
+        self.metric("leader") == 1
     }
 
     #[track_caller]

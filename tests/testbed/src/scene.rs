@@ -69,6 +69,10 @@ impl Scene {
     }
 
     #[track_caller]
+    #[expect(
+        clippy::needless_pass_by_value,
+        reason = "scenarios build the JSON in the call"
+    )]
     pub fn create(&self, object: Value) -> Value {
         self.cluster.api.create(&self.namespace, &object)
     }
@@ -78,6 +82,10 @@ impl Scene {
     }
 
     #[track_caller]
+    #[expect(
+        clippy::needless_pass_by_value,
+        reason = "scenarios build the JSON in the call"
+    )]
     pub fn patch(&self, kind: &str, name: &str, patch: Value) {
         self.cluster.api.patch(&self.path(kind, name), &patch);
     }
@@ -101,7 +109,7 @@ impl Scene {
         let wanted = if kind == "DaemonSet" {
             kubelet::NODES
         } else {
-            stated.unwrap_or(1) as usize
+            usize::try_from(stated.unwrap_or(1)).unwrap()
         };
         self.wait_ready(name, wanted);
         let counted = |status: &Value| {
@@ -297,8 +305,14 @@ impl Scene {
 
     /// Sets what a ServiceAccount of `home` may do in this namespace, as pairs of verbs and resources.
     pub fn grant(&self, home: &Scene, account: &str, rules: &[(&str, &str)]) {
-        let rule = |(verbs, resources): &(&str, &str)| json!({"apiGroups": ["*"], "verbs": verbs.split(' ').collect::<Vec<_>>(), "resources": resources.split(' ').collect::<Vec<_>>()});
-        let role = json!({"metadata": {"name": account}, "rules": rules.iter().map(rule).collect::<Vec<_>>()});
+        let words = |text: &str| json!(text.split(' ').collect::<Vec<_>>());
+        let mut granted = Vec::new();
+        for (verbs, resources) in rules {
+            granted.push(
+                json!({"apiGroups": ["*"], "verbs": words(verbs), "resources": words(resources)}),
+            );
+        }
+        let role = json!({"metadata": {"name": account}, "rules": granted});
         self.cluster
             .api
             .must(Method::PUT, &self.path("Role", account), &role);
@@ -368,7 +382,11 @@ impl Scene {
     fn bind(&self, kind: &str, name: &str, role: &str, home: &Scene, account: &str) {
         let subject =
             json!({"kind": "ServiceAccount", "namespace": home.namespace, "name": account});
-        let binding = json!({"metadata": {"name": name}, "roleRef": {"kind": kind, "name": role}, "subjects": [subject]});
+        let binding = json!({
+            "metadata": {"name": name},
+            "roleRef": {"kind": kind, "name": role},
+            "subjects": [subject],
+        });
         self.cluster.api.must(
             Method::PUT,
             &self.path(&format!("{kind}Binding"), name),
@@ -384,7 +402,13 @@ impl Scene {
         } else {
             ""
         };
-        let request = json!({"namespace": self.namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource});
+        let request = json!({
+            "namespace": self.namespace,
+            "verb": verb,
+            "group": group,
+            "resource": resource,
+            "subresource": subresource,
+        });
         let user = format!("system:serviceaccount:{}:{account}", home.namespace);
         let review = json!({"spec": {"user": user, "resourceAttributes": request}});
         self.cluster.api.must(

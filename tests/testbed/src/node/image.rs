@@ -28,11 +28,7 @@ pub fn archive(name: &str, program: &Path, arguments: &[&str]) -> Vec<u8> {
     }
     let layer = layer.into_inner().unwrap();
     let digest = ring::digest::digest(&ring::digest::SHA256, &layer);
-    let digest: String = digest
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
+    let digest = crate::hex(digest.as_ref());
     let config = json!({
         "os": "linux",
         "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },

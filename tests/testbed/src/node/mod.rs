@@ -31,8 +31,13 @@ impl Node {
             "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
             "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
             "featureGates": {"KubeletInUserNamespace": true},
-            "cgroupsPerQOS": false, "enforceNodeAllocatable": [], "oomScoreAdj": 0, "failSwapOn": false,
-            "makeIPTablesUtilChains": false, "localStorageCapacityIsolation": false, "resolvConf": "",
+            "cgroupsPerQOS": false,
+            "enforceNodeAllocatable": [],
+            "oomScoreAdj": 0,
+            "failSwapOn": false,
+            "makeIPTablesUtilChains": false,
+            "localStorageCapacityIsolation": false,
+            "resolvConf": "",
             "imageGCHighThresholdPercent": 100, "evictionHard": {"memory.available": "1Mi"},
         });
         let cluster = &node.cluster;
@@ -127,13 +132,17 @@ impl Node {
             &self.cluster,
             ["containerd", "crun", "bridge"].map(programs::find),
         );
-        let (folder, plugins) = (containerd.parent().unwrap(), bridge.parent().unwrap());
+        let folder = containerd.parent().unwrap();
+        let plugins = bridge.parent().unwrap().display();
         let libraries = folder.join(format!("../lib/{}-linux-gnu", std::env::consts::ARCH));
         let wrapper = format!(
-            "#!/bin/sh\nLD_LIBRARY_PATH={libraries:?} exec {crun:?} --cgroup-manager=disabled \"$@\"\n"
+            "#!/bin/sh\nLD_LIBRARY_PATH=\"{}\" exec \"{}\" --cgroup-manager=disabled \"$@\"\n",
+            libraries.display(),
+            crun.display()
         );
         let wrapper = cluster.file("crun", wrapper);
         fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755)).unwrap();
+        let wrapper = wrapper.display();
 
         let network = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [
             {"type": "bridge", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": "10.1.0.0/24"}},
@@ -148,10 +157,10 @@ impl Node {
             disable_apparmor = true
             restrict_oom_score_adj = true
             sandbox_image = "{PAUSE}"
-            cni = {{ bin_dir = {plugins:?}, conf_dir = "/run/cni" }}
+            cni = {{ bin_dir = "{plugins}", conf_dir = "/run/cni" }}
             [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
             runtime_type = "io.containerd.runc.v2"
-            options = {{ BinaryName = {wrapper:?} }}
+            options = {{ BinaryName = "{wrapper}" }}
             "#
         );
         let mut command = Command::new(&containerd);
