@@ -103,7 +103,9 @@ async fn read_part(
         }
     }
     for (kind, resource) in Kind::known() {
-        for mut owner in all(resource).list::<OwnerObject>().await? {
+        // A cluster that does not serve a kind, such as a custom one, has no owners of that kind.
+        let owners = if_found(all(resource).list::<OwnerObject>().await)?;
+        for mut owner in owners.unwrap_or_default() {
             read_revisions(connection, kind, &mut owner).await?;
             builders
                 .entry(owner.head.namespace().to_owned())
@@ -115,7 +117,7 @@ async fn read_part(
         builders
             .entry(budget.head.namespace().to_owned())
             .or_default()
-            .add_budget(budget)
+            .add_budget(budget);
     };
     all(Resource::BUDGETS).for_each(add).await?;
     // Pods outside the selector are read too: they count towards their workload being whole.

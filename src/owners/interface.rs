@@ -1,4 +1,8 @@
 //! What a kind of owner tells the rest of the program.
+//!
+//! An `OwnerKind` describes a kind, and takes from `USUAL` whatever it does not state. Its `facts`
+//! turn one owner's object into `OwnerFacts`, which mean the same for every kind, so that no
+//! decision has to ask which kind it deals with.
 
 use std::time::Duration;
 
@@ -10,58 +14,78 @@ use super::object::{OwnerObject, RESTARTED_AT};
 use crate::objects::{Object, Resource, Trouble};
 
 pub struct OwnerKind {
+    /// The `kind` of its objects. The ledger stores it, so no two kinds may share one.
     pub name: &'static str,
-    /// None if it is never read.
+    /// What kubectl takes in place of the name, such as `deploy`.
+    pub short_name: Option<&'static str>,
+    /// Where its objects are read. None if they never are.
     pub resource: Option<Resource<'static>>,
-    /// Where it does not, a lifetime is a time limit, and nothing is waited for.
+    /// Whether it brings a pod back. If not, a lifetime is a time limit, and nothing is waited for.
     pub replaces_pods: bool,
+    /// Whether it rolls its pods after the patch of `kubectl rollout restart`.
     pub restartable: bool,
     /// The kind that it runs its pods through.
     pub child: Option<&'static str>,
+    /// The labels of its pods and its children.
     pub selector: fn(&OwnerObject) -> Option<Selector>,
     pub facts: fn(&OwnerObject) -> OwnerFacts,
     /// A pod's place, counted from the first, as a partition is.
     pub ordinal: fn(&OwnerObject, &Object) -> Option<u32>,
+    /// What identifies the template that a pod was made from.
     pub revision: fn(&Object) -> Option<&String>,
-    /// What `kubectl rollout history` or `kubectl get controllerrevisions` calls the revision of this pod.
+    /// What `kubectl rollout history` or `kubectl get controllerrevisions` calls a pod's revision.
     pub revision_name: fn(&OwnerObject, &Object) -> Option<String>,
-    /// From the owner and its children. None if no pod can be outdated, and `NO_POD_YET` if all are.
+    /// The revision that a new pod gets, from the owner and its children. It is None if no pod can
+    /// be outdated, and `NO_POD_YET` if all are.
     pub latest_revision: for<'a> fn(&'a OwnerObject, &[&'a OwnerObject]) -> Option<&'a str>,
     /// For an owner whose status names no revision: whether this pod is known to have the latest.
     pub shows_latest: fn(&OwnerObject, &Object) -> bool,
-    /// Whether only its ControllerRevisions tell which that is.
+    /// Whether only its ControllerRevisions tell which revision is the latest.
     pub needs_revisions: fn(&OwnerObject) -> bool,
 }
 
+/// A revision that no pod has.
 pub const NO_POD_YET: &str = "-";
 
-/// What a kind has unless it says otherwise.
+/// What a kind has unless it says otherwise. As it stands, it describes an owner of an unknown kind.
 pub const USUAL: OwnerKind = OwnerKind {
     name: "Unknown",
+    short_name: None,
     resource: None,
     replaces_pods: true,
     restartable: false,
     child: None,
-    selector: |owner| {
-        LabelSelector::deserialize(&owner.spec.selector)
-            .ok()?
-            .try_into()
-            .ok()
-    },
+    selector: label_selector,
     facts: OwnerFacts::usual,
-    ordinal: |_, _| None,
-    revision: |pod| pod.labels().get("controller-revision-hash"),
-    revision_name: |_, _| None,
-    latest_revision: |_, _| None,
-    shows_latest: |_, _| false,
-    needs_revisions: |_| false,
+    ordinal: |_owner, _pod| None,
+    revision: revision_hash,
+    revision_name: |_owner, _pod| None,
+    latest_revision: |_owner, _children| None,
+    shows_latest: |_owner, _pod| false,
+    needs_revisions: |_owner| false,
 };
 
+fn label_selector(owner: &OwnerObject) -> Option<Selector> {
+    let stated = LabelSelector::deserialize(&owner.spec.selector).ok()?;
+    Selector::try_from(stated).ok()
+}
+
+pub fn revision_hash(pod: &Object) -> Option<&String> {
+    pod.labels().get("controller-revision-hash")
+}
+
+/// What the decisions need to know about one owner.
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "these are independent facts, and no states"
+)]
 #[derive(Debug, Clone)]
 pub struct OwnerFacts {
     pub generation: i64,
     pub resource_version: String,
+    /// How many pods it is meant to have.
     pub wanted: u32,
+    /// Whether its controller has seen this generation. Until then, its status is stale.
     pub observed: bool,
     pub paused: bool,
     pub update: Update,
@@ -74,7 +98,9 @@ pub struct OwnerFacts {
     pub min_ready: Duration,
     /// Why its controller could not create a pod.
     pub refused_creation: Option<Trouble>,
+    /// Whether its pod template has any annotation.
     pub has_annotations: bool,
+    /// The value that the last restart left on its pod template.
     pub restarted_at: Option<String>,
 }
 
@@ -91,23 +117,21 @@ pub enum Update {
 }
 
 impl OwnerFacts {
+    /// The facts of an owner that keeps `spec.replicas` pods and has no rollouts.
     pub fn usual(owner: &OwnerObject) -> Self {
+        let metadata = &owner.head.metadata;
+        let generation = metadata.generation.unwrap_or(0);
+        let template_annotations = owner.spec.template.annotations();
         let failure = owner
             .status
             .conditions
             .iter()
-            .find(|it| it.reason == "FailedCreate" && it.status == "True");
+            .find(|condition| condition.reason == "FailedCreate" && condition.status == "True");
         Self {
-            generation: owner.head.metadata.generation.unwrap_or(0),
-            resource_version: owner
-                .head
-                .metadata
-                .resource_version
-                .clone()
-                .unwrap_or_default(),
+            generation,
+            resource_version: metadata.resource_version.clone().unwrap_or_default(),
             wanted: owner.replicas(),
-            observed: owner.status.observed_generation
-                >= owner.head.metadata.generation.unwrap_or(0),
+            observed: owner.status.observed_generation >= generation,
             paused: owner.spec.paused,
             update: Update::Never,
             in_place: false,
@@ -115,8 +139,8 @@ impl OwnerFacts {
             excuses_stuck_pods: false,
             min_ready: Duration::from_secs(owner.spec.min_ready_seconds.into()),
             refused_creation: failure.map(|condition| Trouble::not_created(&condition.message)),
-            has_annotations: !owner.spec.template.annotations().is_empty(),
-            restarted_at: owner.spec.template.annotations().get(RESTARTED_AT).cloned(),
+            has_annotations: !template_annotations.is_empty(),
+            restarted_at: template_annotations.get(RESTARTED_AT).cloned(),
         }
     }
 
@@ -129,27 +153,29 @@ impl OwnerFacts {
         }
     }
 
+    /// How many pods a rollout may stop at once.
     pub fn max_unavailable(&self) -> u32 {
-        if let Update::Rolling {
-            max_unavailable, ..
-        } = self.update
-        {
-            max_unavailable
-        } else {
-            self.wanted
+        match self.update {
+            Update::Rolling {
+                max_unavailable, ..
+            } => max_unavailable,
+            Update::Recreate | Update::OnDelete | Update::Never => self.wanted,
         }
     }
 }
 
 impl Update {
-    /// Each kind has its own defaults and rounding for the two numbers.
+    /// The caller works out the two numbers, since each kind has its own defaults and rounding.
     pub fn of(owner: &OwnerObject, max_unavailable: u32, max_surge: u32) -> Self {
-        match owner.spec.strategy.r#type.as_str() {
+        let strategy = &owner.spec.strategy;
+        // A rollout that may neither add nor stop a pod could not move, so Kubernetes stops one.
+        let cannot_move = max_unavailable == 0 && max_surge == 0;
+        match strategy.r#type.as_str() {
             "Recreate" => Self::Recreate,
             "OnDelete" => Self::OnDelete,
             _ => Self::Rolling {
-                max_unavailable: max_unavailable.max(u32::from(max_surge == 0)),
-                partition: owner.spec.strategy.rolling_update.partition,
+                max_unavailable: if cannot_move { 1 } else { max_unavailable },
+                partition: strategy.rolling_update.partition,
             },
         }
     }

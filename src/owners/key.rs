@@ -1,4 +1,7 @@
 //! The identity of a workload, in the index, the work queue and the ledger.
+//!
+//! A key is made from an owner reference alone, so that pods can be grouped without a request. It
+//! rests on the UID: a workload that is deleted and created again under its name is another one.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -20,7 +23,7 @@ pub struct OwnerKey {
     pub name: Box<str>,
 }
 
-/// It is hashed for every pod of a list, and the id tells nearly all.
+/// A key is hashed for every pod of a list, so only its id is, which is nearly unique by itself.
 impl Hash for OwnerKey {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         self.id.hash(hasher);
@@ -43,35 +46,34 @@ impl OwnerKey {
     }
 
     pub fn of_owner(namespace: &str, owner: &OwnerReference) -> Self {
-        Self::new(
-            Kind::of(&owner.api_version, &owner.kind),
-            namespace,
-            &owner.name,
-            &owner.uid,
-        )
+        let kind = Kind::of(&owner.api_version, &owner.kind);
+        Self::new(kind, namespace, &owner.name, &owner.uid)
     }
 
-    /// As far as a pod's metadata tells. Only a read shows that a ReplicaSet is part of a Deployment.
+    /// The key of a pod's direct owner. Only a read shows that a ReplicaSet is part of a Deployment.
     pub fn of_pod(pod: &Object) -> Self {
-        pod.owner().map_or_else(
-            || Self::of_object(BARE_POD, pod),
-            |owner| Self::of_owner(pod.namespace(), owner),
-        )
+        match pod.owner() {
+            Some(owner) => Self::of_owner(pod.namespace(), owner),
+            None => Self::of_object(BARE_POD, pod),
+        }
     }
 
     /// The owner that runs its pods through this one, as a Deployment does through a ReplicaSet.
     pub fn parent(&self, object: &OwnerObject) -> Option<Self> {
         let above = Self::of_owner(&self.namespace, object.head.controller()?);
-        (above.kind.child == Some(self.kind.name)).then_some(above)
+        if above.kind.child != Some(self.kind.name) {
+            return None;
+        }
+        Some(above)
     }
 
     pub fn reference(&self, uid: &str) -> Reference {
+        let api_version = match self.kind.resource {
+            Some(resource) => resource.api_version,
+            None => "v1",
+        };
         Reference {
-            api_version: self
-                .kind
-                .resource
-                .map_or("v1", |resource| resource.api_version)
-                .to_owned(),
+            api_version: api_version.to_owned(),
             kind: self.kind.name.to_owned(),
             ..Reference::pod(&self.namespace, &self.name, uid)
         }

@@ -1,16 +1,16 @@
-//! What each kind of owner does with its pods. A new kind is one file here and one row in `kinds.rs`.
+//! What each kind of owner does with its pods: whether it replaces them, in which order, and how
+//! to tell an outdated pod from a current one.
+//!
+//! `interface.rs` lists the questions that the rest of the program asks about a kind, and each file
+//! in `kinds/` answers them for one kind, from an owner in the shape of `object.rs`. `key.rs`
+//! identifies one workload. Operators are not kinds: users describe them in the settings, and
+//! `operator.rs` holds such a description.
 
-mod daemon_set;
-mod deployment;
 mod interface;
-mod job;
 mod key;
 mod kinds;
 mod object;
 mod operator;
-mod replica_set;
-mod replication_controller;
-mod stateful_set;
 
 pub use interface::{OwnerFacts, Update};
 pub use key::OwnerKey;

@@ -1,10 +1,14 @@
 //! Deployments, StatefulSets and the other built-in owners of pods, in one shape.
+//!
+//! The structs hold the fields that any kind reads, under Kubernetes' names. A field that an object
+//! lacks takes its default, and all others are dropped, so that a list of owners costs little memory.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Deserialize;
 
 use crate::objects::{Condition, Object, metadata_only};
 
+/// The annotation of the pod template that `kubectl rollout restart` sets.
 pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
 #[derive(Debug, Clone, Deserialize)]
@@ -24,6 +28,7 @@ pub struct OwnerObject {
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     pub replicas: Option<u32>,
+    /// Its form differs between kinds, so each kind decodes it.
     pub selector: serde_json::Value,
     pub template: Object,
     pub paused: bool,

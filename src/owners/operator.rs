@@ -1,4 +1,7 @@
 //! Operators, which know the safe order for their pods, and how to ask them for a restart.
+//!
+//! An operator may undo a patch on a workload that it owns. Most offer a field on their own resource
+//! that starts a restart. The setting `owners` names that field, and it becomes a `Trigger`.
 
 use std::sync::Arc;
 
@@ -20,14 +23,14 @@ pub struct Operator {
 pub struct Trigger {
     pub api_version: String,
     pub plural: String,
-    /// A JSON pointer.
+    /// The field, as a JSON pointer.
     pub path: String,
-    /// Else it gets the time.
+    /// What is written into the field. If it is None, the present time is.
     pub value: Option<String>,
 }
 
 impl Operator {
-    /// In any version of its group.
+    /// Whether the reference names this operator's kind, in any version of its group.
     pub fn owns(&self, owner: &OwnerReference) -> bool {
         let group = |api_version| Resource::new(api_version, "").group();
         self.kind == owner.kind && group(&self.api_version) == group(&owner.api_version)
@@ -35,7 +38,7 @@ impl Operator {
 }
 
 impl Trigger {
-    /// As `kubectl rollout restart` does it.
+    /// The field that `kubectl rollout restart` sets.
     pub fn rollout(resource: Resource) -> Self {
         let path =
             "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt".to_owned();

@@ -1,16 +1,8 @@
 //! A pod or a workload, named as kubectl names them.
 
 use crate::decision::{Pod, Workload};
+use crate::owners::Kind;
 use crate::text::is_object_name;
-
-const SHORT_NAMES: [(&str, &str); 6] = [
-    ("po", "pod"),
-    ("deploy", "deployment"),
-    ("sts", "statefulset"),
-    ("ds", "daemonset"),
-    ("rs", "replicaset"),
-    ("rc", "replicationcontroller"),
-];
 
 #[derive(Debug, Clone)]
 pub struct Target {
@@ -22,18 +14,18 @@ pub struct Target {
 impl Target {
     pub fn parse(text: &str) -> Result<Self, String> {
         let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
-        let kind = kind.split('.').next().unwrap_or_default().to_lowercase();
-        let kind = SHORT_NAMES
-            .iter()
-            .find(|(short, _)| *short == kind)
-            .map_or(kind.clone(), |(_, long)| (*long).into());
-        let is_sound = is_object_name(&kind) && is_object_name(name);
-        is_sound
-            .then(|| Self {
-                kind,
-                name: name.to_owned(),
-            })
-            .ok_or("write a pod's name, or KIND/NAME as in deploy/web".into())
+        // The group, as in `deployments.apps`, is left out.
+        let mut kind = kind.split('.').next().unwrap_or_default().to_lowercase();
+        if let Some(known) = Kind::with_short_name(&kind) {
+            kind = known.name.to_lowercase();
+        }
+        if !is_object_name(&kind) || !is_object_name(name) {
+            return Err("write a pod's name, or KIND/NAME as in deploy/web".to_owned());
+        }
+        Ok(Self {
+            kind,
+            name: name.to_owned(),
+        })
     }
 
     pub fn includes(&self, workload: &Workload, pod: &Pod) -> bool {
@@ -56,5 +48,25 @@ impl Target {
 impl std::fmt::Display for Target {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(formatter, "{}/{}", self.kind, self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kubectls_short_names_stand_for_their_kinds() {
+        for (short, long) in [
+            ("po", "pod"),
+            ("deploy", "deployment"),
+            ("sts", "statefulset"),
+            ("ds", "daemonset"),
+            ("rs", "replicaset"),
+            ("rc", "replicationcontroller"),
+        ] {
+            let target = Target::parse(&format!("{short}/web")).unwrap();
+            assert_eq!(target.to_string(), format!("{long}/web"));
+        }
     }
 }

@@ -168,6 +168,22 @@ fn a_read_comes_back_when_it_is_told_to_and_an_action_is_decided_anew() {
 }
 
 #[test]
+fn a_kind_of_owner_that_the_cluster_does_not_serve_has_no_workloads() {
+    let scene = scene("unserved-kind");
+    scene.run(deployment("web", 1).annotated(LIFETIME, "1h"));
+    let link = Link::to(&scene.cluster);
+    link.always("GET /replicationcontrollers", Fault::Answer(404));
+    let plan = scene
+        .reaper()
+        .through(&link)
+        .args("plan")
+        .finish()
+        .expect(0);
+    link.wait_for_hits(1);
+    assert!(plan.stdout.contains("Deployment/web"), "{plan:?}");
+}
+
+#[test]
 fn a_list_whose_first_page_takes_a_minute_is_waited_for() {
     let scene = scene("slow-page");
     let link = Link::to(&scene.cluster);

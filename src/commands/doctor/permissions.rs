@@ -10,89 +10,83 @@ struct Need<'a> {
     name: String,
 }
 
+impl<'a> Need<'a> {
+    fn new(resource: Resource<'a>, verbs: &[&'static str], namespace: Option<&str>) -> Self {
+        Self {
+            resource,
+            verbs: verbs.to_vec(),
+            namespace: namespace.map(str::to_owned),
+            name: String::new(),
+        }
+    }
+}
+
 fn needs<'a>(settings: &'a Settings, lease: &LeaseApi) -> Vec<Need<'a>> {
-    let acts = !settings.dry_run;
-    let when = |condition: bool, verb: &'static str| if condition { verb } else { "" };
-    let mut needs = Vec::new();
-    let mut add = |resource, verbs: &[&'static str], namespace: Option<&str>, name: &str| {
-        let verbs: Vec<_> = verbs
-            .iter()
-            .copied()
-            .filter(|verb| !verb.is_empty())
-            .collect();
-        if !verbs.is_empty() {
-            needs.push(Need {
-                resource,
-                verbs,
-                namespace: namespace.map(str::to_owned),
-                name: name.to_owned(),
-            });
-        }
-    };
     let parts = settings.rules.scope.parts();
-    for namespace in parts.iter().map(Option::as_deref) {
-        let delete = when(acts && settings.rules.may_force(), "delete");
-        let record = when(acts && settings.rules.read_certificates, "patch");
-        add(
-            Resource::PODS,
-            &["get", "list", "watch", delete, record],
-            namespace,
-            "",
-        );
-        add(
-            Resource::new("v1", "pods/eviction"),
-            &[when(acts, "create")],
-            namespace,
-            "",
-        );
-        for (kind, resource) in Kind::known() {
-            let is_child = Kind::known().any(|(parent, _)| parent.child == Some(kind.name));
-            add(
-                resource,
-                &[
-                    "get",
-                    when(is_child, "list"),
-                    when(acts && kind.restartable, "patch"),
-                ],
-                namespace,
-                "",
-            );
-        }
-        for trigger in settings
-            .operators
-            .iter()
-            .filter_map(|operator| operator.trigger.as_ref())
-        {
-            add(
-                trigger.resource(),
-                &["get", when(acts, "patch")],
-                namespace,
-                "",
-            );
-        }
-        add(Resource::REVISIONS, &["list"], namespace, "");
-        add(Resource::BUDGETS, &["list"], namespace, "");
-        add(Resource::EVENTS, &[when(acts, "create")], namespace, "");
+    let mut needs = Vec::new();
+    for part in &parts {
+        needs.extend(needs_for_workloads(settings, part.as_deref()));
     }
     if settings.rules.needs_namespace_labels() {
-        add(Resource::NAMESPACES, &["get", "list", "watch"], None, "");
+        needs.push(Need::new(
+            Resource::NAMESPACES,
+            &["get", "list", "watch"],
+            None,
+        ));
     }
     if settings.uses_lease() {
-        add(
-            Resource::LEASES,
-            &["get", "list", "watch", "create", "update"],
-            Some(&lease.namespace),
-            &lease.name,
-        );
-        let covered = parts
+        let home = Some(lease.namespace.as_str());
+        let verbs = ["get", "list", "watch", "create", "update"];
+        needs.push(Need {
+            name: lease.name.clone(),
+            ..Need::new(Resource::LEASES, &verbs, home)
+        });
+        let covers_home = parts
             .iter()
-            .any(|part| part.as_ref().is_none_or(|name| *name == lease.namespace));
-        add(
-            Resource::EVENTS,
-            &[when(!covered, "create")],
-            Some(&lease.namespace),
-            "",
-        );
+            .any(|part| part.is_none() || part.as_deref() == home);
+        if !covers_home {
+            needs.push(Need::new(Resource::EVENTS, &["create"], home));
+        }
+    }
+    needs
+}
+
+/// What is needed in one namespace of the scope, or in all of them if it is None.
+fn needs_for_workloads<'a>(settings: &'a Settings, namespace: Option<&str>) -> Vec<Need<'a>> {
+    let acts = !settings.dry_run;
+    let mut pods = Need::new(Resource::PODS, &["get", "list", "watch"], namespace);
+    if acts && settings.rules.may_force() {
+        pods.verbs.push("delete");
+    }
+    if acts && settings.rules.read_certificates {
+        pods.verbs.push("patch");
+    }
+    let mut needs = vec![pods];
+    if acts {
+        let evictions = Resource::new("v1", "pods/eviction");
+        needs.push(Need::new(evictions, &["create"], namespace));
+    }
+    for (kind, resource) in Kind::known() {
+        let mut owners = Need::new(resource, kind.verbs_to_read(), namespace);
+        if acts && kind.restartable {
+            owners.verbs.push("patch");
+        }
+        needs.push(owners);
+    }
+    for operator in settings.operators.iter() {
+        let Some(trigger) = &operator.trigger else {
+            continue;
+        };
+        let mut resources = Need::new(trigger.resource(), &["get"], namespace);
+        if acts {
+            resources.verbs.push("patch");
+        }
+        needs.push(resources);
+    }
+    needs.push(Need::new(Resource::REVISIONS, &["list"], namespace));
+    needs.push(Need::new(Resource::BUDGETS, &["list"], namespace));
+    if acts {
+        needs.push(Need::new(Resource::EVENTS, &["create"], namespace));
     }
     needs
 }
