@@ -149,10 +149,13 @@ fn a_notice_comes_once_and_warns_of_what_would_go_wrong() {
 fn one_node_loses_no_more_than_its_share_also_across_runs() {
     let scene = scene("per-node");
     let on = |name: &str, node: &str| scene.run(expired_pod(name).spec(json!({"nodeName": node})));
-    let (crowded, alone) = (
-        ["a", "b", "c"].map(|name| on(name, "node-1")).concat(),
-        on("d", "node-2"),
-    );
+    let crowded = ["a", "b", "c"].map(|name| on(name, "node-1")).concat();
+    let alone = on("d", "node-2");
+    let evictions_on_the_crowded_node = || {
+        let mut calls = scene.calls();
+        calls.retain(|call| call.action().is_some() && call.name != "d");
+        calls
+    };
     for name in ["first", "second"] {
         let reaper = scene
             .replica(name)
@@ -166,17 +169,30 @@ fn one_node_loses_no_more_than_its_share_also_across_runs() {
         reaper.stop();
     }
     scene
-        .reaper()
-        .args("--once --max-per-node 2 --interval 2s")
+        .replica("once")
+        .args("--once --max-per-node 2 --interval 1h")
         .finish()
         .expect(0);
-    let times: Vec<_> = scene
-        .calls()
-        .into_iter()
-        .filter(|call| call.action().is_some() && call.name != "d")
-        .collect();
-    assert!(times.get(2).is_none_or(|third| third.account == "reaper"
-        && third.received.duration_since(times[0].received).as_secs() >= 2));
+    assert_eq!(scene.survivors(&crowded), 1);
+
+    // However long the runs above took, this interval is still open when the last run starts.
+    let last_run = scene.replica("last");
+    let first_eviction = evictions_on_the_crowded_node()[0].received;
+    let interval = jiff::Timestamp::now()
+        .duration_since(first_eviction)
+        .as_secs()
+        + 6;
+    let _reaper = last_run
+        .args(&format!("--max-per-node 2 --interval {interval}s"))
+        .start();
+    wait_until("the third eviction", || {
+        evictions_on_the_crowded_node().len() == 3
+    });
+    let evictions = evictions_on_the_crowded_node();
+    let accounts: Vec<_> = evictions.iter().map(|call| &call.account).collect();
+    assert_eq!(accounts, ["first", "first", "last"]);
+    let waited = evictions[2].received.duration_since(first_eviction);
+    assert!(waited.as_secs() >= interval, "{waited:?} of {interval} s");
 }
 
 #[test]
