@@ -1,8 +1,9 @@
 //! What users install: the image, the alerts, and the binary from `cargo install`; and the page of `evidence`. It
 //! needs root, buildah, promtool, Chromium and pdftotext. Run it with `cargo test --test distribution`.
 
+mod releases;
+
 use std::{
-    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -10,8 +11,6 @@ use std::{
 
 use serde_json::json;
 use testbed::{ControlPlane, Launch, Output, Scene, Signal, manifests::*, wait_until};
-
-const FIRST_RELEASE: &str = "0f0f56c83247d6561a6a2fe0403a10b0fcc0841e";
 
 #[track_caller]
 fn run(command: &mut Command) -> String {
@@ -69,7 +68,7 @@ fn the_image_replaces_a_pod_with_what_the_chart_gives_it_and_follows_a_rotated_t
     // The policy names a time zone, which the image has to know.
     let values = cluster.file(
         "values.json",
-        json!({"settings": from_yaml(include_str!("../config/compliance.yaml"))[0]}).to_string(),
+        json!({"settings": from_yaml(include_str!("../../config/compliance.yaml"))[0]}).to_string(),
     );
     cluster
         .run(
@@ -231,73 +230,11 @@ fn cargo_install_from_the_package_or_from_git_gives_a_binary_that_does_the_job()
     }
 }
 
-/// A rolling upgrade runs two releases, and a rollback follows a bad one.
-#[test]
-fn the_first_release_and_this_one_take_over_each_others_work() {
-    let scene = Scene::new(
-        &ControlPlane::start(),
-        env!("CARGO_BIN_EXE_pod-reaper"),
-        "releases",
-    );
-    let (builds, root) = (
-        Path::new(env!("CARGO_TARGET_TMPDIR")).join("first-release"),
-        scene.cluster.path("first"),
-    );
-    let source = format!("--git=file://{}", env!("CARGO_MANIFEST_DIR"));
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo
-        .args([
-            "install",
-            "--locked",
-            "--debug",
-            "--rev",
-            FIRST_RELEASE,
-            &source,
-            "--root",
-        ])
-        .arg(&root);
-    run(cargo.env("CARGO_TARGET_DIR", builds));
-
-    let old = [
-        scene.run(deployment("web", 2)),
-        scene.run(replica_set("set", 3)),
-    ];
-    scene.new_pods_become_ready(false);
-    drop(scene.replica_with_defaults("reaper"));
-    let (first, this) = (
-        root.join("bin/pod-reaper"),
-        PathBuf::from(env!("CARGO_BIN_EXE_pod-reaper")),
-    );
-    for (binary, expired, in_flight) in [
-        (&this, &old[0][..], 1),
-        (&first, &old[1], 2),
-        (&this, &[], 2),
-        (&first, &[], 2),
-    ] {
-        scene.expire(expired);
-        let reaper = Launch::new(
-            &scene.cluster,
-            binary.to_str().unwrap(),
-            "releases",
-            "reaper",
-        )
-        .start();
-        reaper.wait_held("RolloutInProgress", 2);
-        reaper.wait_held("WaitingForReplacement", 2 * (in_flight - 1));
-        reaper.wait_for_metric("in_flight", in_flight);
-        reaper.stop();
-        assert_eq!(
-            (scene.actions().len(), reaper.logs("the ledger")),
-            (in_flight, vec![])
-        );
-    }
-}
-
 #[test]
 fn each_alert_passes_its_unit_test_and_has_a_runbook_entry() {
     run(Command::new("promtool").args(["test", "rules", "tests/data/alerts.test.yaml"]));
     let rules =
-        &from_yaml(include_str!("../deploy/chart/files/alerts.yaml"))[0]["groups"][0]["rules"];
+        &from_yaml(include_str!("../../deploy/chart/files/alerts.yaml"))[0]["groups"][0]["rules"];
     let [cases, runbook] = ["tests/data/alerts.test.yaml", "docs/monitoring.md"]
         .map(|path| fs::read_to_string(path).unwrap());
     for alert in rules
@@ -352,7 +289,7 @@ fn quarter(overstays: bool, gap: std::ops::Range<i64>) -> String {
         };
         let oldest = json!({"namespace": "shop", "pod": "checkout-0", "created": hour(created)});
         let mut saved: serde_json::Value =
-            serde_json::from_str(include_str!("data/audit-v1.json")).unwrap();
+            serde_json::from_str(include_str!("../data/audit-v1.json")).unwrap();
         (saved["time"], saved["summary"], saved["items"]) = (
             json!(hour(now)),
             json!({"pods": 412, "oldest": oldest}),
@@ -420,45 +357,4 @@ fn the_evidence_page_leads_with_its_verdict_on_screen_and_in_print() {
             "it takes more than two pages"
         );
     }
-}
-
-#[test]
-fn a_release_of_the_first_chart_upgrades_with_its_values_and_keeps_its_names() {
-    let scene = Scene::new(&ControlPlane::start(), "", "home");
-    let (cluster, archive) = (&scene.cluster, scene.cluster.path("first.tgz"));
-    let tree = format!("{FIRST_RELEASE}:deploy/chart");
-    run(Command::new("git")
-        .args(["archive", "--prefix=pod-reaper/", &tree, "--output"])
-        .arg(&archive));
-    let helm = |words: &str| {
-        cluster
-            .run("helm", &words.split(' ').collect::<Vec<_>>())
-            .expect(0)
-            .stdout
-    };
-    let objects = || {
-        let objects = from_yaml(&helm("get manifest old -n home"));
-        objects
-            .iter()
-            .map(|it| format!("{} {}", it["kind"], it["metadata"]["name"]))
-            .collect::<BTreeSet<_>>()
-    };
-    helm(&format!(
-        "install old {} -n home --set settings.namespaces={{home}}",
-        archive.display()
-    ));
-    let (before, settings) = (objects(), scene.get("ConfigMap", "old")["data"].take());
-    helm("upgrade old deploy/chart -n home --reuse-values");
-    let changed: Vec<_> = objects()
-        .symmetric_difference(&before)
-        .map(|name| name.replace('"', ""))
-        .collect();
-    assert_eq!(
-        changed,
-        [
-            "ValidatingAdmissionPolicy old-home",
-            "ValidatingAdmissionPolicyBinding old-home"
-        ]
-    );
-    assert_eq!(scene.get("ConfigMap", "old")["data"], settings);
 }
