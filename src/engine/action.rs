@@ -1,16 +1,19 @@
 //! One action, from its reservation to the API server's answer.
+//!
+//! A reconcile makes a [`ReservedAction`]. Its [`Change`] is the request to send, and its [`DuePod`] is what logs and
+//! Events say about it. It comes back to the engine with an [`Outcome`].
 
-use std::{sync::Arc, time::Duration};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::ledger::Permit;
 use crate::decision::{Action, Decision, Operated, Reason, Refusal, Step, Verdict, Workload};
+use crate::election::Tenure;
 use crate::objects::Reference;
-use crate::{
-    election::Tenure,
-    owners::{OwnerKey, Trigger},
-};
+use crate::owners::{OwnerKey, Trigger};
 
 /// A decision older than this is made again instead of being sent.
 pub const SHELF_LIFE: Duration = Duration::from_secs(10);
@@ -30,16 +33,23 @@ pub enum Change {
 /// What must be as it was read, for a patch to land.
 #[derive(Debug, Clone)]
 pub enum Guard {
-    /// Its status too, which the decision also rests on.
-    Object {
-        resource_version: String,
-    },
-    /// For a workload whose status is written all the time.
+    /// The whole object, with its status, on which the decision also rests.
+    Object { resource_version: String },
+    /// Only the spec, for a workload whose status is written all the time.
     Spec {
         generation: i64,
         has_annotations: bool,
     },
+    /// Only that it is the same object, for an operator's resource.
     Uid,
+}
+
+/// How the last patch of a workload fared, which chooses the guard of the next.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Contention {
+    #[default]
+    None,
+    LostToAnotherWrite,
 }
 
 #[derive(Debug, Clone)]
@@ -75,51 +85,61 @@ pub struct ReservedAction {
     pub permit: Permit,
     pub term: u64,
     /// From the decision to the end of the reservation, in uptime.
-    pub reserved: std::ops::Range<Duration>,
+    pub reserved: Range<Duration>,
 }
 
 impl Change {
-    /// `contended` is whether the last patch of this workload lost against another write.
-    pub fn of(workload: &Workload, pod: &Reference, step: Option<&Step>, contended: bool) -> Self {
-        match (
-            step,
-            &workload.operated,
-            workload.key.kind.resource.zip(workload.facts()),
-        ) {
-            (
-                Some(Step::Restart { stamp, .. }),
-                Some(Operated {
-                    resource, trigger, ..
-                }),
-                _,
-            ) => Self::Restart {
-                target: resource.clone(),
-                trigger: trigger.clone(),
-                stamp: stamp.clone(),
-                guard: Guard::Uid,
-            },
-            (Some(Step::Restart { stamp, .. }), None, Some((resource, facts))) => Self::Restart {
-                target: workload.reference.clone(),
-                trigger: Arc::new(Trigger::rollout(resource)),
-                stamp: stamp.clone(),
-                guard: match contended {
-                    true => Guard::Spec {
-                        generation: facts.generation,
-                        has_annotations: facts.has_annotations,
-                    },
-                    false => Guard::Object {
-                        resource_version: facts.resource_version.clone(),
-                    },
-                },
-            },
-            (Some(Step::Force { .. }), ..) => Self::Delete(pod.clone()),
-            _ => Self::Evict(pod.clone()),
+    /// The request that carries out `step`. A pod that nothing replaces has no step, and is evicted.
+    pub fn of(
+        workload: &Workload,
+        pod: &Reference,
+        step: Option<&Step>,
+        contention: Contention,
+    ) -> Self {
+        match step {
+            Some(Step::Restart { stamp, .. }) => Self::restart(workload, stamp, contention)
+                .unwrap_or_else(|| Self::Evict(pod.clone())),
+            Some(Step::Force { .. }) => Self::Delete(pod.clone()),
+            Some(Step::Evict { .. }) | None => Self::Evict(pod.clone()),
         }
     }
 
+    /// None if the workload has nothing that could be patched.
+    fn restart(workload: &Workload, stamp: &str, contention: Contention) -> Option<Self> {
+        if let Some(Operated {
+            resource, trigger, ..
+        }) = &workload.operated
+        {
+            return Some(Self::Restart {
+                target: resource.clone(),
+                trigger: trigger.clone(),
+                stamp: stamp.to_owned(),
+                guard: Guard::Uid,
+            });
+        }
+        let resource = workload.key.kind.resource?;
+        let facts = workload.facts()?;
+        let guard = match contention {
+            Contention::None => Guard::Object {
+                resource_version: facts.resource_version.clone(),
+            },
+            Contention::LostToAnotherWrite => Guard::Spec {
+                generation: facts.generation,
+                has_annotations: facts.has_annotations,
+            },
+        };
+        Some(Self::Restart {
+            target: workload.reference.clone(),
+            trigger: Arc::new(Trigger::rollout(resource)),
+            stamp: stamp.to_owned(),
+            guard,
+        })
+    }
+
     pub fn target(&self) -> &Reference {
-        let (Self::Restart { target, .. } | Self::Evict(target) | Self::Delete(target)) = self;
-        target
+        match self {
+            Self::Restart { target, .. } | Self::Evict(target) | Self::Delete(target) => target,
+        }
     }
 
     pub fn refusal(&self, reason: Reason, firm: bool, message: String) -> Refusal {
@@ -143,27 +163,25 @@ impl Change {
 
 impl Outcome {
     pub fn refusal(&self) -> Option<&Refusal> {
-        if let Self::Refused(refusal) | Self::HandedOver(refusal) | Self::Unknown(refusal) = self {
-            Some(refusal)
-        } else {
-            None
+        match self {
+            Self::Refused(refusal) | Self::HandedOver(refusal) | Self::Unknown(refusal) => {
+                Some(refusal)
+            }
+            Self::Accepted | Self::Outdated => None,
         }
     }
 }
 
 impl DuePod {
-    pub fn new(workload: &Workload, Decision { pod, verdict }: Decision) -> Self {
-        let (owner, reference) = (
-            workload.reference.clone(),
-            Reference::pod(&workload.key.namespace, &pod.name, &pod.uid),
-        );
+    pub fn new(workload: &Workload, decision: Decision) -> Self {
+        let pod = decision.pod;
         Self {
-            pod: reference,
-            owner,
+            pod: Reference::pod(&workload.key.namespace, &pod.name, &pod.uid),
+            owner: workload.reference.clone(),
             created: pod.created,
             deadline: pod.deadline(),
             expires: pod.expiry().is_some(),
-            verdict,
+            verdict: decision.verdict,
             revision: workload.revision.clone(),
         }
     }
@@ -172,12 +190,13 @@ impl DuePod {
 impl ReservedAction {
     /// How long its request may take. None if it must not be sent any more.
     pub fn timeout(&self, uptime: Duration, tenure: Option<&Tenure>) -> Option<Duration> {
-        let tenure = tenure.filter(|tenure| tenure.term == self.term && !self.is_stale(uptime))?;
-        self.reserved
-            .end
-            .min(tenure.deadline)
-            .checked_sub(uptime)
-            .filter(|left| !left.is_zero())
+        let tenure = tenure?;
+        if tenure.term != self.term || self.is_stale(uptime) {
+            return None;
+        }
+        // A request that lands after either of these could break a limit that the next leader relies on.
+        let end = self.reserved.end.min(tenure.deadline);
+        end.checked_sub(uptime).filter(|left| !left.is_zero())
     }
 
     pub fn is_stale(&self, uptime: Duration) -> bool {

@@ -1,137 +1,181 @@
-//! When a pod that is still there is news.
+//! What of a reconcile is news.
+//!
+//! A held workload is reconciled again and again, and each time finds the same. Each function here compares one kind of
+//! finding with what was last said about the workload, and gives notice only of a difference.
 
 use std::time::Duration;
 
+use super::action::DuePod;
 use super::certificates::CertificateNews;
-use super::protocol::{Context, Notice, Risk};
-use super::{action::DuePod, state::Tracked};
-use crate::decision::{Action, Decision, History, Nature, Reason, Situation, Verdict, Workload};
-use crate::decision::{gap_in_service, preview};
-use crate::{objects::Reference, text::fingerprint, time::Moment};
+use super::context::Context;
+use super::protocol::{Notice, Risk};
+use super::tracked::{AnnouncedHold, TrackedWorkload};
+use crate::decision::{
+    Action, Decision, History, Nature, Reason, Situation, Verdict, Workload, gap_in_service,
+    preview,
+};
+use crate::objects::Reference;
+use crate::text::fingerprint;
+use crate::time::Moment;
 
 /// Events expire, after an hour by default, so a lasting hold is announced again.
-const REPEAT: Duration = Duration::from_secs(600);
+const REPEAT_AFTER: Duration = Duration::from_mins(10);
 
-pub fn decisions(
-    cx: &mut Context,
-    tracked: &mut Tracked,
+/// Why a due pod is still there.
+pub struct Hold<'a> {
+    pub regarding: &'a Reference,
+    pub reason: Reason,
+    pub pod: Option<&'a str>,
+    pub detail: Option<String>,
+}
+
+pub fn hold(context: &mut Context, tracked: &mut TrackedWorkload, hold: Hold) {
+    let now = context.now.time;
+    let was_said_lately = tracked
+        .announced
+        .hold
+        .is_some_and(|last| last.reason == hold.reason && now < last.at.plus(REPEAT_AFTER));
+    // An Event that found no room must not count as said.
+    if was_said_lately || context.event_room == 0 {
+        return;
+    }
+    tracked.announced.hold = Some(AnnouncedHold {
+        reason: hold.reason,
+        at: now,
+    });
+    context.notice(Notice::Held {
+        regarding: hold.regarding.clone(),
+        reason: hold.reason,
+        pod: hold.pod.map(str::to_owned),
+        detail: hold.detail,
+    });
+}
+
+/// Announces the gravest reason among the workload's due pods. A replacement that goes as it should is no news.
+pub fn gravest_hold(
+    context: &mut Context,
+    tracked: &mut TrackedWorkload,
     workload: &Workload,
     decisions: &[Decision],
 ) {
-    let reasons = decisions
+    let gravest = decisions
         .iter()
-        .filter_map(|decision| Some((decision.verdict.reason()?, decision.pod)));
-    let news = reasons.filter(|(reason, pod)| match reason.profile().nature {
-        Nature::Underway => false,
-        Nature::Leaving => pod.is_stuck(cx.now.time),
-        _ => true,
-    });
-    if let Some((reason, pod)) = news.min_by_key(|(reason, _)| *reason) {
-        let refusal = tracked
-            .findings
-            .refused
-            .iter()
-            .map(|it| &it.refusal)
-            .find(|refusal| refusal.reason == reason);
-        let trouble = || {
-            workload
-                .trouble()
-                .filter(|_| matches!(reason, Reason::RolloutStalled | Reason::Degraded))
-        };
-        let detail = refusal
-            .map(|refusal| refusal.message.clone())
-            .or_else(|| Some(trouble()?.cause));
-        held(
-            cx,
-            tracked,
-            &workload.reference,
-            (reason, detail),
-            Some(&pod.name),
-        );
-    }
-}
-
-/// Under `--notice`. While a pod of the workload is due, that is the news, and the others are only counted.
-pub fn due_soon(cx: &mut Context, tracked: &mut Tracked, situation: Situation, none_is_due: bool) {
-    let (Some(notice), workload) = (cx.config.rules.notice, situation.workload) else {
+        .filter_map(|decision| Some((decision.verdict.reason()?, decision.pod)))
+        .filter(|(reason, pod)| match reason.profile().nature {
+            Nature::Underway => false,
+            Nature::Leaving => pod.is_stuck(context.now.time),
+            _ => true,
+        })
+        .min_by_key(|(reason, _)| *reason);
+    let Some((reason, pod)) = gravest else {
         return;
     };
-    let soon = preview(situation, cx.now.time.plus(notice)).filter(|it| it.pod.is_live());
-    let risk = |verdict: Verdict| match verdict.reason() {
-        Some(reason) => {
-            (reason.profile().nature != Nature::Intended).then_some(Risk::Blocked(reason))
-        }
-        None => gap_in_service(workload, verdict).map(Risk::Gap),
+    let news = Hold {
+        regarding: &workload.reference,
+        reason,
+        pod: Some(&pod.name),
+        detail: detail_of(reason, tracked, workload),
     };
-    let soon: Vec<_> = soon
-        .map(|decision| (decision, risk(decision.verdict)))
+    hold(context, tracked, news);
+}
+
+/// The API server's own words for a refusal, or else why a new pod does not start.
+fn detail_of(reason: Reason, tracked: &TrackedWorkload, workload: &Workload) -> Option<String> {
+    for refused in &tracked.status.refused {
+        if refused.refusal.reason == reason {
+            return Some(refused.refusal.message.clone());
+        }
+    }
+    if matches!(reason, Reason::RolloutStalled | Reason::Degraded) {
+        return workload.trouble().map(|trouble| trouble.cause);
+    }
+    None
+}
+
+/// Under `--notice`, counts the pods that would meet trouble, and gives notice of the one that matters most.
+pub fn due_soon(
+    context: &mut Context,
+    tracked: &mut TrackedWorkload,
+    situation: Situation,
+    due_now: &[Decision],
+) {
+    let Some(notice) = context.config.rules.notice else {
+        return;
+    };
+    let now = context.now.time;
+    let workload = situation.workload;
+    let soon: Vec<_> = preview(situation, now.plus(notice))
+        .filter(|decision| decision.pod.is_live())
+        .map(|decision| (decision, risk_of(workload, decision.verdict)))
         .collect();
     tracked.at_risk = soon.iter().filter_map(|(_, risk)| *risk).collect();
-    let first = soon
-        .into_iter()
-        .min_by_key(|(it, risk)| (risk.is_none(), it.pod.goes_at(cx.now.time), &it.pod.uid));
-    if let Some((decision, risk)) = first.filter(|_| none_is_due)
-        && let said = fingerprint(&[&decision.pod.uid, &risk.is_some().to_string()])
-        && tracked.noticed.replace(said) != Some(said)
-    {
-        let (pod, due) = (
-            Box::new(DuePod::new(workload, decision)),
-            decision.pod.goes_at(cx.now.time),
-        );
-        cx.notice(Notice::DueSoon { pod, due, risk });
+
+    // While a pod of the workload is due, that is the news.
+    if !due_now.is_empty() {
+        return;
+    }
+    // A pod at risk comes before one that is not, and then the earlier.
+    let first = soon.into_iter().min_by_key(|(decision, risk)| {
+        (risk.is_none(), decision.pod.goes_at(now), &decision.pod.uid)
+    });
+    let Some((decision, risk)) = first else {
+        return;
+    };
+    let said = fingerprint(&[&decision.pod.uid, &risk.is_some().to_string()]);
+    if tracked.announced.due_soon == Some(said) {
+        return;
+    }
+    tracked.announced.due_soon = Some(said);
+    context.notice(Notice::DueSoon {
+        pod: Box::new(DuePod::new(workload, decision)),
+        due: decision.pod.goes_at(now),
+        risk,
+    });
+}
+
+fn risk_of(workload: &Workload, verdict: Verdict) -> Option<Risk> {
+    match verdict.reason() {
+        Some(reason) if reason.profile().nature == Nature::Intended => None,
+        Some(reason) => Some(Risk::Blocked(reason)),
+        None => gap_in_service(workload, verdict).map(Risk::Gap),
     }
 }
 
-pub fn unrenewed(cx: &mut Context, tracked: &mut Tracked, workload: &Workload, history: &History) {
-    let expiry = workload.live().find_map(|pod| history.unrenewed(pod));
-    if let Some(expiry) =
-        expiry.filter(|expiry| tracked.unrenewed.replace(*expiry) != Some(*expiry))
-    {
-        cx.notice(Notice::Certificate(
-            workload.reference.clone(),
-            CertificateNews::NotRenewed { expiry },
-        ));
-    }
-}
-
-pub fn held(
-    cx: &mut Context,
-    tracked: &mut Tracked,
-    regarding: &Reference,
-    (reason, detail): (Reason, Option<String>),
-    pod: Option<&str>,
+/// Warns, once for each expiry, that a new pod expires no later than the one that it replaced.
+pub fn not_renewed(
+    context: &mut Context,
+    tracked: &mut TrackedWorkload,
+    workload: &Workload,
+    history: &History,
 ) {
-    let is_recent = tracked
-        .announced
-        .is_some_and(|(last, time)| last == reason && cx.now.time < time.plus(REPEAT));
-    if !is_recent && *cx.event_room > 0 {
-        tracked.announced = Some((reason, cx.now.time));
-        cx.notice(Notice::Held {
-            regarding: regarding.clone(),
-            reason,
-            pod: pod.map(str::to_owned),
-            detail,
-        });
+    let Some(expiry) = workload.live().find_map(|pod| history.unrenewed(pod)) else {
+        return;
+    };
+    if tracked.announced.not_renewed == Some(expiry) {
+        return;
     }
+    tracked.announced.not_renewed = Some(expiry);
+    let news = CertificateNews::NotRenewed { expiry };
+    context.notice(Notice::Certificate(workload.reference.clone(), news));
 }
 
+/// Under `--dry-run`, logs each decision that differs from the last one for its pod.
 pub fn dry_run(
-    cx: &mut Context,
-    tracked: &mut Tracked,
+    context: &mut Context,
+    tracked: &mut TrackedWorkload,
     workload: &Workload,
     decisions: &[Decision],
 ) {
-    let before = std::mem::take(&mut tracked.logged);
-    for decision @ Decision { pod, verdict } in decisions {
-        let said = fingerprint(&[
-            &pod.uid,
-            Action::name_of(verdict.action()),
-            &format!("{:?}", verdict.reason()),
-        ]);
-        tracked.logged.push(said);
-        if before.binary_search(&said).is_err() {
-            cx.notice(Notice::DryRun(Box::new(DuePod::new(workload, *decision))));
+    let mut logged = Vec::new();
+    for decision in decisions {
+        let action = Action::name_of(decision.verdict.action());
+        let reason = format!("{:?}", decision.verdict.reason());
+        let said = fingerprint(&[&decision.pod.uid, action, &reason]);
+        if tracked.announced.dry_run.binary_search(&said).is_err() {
+            context.notice(Notice::DryRun(Box::new(DuePod::new(workload, *decision))));
         }
+        logged.push(said);
     }
-    tracked.logged.sort_unstable();
+    logged.sort_unstable();
+    tracked.announced.dry_run = logged;
 }

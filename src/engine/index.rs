@@ -1,74 +1,77 @@
-//! The pods that have a deadline or a bad annotation, in under a hundred bytes each. It only says when to read.
+//! The pods that have a deadline, in under a hundred bytes each.
+//!
+//! The index is fed by the watch, which carries only metadata. It says when a workload is to be read, and no action
+//! rests on it alone. A pod's entry is distant at first, becomes `upcoming` about an hour before it matters, and then
+//! `due`. Three side tables, which are fed and swept here too, hold what only some pods have: an invalid annotation, a
+//! certificate, or an owner of an unknown kind.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::members::{Members, PodQuery};
-use super::{certificates::Certificates, flaws::Flaws, interned::Interned};
+use super::certificates::Certificates;
+use super::interned::Interned;
+use super::invalid_annotations::{InvalidAnnotations, Problems};
+use super::listing::{Epoch, FinishedList, Source};
+use super::pod_name::{PodId, PodName};
+use super::unknown_owners::{PodQuery, UnknownOwners};
 use crate::decision::{Reason, Workload, untouchable};
-use crate::lifetime::{PodLifetime, Rules, annotations::EXPIRES_AT};
+use crate::lifetime::annotations::EXPIRES_AT;
+use crate::lifetime::{PodLifetime, Rules};
 use crate::objects::{Labels, NO_LABELS, Object};
 use crate::owners::{BARE_POD, OwnerKey, UNKNOWN};
-use crate::{text::fingerprint, time::Moment};
+use crate::time::Moment;
 
-/// How often all entries are gone through for those that come near.
-const FORESIGHT: Duration = Duration::from_secs(3_600);
+/// How far `upcoming` looks ahead, and so how often all entries are gone through.
+const LOOKAHEAD: Duration = Duration::from_hours(1);
 
-/// The fingerprint of a pod's UID.
-pub type PodId = u64;
-
-pub fn pod_id(uid: &str) -> PodId {
-    fingerprint(&[uid])
-}
-
-/// One watch of pods.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Source {
-    pub namespace: Option<String>,
-    /// The extra watch of failed pods, whose status tells whether the kubelet evicted them.
-    pub failed_only: bool,
-}
-
-impl Source {
-    fn covers(&self, namespace: &str) -> bool {
-        self.namespace.as_ref().is_none_or(|own| own == namespace)
-    }
-}
+/// Since 1970, at half the size of a `Timestamp`.
+type Milliseconds = i64;
 
 #[derive(Default)]
 pub struct Index {
     entries: BTreeMap<PodId, Entry>,
-    /// Only those that fall due up to `horizon`: most pods have weeks left, and all of them would take a third more.
-    upcoming: BTreeSet<(i64, PodId)>,
-    horizon: Option<i64>,
+    /// Only the pods that fall due up to `horizon`: most have weeks left, and all of them would take a third more memory.
+    upcoming: BTreeSet<(Milliseconds, PodId)>,
+    /// None until the first `advance`.
+    horizon: Option<Milliseconds>,
     due: BTreeSet<(Arc<OwnerKey>, PodId)>,
-    pub flaws: Flaws,
-    members: Members,
-    /// Of the due pods that have been read, for when they go unseen.
+    /// The names of the due pods that have been read, for the log line if one goes while the watch is broken.
     names: BTreeMap<PodId, Named>,
+
+    pub invalid_annotations: InvalidAnnotations,
     pub certificates: Certificates,
+    unknown_owners: UnknownOwners,
+
     namespace_labels: HashMap<String, Labels>,
     owners: Interned<OwnerKey>,
-    texts: Interned<str>,
-    /// A relist marks and sweeps, so that there are never two copies.
-    epoch: u32,
-    listings: HashMap<Source, u32>,
+    namespaces: Interned<str>,
+    epoch: Epoch,
+    /// The lists that are under way, with the epoch in which each began.
+    listings: HashMap<Source, Epoch>,
 }
 
 pub struct Entry {
+    /// The direct owner, which for a Deployment's pod is the `ReplicaSet`.
     owner: Arc<OwnerKey>,
-    /// Milliseconds, at half the size of a `Timestamp`.
-    due: i64,
-    deadline: i64,
-    epoch: u32,
+    times: Times,
+    last_seen: Epoch,
+    /// Why nothing will be done about it, as far as its metadata tells.
     pub untouchable: Option<Reason>,
     evicted_by_kubelet: bool,
-    /// Has an `expires-at` that may yet turn out to stand in its owner's template.
+    /// It has an `expires-at` that may yet turn out to stand in its owner's template.
     unchecked_expiry: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+struct Times {
+    due: Milliseconds,
+    deadline: Milliseconds,
+}
+
+/// A pod that was due and is there no more.
 pub struct Gone {
     pub owner: Arc<OwnerKey>,
     pub deadline: Timestamp,
@@ -83,14 +86,48 @@ pub struct Named {
 }
 
 impl Entry {
+    pub fn owner(&self) -> &Arc<OwnerKey> {
+        &self.owner
+    }
+
+    pub fn due(&self) -> Timestamp {
+        timestamp(self.times.due)
+    }
+
     /// `Timestamp::MAX` if it has none.
     pub fn deadline(&self) -> Timestamp {
-        Timestamp::from_millisecond(self.deadline).unwrap_or(Timestamp::MAX)
+        timestamp(self.times.deadline)
     }
 
     pub fn is_evicted_by_kubelet(&self) -> bool {
         self.evicted_by_kubelet
     }
+}
+
+impl Times {
+    fn of(lifetime: &PodLifetime) -> Option<Self> {
+        let timing = lifetime.timing.as_ref()?;
+        let mut due = timing.due.as_millisecond();
+        // Rounding up keeps a reconcile from coming too early to act.
+        if timing.due.subsec_nanosecond() % 1_000_000 > 0 {
+            due += 1;
+        }
+        let deadline = timing
+            .deadline
+            .map_or(Milliseconds::MAX, Timestamp::as_millisecond);
+        Some(Self { due, deadline })
+    }
+
+    fn is_within_notice(self, rules: &Rules, now: Timestamp) -> bool {
+        let Some(notice) = rules.notice else {
+            return false;
+        };
+        now.as_millisecond() < self.due && self.due <= now.plus(notice).as_millisecond()
+    }
+}
+
+fn timestamp(time: Milliseconds) -> Timestamp {
+    Timestamp::from_millisecond(time).unwrap_or(Timestamp::MAX)
 }
 
 impl Index {
@@ -101,126 +138,117 @@ impl Index {
         };
     }
 
-    /// Returns whether the pod newly calls for a read of its owner: for the template, or for the notice.
+    /// Takes in a pod from the watch. Returns whether it newly calls for a read of its owner before it is due: to see
+    /// whether its `expires-at` came from the template, or for `--notice`.
     pub fn apply(&mut self, pod: &Object, owner: &OwnerKey, rules: &Rules, now: Timestamp) -> bool {
-        let id = pod_id(pod.uid());
-        let in_template = self.flaws.has_expiry_in_template(id);
-        let lifetime = rules.lifetime_of(
-            pod,
-            self.namespace_labels
-                .get(pod.namespace())
-                .unwrap_or(&NO_LABELS),
-            in_template,
-        );
-        self.flaws.set(
-            [pod.namespace(), pod.name(), pod.uid()],
-            &lifetime,
-            in_template,
-            self.epoch,
-        );
-        match owner.kind == UNKNOWN && rules.scope.selector.selects_all() {
-            true => self.members.add(id, pod, owner, self.epoch),
-            false => self.members.remove(id),
-        }
-        let known = &lifetime.certificate;
-        if rules.read_certificates
-            && pod.gone_by().is_none()
-            && (known.source.is_some() || known.expiry.is_some())
-        {
-            let place = (self.texts.text(pod.namespace()), self.epoch);
-            self.certificates
-                .apply(id, place, known, [pod.name(), pod.uid()]);
+        let name = PodName::of(pod);
+        let expiry_in_template = self.invalid_annotations.has_expiry_in_template(name.id);
+        let labels = self
+            .namespace_labels
+            .get(pod.namespace())
+            .unwrap_or(&NO_LABELS);
+        let lifetime = rules.lifetime_of(pod, labels, expiry_in_template);
+
+        let problems = Problems {
+            list: &lifetime.problems,
+            expiry_in_template,
+        };
+        self.invalid_annotations.set(name, problems, self.epoch);
+        if is_found_by_watch(owner, rules) {
+            self.unknown_owners.add_pod(name.id, pod, owner, self.epoch);
         } else {
-            self.certificates.remove(id);
+            self.unknown_owners.remove_pod(name.id);
+        }
+        let certificate = &lifetime.certificate;
+        let has_certificate = certificate.source.is_some() || certificate.expiry.is_some();
+        if rules.read_certificates && has_certificate && pod.gone_by().is_none() {
+            self.certificates.apply(name, certificate, self.epoch);
+        } else {
+            self.certificates.remove(name.id);
         }
 
-        let before = self.take(id);
-        // Metadata alone does not repeat that the kubelet evicted it.
-        let evicted = before
+        let before = self.take(name.id);
+        let old_times = before.as_ref().map(|entry| entry.times);
+        let was_evicted = before
             .as_ref()
-            .filter(|entry| entry.evicted_by_kubelet)
-            .map(|entry| (entry.due, entry.deadline));
-        let Some((due, deadline)) = evicted.or(milliseconds(&lifetime)) else {
+            .is_some_and(|entry| entry.evicted_by_kubelet);
+        let was_unchecked = before.as_ref().is_some_and(|entry| entry.unchecked_expiry);
+        // Metadata alone does not repeat that the kubelet evicted the pod, so it must not undo what follows from that.
+        let times = if was_evicted {
+            old_times
+        } else {
+            Times::of(&lifetime)
+        };
+        let Some(times) = times else {
             return false;
         };
+
+        let has_new_deadline = old_times.is_none_or(|old| old.deadline != times.deadline);
+        let has_new_due_time = old_times.is_none_or(|old| old.due != times.due);
         let has_template = owner.kind.resource.is_some();
-        let is_news = before
-            .as_ref()
-            .is_none_or(|entry| entry.deadline != deadline);
-        let to_check =
-            is_news && has_template && !in_template && pod.annotations().contains_key(EXPIRES_AT);
-        let is_soon =
-            |notice| (now.as_millisecond() + 1..=now.plus(notice).as_millisecond()).contains(&due);
-        let to_notice = rules.notice.is_some_and(is_soon)
-            && before.as_ref().is_none_or(|entry| entry.due != due);
+        let needs_template_check = has_new_deadline
+            && has_template
+            && !expiry_in_template
+            && pod.annotations().contains_key(EXPIRES_AT);
+        let needs_notice = has_new_due_time && times.is_within_notice(rules, now);
+
         let entry = Entry {
-            owner: self.share(owner),
-            due,
-            deadline,
-            epoch: self.epoch,
+            owner: self.intern_owner(owner),
+            times,
+            last_seen: self.epoch,
             untouchable: untouchable(pod.is_mirror(), pod.gone_by().is_some(), &lifetime),
-            evicted_by_kubelet: evicted.is_some() || pod.was_evicted_by_kubelet(),
-            unchecked_expiry: to_check || before.is_some_and(|entry| entry.unchecked_expiry),
+            evicted_by_kubelet: was_evicted || pod.was_evicted_by_kubelet(),
+            unchecked_expiry: was_unchecked || needs_template_check,
         };
-        self.put(id, entry);
-        to_check || to_notice
+        self.put(name.id, entry);
+        needs_template_check || needs_notice
     }
 
     /// Takes over what a fresh read shows of a workload's pods, which knows more than their metadata.
     pub fn correct(&mut self, workload: &Workload, now: Timestamp) {
         for pod in &workload.pods {
-            let id = pod_id(&pod.uid);
-            let Some(entry) = self.entries.get_mut(&id) else {
+            let name = PodName::new(&workload.key.namespace, &pod.name, &pod.uid);
+            let Some(entry) = self.entries.get_mut(&name.id) else {
                 continue;
             };
             entry.unchecked_expiry = false;
+            let times = Times::of(&pod.lifetime);
+            if times != Some(entry.times) {
+                self.reschedule(name.id, times);
+            }
             if pod.is_due(now) {
-                self.names.insert(
-                    id,
-                    Named {
-                        name: pod.name.clone(),
-                        uid: pod.uid.clone(),
-                        created: pod.created,
-                    },
-                );
+                let named = Named {
+                    name: pod.name.clone(),
+                    uid: pod.uid.clone(),
+                    created: pod.created,
+                };
+                self.names.insert(name.id, named);
             }
-            let times = milliseconds(&pod.lifetime);
-            if times != Some((entry.due, entry.deadline))
-                && let (Some(entry), Some((due, deadline))) = (self.take(id), times)
-            {
-                self.put(
-                    id,
-                    Entry {
-                        due,
-                        deadline,
-                        ..entry
-                    },
-                );
-            }
-            let names = [&*workload.key.namespace, &pod.name, &pod.uid];
-            self.flaws.set(
-                names,
-                &pod.lifetime,
-                workload.expiry_in_template,
-                self.epoch,
-            );
+            let problems = Problems {
+                list: &pod.lifetime.problems,
+                expiry_in_template: workload.expiry_in_template,
+            };
+            self.invalid_annotations.set(name, problems, self.epoch);
         }
     }
 
     /// Returns the pod if it was due.
     pub fn remove(&mut self, id: PodId) -> Option<Gone> {
-        self.flaws.remove(id);
-        self.members.remove(id);
+        self.invalid_annotations.remove(id);
+        self.unknown_owners.remove_pod(id);
         self.certificates.remove(id);
-        let was_due = self
-            .entries
-            .get(&id)
-            .is_some_and(|entry| self.due.contains(&(entry.owner.clone(), id)));
-        let (named, entry) = (self.names.remove(&id), self.take(id).filter(|_| was_due)?);
+        let named = self.names.remove(&id);
+
+        let owner = self.entries.get(&id)?.owner.clone();
+        let was_due = self.due.contains(&(owner, id));
+        let entry = self.take(id)?;
+        if !was_due {
+            return None;
+        }
         Some(Gone {
-            named,
             deadline: entry.deadline(),
             owner: entry.owner,
+            named,
         })
     }
 
@@ -234,52 +262,41 @@ impl Index {
         let Some(began) = self.listings.remove(source) else {
             return Vec::new();
         };
-        let missed = |namespace: &str, epoch| epoch < began && source.covers(namespace);
-        let entries = self
-            .entries
-            .iter()
-            .filter(|(_, entry)| entry.evicted_by_kubelet || !source.failed_only);
-        let entries = entries
-            .filter(|(_, entry)| missed(&entry.owner.namespace, entry.epoch))
-            .map(|(id, _)| *id);
-        let missed = |namespace: &str, epoch| !source.failed_only && missed(namespace, epoch);
-        let others = self
-            .flaws
-            .missed(missed)
-            .chain(self.certificates.missed(missed))
-            .chain(self.members.missed(missed));
-        let missing: Vec<_> = entries.chain(others).collect();
-        missing
-            .into_iter()
-            .filter_map(|id| self.remove(id))
-            .collect()
+        let list = FinishedList { source, began };
+        let mut missing = Vec::new();
+        for (id, entry) in &self.entries {
+            // A list of failed pods says nothing about the others.
+            let belongs_in_list = !source.failed_only || entry.evicted_by_kubelet;
+            if belongs_in_list && list.missed(&entry.owner.namespace, entry.last_seen) {
+                missing.push(*id);
+            }
+        }
+        if !source.failed_only {
+            missing.extend(self.invalid_annotations.missed_by(&list));
+            missing.extend(self.certificates.missed_by(&list));
+            missing.extend(self.unknown_owners.missed_by(&list));
+        }
+
+        let mut were_due = Vec::new();
+        for id in missing {
+            if let Some(pod) = self.remove(id) {
+                were_due.push(pod);
+            }
+        }
+        were_due
     }
 
     /// Marks the pods that are due by `now`, and returns their owners.
     pub fn advance(&mut self, now: Timestamp, notice: Option<Duration>) -> BTreeSet<Arc<OwnerKey>> {
-        let needed = now.plus(notice.unwrap_or_default());
-        if self.horizon <= Some(needed.as_millisecond()) {
-            let (old, new) = (self.horizon, Some(needed.plus(FORESIGHT).as_millisecond()));
-            let nearer = self
-                .entries
-                .iter()
-                .filter(|(_, entry)| old < Some(entry.due) && Some(entry.due) <= new);
-            self.upcoming
-                .extend(nearer.map(|(id, entry)| (entry.due, *id)));
-            self.horizon = new;
-        }
+        self.look_ahead_to(now.plus(notice.unwrap_or_default()));
+        let now = now.as_millisecond();
         let mut owners = BTreeSet::new();
-        while self
-            .upcoming
-            .first()
-            .is_some_and(|(due, _)| *due <= now.as_millisecond())
+        while let Some(&(due, id)) = self.upcoming.first()
+            && due <= now
         {
-            if let Some((id, entry)) = self
-                .upcoming
-                .pop_first()
-                .and_then(|(_, id)| self.entries.get_key_value(&id))
-            {
-                self.due.insert((entry.owner.clone(), *id));
+            self.upcoming.pop_first();
+            if let Some(entry) = self.entries.get(&id) {
+                self.due.insert((entry.owner.clone(), id));
                 owners.insert(entry.owner.clone());
             }
         }
@@ -288,104 +305,122 @@ impl Index {
 
     /// When `advance` next has something to do.
     pub fn next_wakeup(&self, notice: Option<Duration>) -> Option<Timestamp> {
-        let horizon = Timestamp::from_millisecond(self.horizon?)
-            .ok()
-            .map(|it| it.minus(notice.unwrap_or_default()));
-        let due = self
-            .upcoming
-            .first()
-            .and_then(|(due, _)| Timestamp::from_millisecond(*due).ok());
-        due.into_iter().chain(horizon).min()
+        let looks_ahead_at = timestamp(self.horizon?).minus(notice.unwrap_or_default());
+        match self.upcoming.first() {
+            Some((due, _)) => Some(looks_ahead_at.min(timestamp(*due))),
+            None => Some(looks_ahead_at),
+        }
     }
 
     /// The pods that fall due after `time`, in order, at least as far as the notice reaches.
-    pub fn due_after(&self, time: Timestamp) -> impl Iterator<Item = (Timestamp, &Arc<OwnerKey>)> {
-        let later = self
-            .upcoming
-            .range((time.as_millisecond() + 1, PodId::MIN)..);
-        later.filter_map(|(due, id)| {
-            Some((
-                Timestamp::from_millisecond(*due).ok()?,
-                &self.entries.get(id)?.owner,
-            ))
-        })
+    pub fn due_after(&self, time: Timestamp) -> impl Iterator<Item = &Entry> {
+        self.upcoming
+            .range((time.as_millisecond() + 1, PodId::MIN)..)
+            .filter_map(|(_, id)| self.entries.get(id))
     }
 
+    /// The due pods that have this direct owner.
     pub fn due_pods(&self, owner: &Arc<OwnerKey>) -> impl Iterator<Item = (PodId, &Entry)> {
-        let range = self
-            .due
-            .range((owner.clone(), PodId::MIN)..=(owner.clone(), PodId::MAX));
-        range.filter_map(|(_, id)| Some((*id, self.entries.get(id)?)))
+        self.due
+            .range((owner.clone(), PodId::MIN)..=(owner.clone(), PodId::MAX))
+            .filter_map(|(_, id)| Some((*id, self.entries.get(id)?)))
     }
 
-    pub fn all_due(&self) -> impl Iterator<Item = (&Arc<OwnerKey>, PodId, &Entry)> {
+    pub fn all_due(&self) -> impl Iterator<Item = (PodId, &Entry)> {
         self.due
             .iter()
-            .filter_map(|(owner, id)| Some((owner, *id, self.entries.get(id)?)))
+            .filter_map(|(_, id)| Some((*id, self.entries.get(id)?)))
     }
 
+    /// The owners whose template has yet to be checked for an `expires-at`.
     pub fn unchecked_owners(&self) -> impl Iterator<Item = &Arc<OwnerKey>> {
         self.entries
             .values()
             .filter(|entry| entry.unchecked_expiry)
-            .map(|entry| &entry.owner)
+            .map(Entry::owner)
     }
 
-    /// The watch shows all pods of an owner only without `--selector`, and once it has caught up.
     pub fn pod_query(&self, owner: &OwnerKey, rules: &Rules) -> PodQuery {
-        let is_behind = self
+        if !is_found_by_watch(owner, rules) {
+            return PodQuery::Anywhere;
+        }
+        // During a relist the index may lack a pod, and the workload would then look healthier than it is.
+        let is_relisting = self
             .listings
             .keys()
             .any(|source| !source.failed_only && source.covers(&owner.namespace));
-        let is_known = owner.kind == UNKNOWN && rules.scope.selector.selects_all() && !is_behind;
-        if is_known {
-            self.members.pod_query(owner)
-        } else {
-            PodQuery::Anywhere
+        if is_relisting {
+            return PodQuery::Anywhere;
         }
+        self.unknown_owners.pod_query(owner)
     }
 
     pub fn tracked(&self) -> usize {
         self.entries.len()
     }
 
+    /// Makes sure that `upcoming` has every pod that falls due by `time`.
+    fn look_ahead_to(&mut self, time: Timestamp) {
+        if self.is_within_horizon(time.as_millisecond() + 1) {
+            return;
+        }
+        let new_horizon = time.plus(LOOKAHEAD).as_millisecond();
+        for (id, entry) in &self.entries {
+            let due = entry.times.due;
+            if due <= new_horizon && !self.is_within_horizon(due) {
+                self.upcoming.insert((due, *id));
+            }
+        }
+        self.horizon = Some(new_horizon);
+    }
+
+    fn is_within_horizon(&self, time: Milliseconds) -> bool {
+        self.horizon.is_some_and(|horizon| time <= horizon)
+    }
+
+    /// Without times, the pod has no deadline after all, and its entry goes.
+    fn reschedule(&mut self, id: PodId, times: Option<Times>) {
+        let Some(entry) = self.take(id) else {
+            return;
+        };
+        if let Some(times) = times {
+            self.put(id, Entry { times, ..entry });
+        }
+    }
+
+    /// Even a pod whose time has come is only `upcoming`, so that the next `advance` reports its owner.
     fn put(&mut self, id: PodId, entry: Entry) {
-        if Some(entry.due) <= self.horizon {
-            self.upcoming.insert((entry.due, id));
+        if self.is_within_horizon(entry.times.due) {
+            self.upcoming.insert((entry.times.due, id));
         }
         self.entries.insert(id, entry);
     }
 
     fn take(&mut self, id: PodId) -> Option<Entry> {
         let entry = self.entries.remove(&id)?;
-        if !self.upcoming.remove(&(entry.due, id)) {
+        let was_upcoming = self.upcoming.remove(&(entry.times.due, id));
+        if !was_upcoming {
             self.due.remove(&(entry.owner.clone(), id));
         }
         Some(entry)
     }
 
-    fn share(&mut self, owner: &OwnerKey) -> Arc<OwnerKey> {
-        let mut own = || {
+    fn intern_owner(&mut self, owner: &OwnerKey) -> Arc<OwnerKey> {
+        let mut copy = || {
             Arc::new(OwnerKey {
-                namespace: self.texts.text(&owner.namespace),
+                namespace: self.namespaces.text(&owner.namespace),
                 ..owner.clone()
             })
         };
+        // A bare pod is its own owner, so no other pod would share the key.
         if owner.kind == BARE_POD {
-            own()
-        } else {
-            self.owners.get_or(owner, own)
+            return copy();
         }
+        self.owners.get_or(owner, copy)
     }
 }
 
-/// Due is rounded up, so that a reconcile never comes too early to act.
-fn milliseconds(lifetime: &PodLifetime) -> Option<(i64, i64)> {
-    let timing = lifetime.timing.as_ref()?;
-    let due =
-        timing.due.as_millisecond() + i64::from(timing.due.subsec_nanosecond() % 1_000_000 > 0);
-    Some((
-        due,
-        timing.deadline.map_or(i64::MAX, Timestamp::as_millisecond),
-    ))
+/// Whether the watch has to tell where the owner's pods are, and can: under `--selector` it does not show them all.
+fn is_found_by_watch(owner: &OwnerKey, rules: &Rules) -> bool {
+    owner.kind == UNKNOWN && rules.scope.selector.selects_all()
 }

@@ -1,9 +1,11 @@
-//! One shared copy of each value that many pods have in common.
+//! One shared copy of each value that many pods have in common, such as a namespace or an owner. The index stays
+//! small because each pod holds only a pointer to it.
 
 use std::{collections::HashSet, hash::Hash, sync::Arc};
 
 pub struct Interned<T: ?Sized> {
     values: HashSet<Arc<T>>,
+    /// At this many values, those that no pod holds any more are dropped.
     sweep_at: usize,
 }
 
@@ -17,6 +19,7 @@ impl<T: ?Sized> Default for Interned<T> {
 }
 
 impl<T: ?Sized + Eq + Hash> Interned<T> {
+    /// Returns the shared copy of `value`. `copy` makes it if there is none yet.
     pub fn get_or(&mut self, value: &T, copy: impl FnOnce() -> Arc<T>) -> Arc<T> {
         if let Some(shared) = self.values.get(value) {
             return shared.clone();

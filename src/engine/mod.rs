@@ -1,227 +1,140 @@
-//! The controller as a state machine: due, read, decide, reserve, act, report. It never waits and reads no clock.
-//! `run`, `--dry-run`, `plan` and the simulation all drive it.
+//! The controller as a state machine. It never waits, does no I/O and reads no clock: it is given an [`Input`] and the
+//! time, and answers with [`Effect`]s. `run`, `--dry-run`, `plan` and the simulation differ only in who carries those
+//! out.
+//!
+//! # The cycle
+//!
+//! 1. **Watch.** Every replica keeps the pods that have a deadline in the `index`. The index only says when to look.
+//! 2. **Queue.** When a pod falls due, the leader puts its workload into the work `queue`. There it waits for its turn
+//!    under the limits (`turns`), or sleeps among the `timers` if something else holds it back.
+//! 3. **Read.** The workload and its pods are read afresh, since no action rests on a cache.
+//! 4. **Decide and reserve.** `reconcile` asks `crate::decision` what becomes of each due pod, and reserves each
+//!    `action` in the `ledger`, which keeps the limits, the replacements in flight and the brake.
+//! 5. **Store, then send.** The action is `pending` until the Lease holds the ledger with its reservation, so a leader
+//!    that crashes cannot have spent more than the next one knows.
+//! 6. **Settle.** The API server's answer settles or refunds the reservation. The workload returns to step 2 until none
+//!    of its pods is due and its replacement has ended. `announce` tells people what they need to know on the way.
+//!
+//! # The files
+//!
+//! No file imports from a row above its own, and `tests/layout.rs` checks that there is no circle.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | this one, `backlog` | Pass each input on, and count what the gauges show. |
+//! | `leader` | One term as leader. It moves each workload from step to step. |
+//! | `reconcile`, `announce` | Step 4, and what of it is news. |
+//! | `queue`, `timers`, `tracked`, `turns`, `pending` | What the leader keeps in memory. |
+//! | `context`, `protocol`, `action` | What every step is given, and what goes in and out. |
+//! | `ledger` | What one leader hands to the next. |
+//! | `index`, with `certificates`, `invalid_annotations` and `unknown_owners` | What every replica keeps of each pod. |
+//! | `listing`, `pod_name`, `interned` | Small parts that those four share. |
 
 mod action;
 mod announce;
+mod backlog;
 mod certificates;
-mod flaws;
+mod context;
+#[cfg(test)]
+mod harness;
 mod index;
 mod interned;
+mod invalid_annotations;
 mod leader;
 mod ledger;
-mod members;
+mod listing;
 mod pending;
+mod pod_name;
 mod protocol;
 mod queue;
 mod reconcile;
-mod state;
 #[cfg(test)]
 mod tests;
+mod timers;
+mod tracked;
 mod turns;
+mod unknown_owners;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+
+use jiff::Timestamp;
 
 #[cfg(test)]
 pub use action::ReservedAction;
 pub use action::{Change, DuePod, Guard, Outcome};
+pub use backlog::Backlog;
 pub use certificates::{Answer, CertificateNews, Lookup};
-pub use index::{Gone, Source, pod_id};
-use index::{Index, Named};
-use jiff::Timestamp;
-use leader::Leader;
+pub use index::Gone;
 pub use ledger::{
     Brake, BrakeNews, CLUSTER, Ledger, Limits, MAX_IN_FLIGHT, MAX_STALLED, Rate, place,
 };
-pub use members::PodQuery;
-use protocol::Context;
+pub use listing::Source;
+pub use pod_name::pod_id;
 pub use protocol::{Config, Effect, Facts, Input, Mode, Notice, Read, Reading, Risk};
+pub use unknown_owners::PodQuery;
 
-use crate::time::{Moment, Now};
-use crate::{decision::Reason, owners::OwnerKey};
+use self::certificates::Lookups;
+use self::context::Context;
+use self::index::Named;
+use self::leader::Leader;
+use crate::election::Tenure;
+use crate::objects::Object;
+use crate::owners::OwnerKey;
+use crate::time::Now;
 
 /// Invalid annotations can wait in the index, so they leave this much of the queue of Events to what cannot.
 const SPARED_EVENTS: usize = 256;
 
 pub struct Engine {
-    config: Config,
-    /// Kept on standbys too, so that a new leader can act at once.
-    index: Index,
+    context: Context,
+    /// None on a standby.
     leader: Option<Leader>,
-    effects: VecDeque<Effect>,
-    event_room: usize,
+    /// The process is shutting down, so nothing new starts.
     stopped: bool,
-}
-
-/// What only the leader reports, so that a sum over replicas counts nothing twice.
-#[derive(Default)]
-pub struct Backlog<'a> {
-    pub overdue: BTreeMap<(&'a str, Reason), i64>,
-    pub blocked: BTreeMap<(&'a str, Reason), i64>,
-    pub overdue_max: Duration,
-    pub invalid: BTreeMap<&'a str, i64>,
-    pub in_flight: usize,
-    pub braked: BTreeMap<&'a str, i64>,
-    pub paused: BTreeMap<&'a str, i64>,
-    pub at_risk: BTreeMap<(&'a str, Risk), i64>,
-    /// Seconds until the first certificate expires.
-    pub remaining: BTreeMap<&'a str, i64>,
-    pub unread: BTreeMap<&'a str, i64>,
 }
 
 impl Engine {
     pub fn new(config: Config) -> Self {
         Self {
-            config,
-            index: Index::default(),
+            context: Context::new(config),
             leader: None,
-            effects: VecDeque::new(),
-            event_room: 0,
             stopped: false,
         }
     }
 
     pub fn handle(&mut self, now: Now, input: Input) {
-        let Self {
-            config,
-            index,
-            leader,
-            effects,
-            event_room,
-            stopped,
-        } = self;
-        let cx = &mut Context {
-            config,
-            now,
-            index,
-            effects,
-            event_room,
-        };
+        self.context.now = now;
         match input {
-            Input::Tick { tenure, event_room } => {
-                *cx.event_room = event_room;
-                advance(cx, leader);
-                if leader.as_ref().map(Leader::term) != tenure.map(|tenure| tenure.term) {
-                    let before =
-                        std::mem::replace(leader, tenure.map(|tenure| Leader::begin(cx, tenure)));
-                    if let Some((before, leader)) = before.zip(leader.as_mut()) {
-                        leader.ledger.brake.note_edit(&before.ledger.brake);
-                    }
-                }
-                let (Some(leader), Some(tenure)) = (leader, tenure) else {
-                    return;
-                };
-                if !*stopped {
-                    leader.start_work(cx, tenure.stored);
-                    start_lookups(cx);
-                }
-                leader.store_ledger(cx);
-                while *cx.event_room > SPARED_EVENTS
-                    && let Some((pod, message)) = cx.index.flaws.next_unannounced()
-                {
-                    cx.notice(Notice::InvalidAnnotation(pod, message));
-                }
-            }
-            Input::Listing(source) => cx.index.begin_listing(source),
-            Input::Listed(source) => {
-                let (missing, Some(leader)) = (cx.index.end_listing(&source), leader) else {
-                    return;
-                };
-                for pod in missing {
-                    leader.pod_changed(cx, &pod.owner);
-                    cx.notice(Notice::PodGone {
-                        pod,
-                        was_deleted: false,
-                    });
-                }
-            }
-            Input::Namespace(name, labels) => cx.index.set_namespace(name, labels),
-            Input::Pod(pod) => {
-                let owner = OwnerKey::of_pod(pod);
-                let unchecked = cx.index.apply(pod, &owner, &cx.config.rules, now.time);
-                advance(cx, leader);
-                let Some(leader) = leader else { return };
-                leader.pod_changed(cx, &owner);
-                if unchecked {
-                    leader.check(&Arc::new(owner), now.time);
-                }
-            }
-            Input::PodGone(pod) => {
-                let (gone, Some(leader)) = (cx.index.remove(pod_id(pod.uid())), leader) else {
-                    return;
-                };
-                leader.pod_changed(cx, &OwnerKey::of_pod(pod));
-                if let Some((gone, created)) = gone.zip(pod.created()) {
-                    let named = Some(Named {
-                        name: pod.name().to_owned(),
-                        uid: pod.uid().to_owned(),
-                        created,
-                    });
-                    cx.notice(Notice::PodGone {
-                        pod: Gone { named, ..gone },
-                        was_deleted: pod.gone_by().is_some(),
-                    });
-                }
-            }
-            Input::Inspect(key) => leader
-                .iter_mut()
-                .for_each(|it| it.inspect(&Arc::new(key.clone()), now.time)),
-            Input::Read(read, reading) => {
-                if let Some(leader) = leader
-                    .as_mut()
-                    .filter(|leader| leader.term() == read.term && !*stopped)
-                {
-                    leader.was_read(cx, read, *reading);
-                    advance(cx, &mut self.leader);
-                }
-            }
-            Input::Replied(action, outcome) => {
-                // Also when its term is over.
-                if let Some(outcome) = outcome.clone() {
-                    cx.notice(Notice::Acted(
-                        Box::new(action.due.clone()),
-                        Box::new(action.change.clone()),
-                        outcome,
-                    ));
-                }
-                if let Some(leader) = leader
-                    .as_mut()
-                    .filter(|leader| leader.term() == action.term)
-                {
-                    leader.settle(cx, *action, outcome);
-                }
-            }
-            Input::LookedUp(lookup, answer) => {
-                if let Some(news) = cx.index.certificates.answered(&lookup, answer, now.time) {
-                    cx.notice(Notice::Certificate(lookup.pod, news));
-                }
-                if let Some((leader, key)) = leader.as_mut().zip(lookup.waiting) {
-                    leader.looked_up(&key, now.time);
-                }
-            }
-            Input::ServerBack => leader.iter_mut().for_each(|leader| leader.try_again(cx)),
-            Input::Stop => {
-                *stopped = true;
-                leader
-                    .iter_mut()
-                    .for_each(|leader| leader.take_back(cx, Duration::MAX));
-            }
+            Input::Tick { tenure, event_room } => self.tick(tenure, event_room),
+            Input::Listing(source) => self.context.index.begin_listing(source),
+            Input::Listed(source) => self.listed(&source),
+            Input::Namespace(name, labels) => self.context.index.set_namespace(name, labels),
+            Input::Pod(pod) => self.pod_changed(pod),
+            Input::PodGone(pod) => self.pod_gone(pod),
+            Input::Inspect(key) => self.inspect(key),
+            Input::Read(read, reading) => self.was_read(read, *reading),
+            Input::Replied(action, outcome) => self.replied(*action, outcome),
+            Input::LookedUp(lookup, answer) => self.looked_up(lookup, answer),
+            Input::ServerBack => self.server_back(),
+            Input::Stop => self.stop(),
         }
     }
 
     pub fn poll_effect(&mut self) -> Option<Effect> {
-        self.effects.pop_front()
+        self.context.effects.pop_front()
     }
 
     /// When the next `Tick` is needed if no other input comes.
     pub fn next_wakeup(&self, now: Timestamp) -> Option<Timestamp> {
-        let own = self.leader.iter().flat_map(|it| {
-            [
-                it.next_wakeup(&self.index, self.config.rules.notice, now),
-                self.index.certificates.next_wakeup(now),
-            ]
-        });
-        own.chain([self.index.next_wakeup(self.config.rules.notice)])
+        let index = &self.context.index;
+        let for_index = index.next_wakeup(self.context.config.rules.notice);
+        let Some(leader) = &self.leader else {
+            return for_index;
+        };
+        let for_leader = leader.next_wakeup(&self.context, now);
+        let for_lookups = index.certificates.next_wakeup(now);
+        [for_index, for_leader, for_lookups]
+            .into_iter()
             .flatten()
             .min()
     }
@@ -231,98 +144,198 @@ impl Engine {
     }
 
     pub fn tracked_pods(&self) -> usize {
-        self.index.tracked()
+        self.context.index.tracked()
     }
 
     /// For `--once`: None while something can still start before `end`, and then whether anything failed.
     pub fn run_failed(&self, end: Timestamp, now: Timestamp) -> Option<bool> {
         let leader = self.leader.as_ref()?;
-        let looks_up = self.config.mode == Mode::Act && self.index.certificates.is_busy(now);
-        let has_work =
-            looks_up || leader.can_start_before(end, now) || self.index.flaws.has_unannounced();
-        (end <= now || !has_work).then_some(leader.failed)
+        let index = &self.context.index;
+        let looks_up = self.context.acts() && index.certificates.is_busy(now);
+        let has_work = looks_up
+            || leader.can_start_before(end, now)
+            || index.invalid_annotations.has_unannounced();
+        if has_work && now < end {
+            return None;
+        }
+        Some(leader.has_failed())
     }
 
     pub fn backlog(&self, now: Timestamp) -> Backlog<'_> {
-        let Some(leader) = &self.leader else {
-            return Backlog::default();
-        };
-        let mut backlog = Backlog {
-            in_flight: leader.ledger.in_flight(),
-            ..Backlog::default()
-        };
-        backlog.braked = [(CLUSTER, 0)]
-            .into_iter()
-            .chain(leader.ledger.brake.scopes().map(|scope| (scope, 1)))
-            .collect();
-        let paused = leader
-            .ledger
-            .pauses
-            .at(now)
-            .map(|pause| (&*pause.namespace, 1));
-        backlog.paused = [(CLUSTER, 0)].into_iter().chain(paused).collect();
-        leader
-            .at_risk()
-            .for_each(|labels| *backlog.at_risk.entry(labels).or_default() += 1);
-        for (owner, id, entry) in self.index.all_due() {
-            let found = leader.reason(owner, id, now);
-            let Some(reason) = entry
-                .untouchable
-                .filter(|_| found != Some(Reason::Excepted))
-                .or(found)
-            else {
-                continue;
-            };
-            *backlog
-                .blocked
-                .entry((&owner.namespace, reason))
-                .or_default() += 1;
-            if entry.deadline() < now {
-                *backlog
-                    .overdue
-                    .entry((&owner.namespace, reason))
-                    .or_default() += 1;
-                if !matches!(reason, Reason::Held | Reason::Excepted) {
-                    backlog.overdue_max = backlog.overdue_max.max(now.after(entry.deadline()));
-                }
-            }
+        match &self.leader {
+            Some(leader) => Backlog::count(leader, &self.context.index, now),
+            None => Backlog::default(),
         }
-        for (namespace, expiry) in self.index.certificates.all() {
-            match expiry.map(|expiry| expiry.as_second() - now.as_second()) {
-                Some(left) => {
-                    _ = backlog
-                        .remaining
-                        .entry(namespace)
-                        .and_modify(|it| *it = left.min(*it))
-                        .or_insert(left)
-                }
-                None => *backlog.unread.entry(namespace).or_default() += 1,
-            }
-        }
-        self.index
-            .flaws
-            .namespaces()
-            .for_each(|namespace| *backlog.invalid.entry(namespace).or_default() += 1);
-        backlog
     }
-}
 
-/// A first lookup may end in a Warning, so it waits until the queue of Events has room for that.
-fn start_lookups(cx: &mut Context) {
-    while cx.config.mode == Mode::Act
-        && let Some(lookup) = cx
+    fn tick(&mut self, tenure: Option<&Tenure>, event_room: usize) {
+        self.context.event_room = event_room;
+        self.queue_due_pods();
+        let Some(tenure) = tenure else {
+            self.leader = None;
+            return;
+        };
+        let leader = match self.leader.take() {
+            Some(leader) if leader.term() == tenure.term => leader,
+            previous => Leader::begin(&mut self.context, tenure, previous.as_ref()),
+        };
+        let leader = self.leader.insert(leader);
+        if !self.stopped {
+            leader.start_work(&mut self.context, tenure.stored);
+            start_lookups(&mut self.context);
+        }
+        leader.store_ledger(&mut self.context);
+        announce_invalid_annotations(&mut self.context);
+    }
+
+    fn listed(&mut self, source: &Source) {
+        let missing = self.context.index.end_listing(source);
+        let Some(leader) = &mut self.leader else {
+            return;
+        };
+        for pod in missing {
+            leader.pod_changed(&self.context, &pod.owner);
+            self.context.notice(Notice::PodGone {
+                pod,
+                was_deleted: false,
+            });
+        }
+    }
+
+    fn pod_changed(&mut self, pod: &Object) {
+        let owner = OwnerKey::of_pod(pod);
+        let now = self.context.now.time;
+        let rules = &self.context.config.rules;
+        let needs_early_read = self.context.index.apply(pod, &owner, rules, now);
+        self.queue_due_pods();
+        let Some(leader) = &mut self.leader else {
+            return;
+        };
+        leader.pod_changed(&self.context, &owner);
+        if needs_early_read {
+            leader.read_early(&Arc::new(owner), now);
+        }
+    }
+
+    fn pod_gone(&mut self, pod: &Object) {
+        let due_pod = self.context.index.remove(pod_id(pod.uid()));
+        let Some(leader) = &mut self.leader else {
+            return;
+        };
+        leader.pod_changed(&self.context, &OwnerKey::of_pod(pod));
+        if let Some(mut gone) = due_pod
+            && let Some(created) = pod.created()
+        {
+            gone.named = Some(Named {
+                name: pod.name().to_owned(),
+                uid: pod.uid().to_owned(),
+                created,
+            });
+            self.context.notice(Notice::PodGone {
+                pod: gone,
+                was_deleted: pod.gone_by().is_some(),
+            });
+        }
+    }
+
+    fn inspect(&mut self, key: OwnerKey) {
+        if let Some(leader) = &mut self.leader {
+            leader.inspect(&Arc::new(key), self.context.now.time);
+        }
+    }
+
+    fn was_read(&mut self, read: Read, reading: Reading) {
+        let Some(leader) = &mut self.leader else {
+            return;
+        };
+        // What an earlier term read may be from before another leader's action.
+        if leader.term() != read.term || self.stopped {
+            return;
+        }
+        leader.was_read(&mut self.context, read, reading);
+        self.queue_due_pods();
+    }
+
+    fn replied(&mut self, action: action::ReservedAction, outcome: Option<Outcome>) {
+        // What was sent is reported even if its term is over.
+        if let Some(outcome) = &outcome {
+            let pod = Box::new(action.due.clone());
+            let change = Box::new(action.change.clone());
+            self.context
+                .notice(Notice::Acted(pod, change, outcome.clone()));
+        }
+        if let Some(leader) = &mut self.leader
+            && leader.term() == action.term
+        {
+            leader.settle(&mut self.context, action, outcome);
+        }
+    }
+
+    fn looked_up(&mut self, lookup: Lookup, answer: Answer) {
+        let now = self.context.now.time;
+        if let Some(news) = self
+            .context
             .index
             .certificates
-            .next(*cx.event_room > SPARED_EVENTS / 2, cx.now.time)
-    {
-        cx.effects.push_back(Effect::LookUp(lookup));
+            .answered(&lookup, answer, now)
+        {
+            self.context.notice(Notice::Certificate(lookup.pod, news));
+        }
+        if let Some(leader) = &mut self.leader
+            && let Some(key) = &lookup.waiting
+        {
+            leader.looked_up(key, now);
+        }
+    }
+
+    fn server_back(&mut self) {
+        if let Some(leader) = &mut self.leader {
+            leader.retry_api_errors(&self.context);
+        }
+    }
+
+    fn stop(&mut self) {
+        self.stopped = true;
+        if let Some(leader) = &mut self.leader {
+            leader.cancel_unsent(&mut self.context);
+        }
+    }
+
+    /// Marks the pods whose time has come, and has the leader queue their workloads.
+    fn queue_due_pods(&mut self) {
+        let notice = self.context.config.rules.notice;
+        let owners = self.context.index.advance(self.context.now.time, notice);
+        if let Some(leader) = &mut self.leader {
+            for owner in &owners {
+                leader.fell_due(&self.context, owner);
+            }
+        }
     }
 }
 
-fn advance(cx: &mut Context, leader: &mut Option<Leader>) {
-    for owner in cx.index.advance(cx.now.time, cx.config.rules.notice) {
-        leader
-            .iter_mut()
-            .for_each(|leader| leader.fell_due(cx, &owner));
+fn start_lookups(context: &mut Context) {
+    if !context.acts() {
+        return;
+    }
+    // A first lookup may end in a Warning, so it waits until the queue of Events has room for that.
+    let allowed = if context.event_room > SPARED_EVENTS / 2 {
+        Lookups::All
+    } else {
+        Lookups::OfDuePods
+    };
+    while let Some(lookup) = context
+        .index
+        .certificates
+        .start_next(allowed, context.now.time)
+    {
+        context.emit(Effect::LookUp(lookup));
+    }
+}
+
+fn announce_invalid_annotations(context: &mut Context) {
+    while context.event_room > SPARED_EVENTS
+        && let Some(invalid) = context.index.invalid_annotations.next_unannounced()
+    {
+        context.notice(Notice::InvalidAnnotation(invalid.pod, invalid.message));
     }
 }

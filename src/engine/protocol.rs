@@ -1,22 +1,25 @@
 //! What goes into the engine and what comes out.
+//!
+//! Three effects are questions, and each is answered by one input: `Read` by `Input::Read`, `Send` by `Input::Replied`,
+//! and `LookUp` by `Input::LookedUp`. That a `Store` has reached the Lease shows in the tenure of a later `Tick`.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::action::{Change, DuePod, Outcome, ReservedAction};
 use super::certificates::{Answer, CertificateNews, Lookup};
-use super::index::{Gone, Index, PodId, Source};
+use super::index::Gone;
 use super::ledger::{BrakeNews, LedgerError, Limits};
-use super::members::PodQuery;
+use super::listing::Source;
+use super::pod_name::PodId;
+use super::unknown_owners::PodQuery;
 use crate::decision::{Reason, Refusal, Verdict, Workload};
 use crate::election::{Draft, Tenure};
+use crate::lifetime::Rules;
 use crate::objects::{Labels, Object, Reference};
-use crate::{
-    lifetime::Rules,
-    owners::{Operator, OwnerKey},
-    time::Now,
-};
+use crate::owners::{Operator, OwnerKey};
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -39,32 +42,40 @@ pub enum Mode {
 pub enum Input<'a> {
     /// Starts what can start. It follows each batch of other inputs, and comes at `next_wakeup`.
     Tick {
+        /// None on a standby.
         tenure: Option<&'a Tenure>,
         /// How many more findings the queue of Events takes.
         event_room: usize,
     },
+    /// A list of pods begins. Each of them follows as a `Pod`.
     Listing(Source),
+    /// The list is complete, so the pods that it did not have are gone.
     Listed(Source),
-    /// None once it is gone.
+    /// A namespace and its labels, or None once it is gone.
     Namespace(String, Option<Labels>),
+    /// A pod was listed, added or changed.
     Pod(&'a Object),
     PodGone(&'a Object),
     /// Asks for a reconcile, whether or not anything is due.
     Inspect(OwnerKey),
     Read(Read, Box<Reading>),
-    /// None if it was not sent.
+    /// The outcome is None if the request was not sent.
     Replied(Box<ReservedAction>, Option<Outcome>),
     LookedUp(Lookup, Answer),
     /// The API server answers again after it was away.
     ServerBack,
-    /// Nothing starts from here on, and what was not sent is taken back.
+    /// Nothing starts from here on, and the actions that were not sent are cancelled.
     Stop,
 }
 
 pub enum Effect {
+    /// Read a workload and its pods from the API server.
     Read(Read),
+    /// Write the ledger onto the Lease.
     Store(Draft),
+    /// Restart, evict or delete. The Lease holds the reservation.
     Send(Box<ReservedAction>),
+    /// Find out when a pod's certificate expires, and record that on the pod.
     LookUp(Lookup),
     Notice(Notice),
     /// Under `Mode::Plan`: first the pods that are due, and then the others as if they were.
@@ -74,22 +85,24 @@ pub enum Effect {
 pub struct Read {
     pub term: u64,
     pub key: Arc<OwnerKey>,
-    /// For an owner without a selector.
+    /// Where to look for the pods of an owner that has no selector.
     pub pods: PodQuery,
     /// An action may follow, and no backlog is before it, so it should not wait behind other requests.
     pub urgent: bool,
-    /// To be sent first, as a dry run.
+    /// A request that was refused before. It is to be sent first, as a dry run, to see whether the refusal stands.
     pub probe: Option<Change>,
     /// Whether to read the workload even if the probe is refused.
     pub wants_facts: bool,
 }
 
 pub struct Reading {
+    /// The answer to the probe, if there was one and it was refused.
     pub refusal: Option<Refusal>,
     pub facts: Facts,
 }
 
 pub enum Facts {
+    /// The probe was refused, and the workload was not wanted in that case.
     NotAsked,
     Found(Box<Workload>),
     /// Neither the owner nor any pod of it is left.
@@ -127,30 +140,6 @@ pub enum Notice {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Risk {
     Blocked(Reason),
-    /// With its cause.
+    /// No pod would be serving for a while, for this cause.
     Gap(&'static str),
-}
-
-/// What the engine lends its parts for the length of one input.
-pub struct Context<'a> {
-    pub config: &'a Config,
-    pub now: Now,
-    pub index: &'a mut Index,
-    pub effects: &'a mut VecDeque<Effect>,
-    pub event_room: &'a mut usize,
-}
-
-impl Context<'_> {
-    pub fn notice(&mut self, notice: Notice) {
-        if matches!(
-            notice,
-            Notice::Held { .. }
-                | Notice::InvalidAnnotation(..)
-                | Notice::Certificate(..)
-                | Notice::DueSoon { .. }
-        ) {
-            *self.event_room = self.event_room.saturating_sub(1);
-        }
-        self.effects.push_back(Effect::Notice(notice));
-    }
 }

@@ -1,244 +1,300 @@
-//! The workloads that need a reconcile, and when the limits let each have one.
+//! The workloads that need a reconcile, and which of them is read next.
+//!
+//! Each workload is listed by its state, in `turns` or in `timers`, and `set_state` keeps those lists in step. Pod
+//! metadata names only the direct owner, so a Deployment is first queued as its `ReplicaSet`. Once a read has shown the
+//! relation, the Deployment adopts that as a child, and `find` leads from the child to it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::{sync::Arc, time::Duration};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::index::{Entry, Index, PodId};
+use super::index::{Entry, Index};
 use super::ledger::{Demand, Ledger};
-use super::state::{Lane, ReadCause, Tracked, WorkloadState};
-use super::turns::{Room, Turn, Turns};
-use crate::{owners::OwnerKey, time::Moment};
+use super::pod_name::PodId;
+use super::timers::{Sleeper, Timers};
+use super::tracked::{Lock, State, Timer, TrackedWorkload};
+use super::turns::{Capacity, Turn, Turns, Urgency};
+use crate::owners::OwnerKey;
+use crate::time::Moment;
 
-/// For backlogs, and as many again for the other namespaces.
-const READS_BY_TURN: usize = 4;
-const READS_PER_LANE: usize = 2;
-/// One at most for each namespace.
-const RETRIES: usize = 8;
-const LANES: [Lane; 4] = [Lane::Follow, Lane::Recheck, Lane::Retry, Lane::Inspect];
+/// For backlogs, and as many again for the namespaces that are on time.
+const MAX_READS_IN_TURN: usize = 4;
 
-type Key = Arc<OwnerKey>;
+pub type Key = Arc<OwnerKey>;
 
 #[derive(Default)]
 pub struct WorkQueue {
     /// Boxed, since a third of the tree's room is empty.
-    items: BTreeMap<Key, (WorkloadState, Box<Tracked>)>,
-    /// From each of `Tracked::children` to its workload.
+    workloads: BTreeMap<Key, Box<TrackedWorkload>>,
+    /// From each child to its workload.
     parents: HashMap<Key, Key>,
-    // These three list the items by their state.
-    pub turns: Turns,
-    sleeping: [BTreeSet<(Timestamp, Key)>; 4],
-    reading: Vec<(Key, ReadCause)>,
+    turns: Turns,
+    /// The reads that were given a turn. The limits are kept free for them.
+    reading_in_turn: Vec<Turn>,
+    timers: Timers,
+}
+
+/// A read that is to start.
+pub struct NextRead {
+    pub key: Key,
+    /// None if it is the workload's turn.
+    pub timer: Option<Timer>,
+    /// An action may follow, and no backlog is before it.
+    pub is_urgent: bool,
 }
 
 impl WorkQueue {
     /// The workload that an owner is, or is known to be part of.
-    pub fn find(&self, owner: &OwnerKey) -> Option<(&Key, WorkloadState, &Tracked)> {
-        let (key, (state, tracked)) = self
-            .items
-            .get_key_value(self.parents.get(owner).map_or(owner, |key| key))?;
-        Some((key, *state, tracked))
+    pub fn find(&self, owner: &OwnerKey) -> Option<&TrackedWorkload> {
+        let key = self.parents.get(owner).map_or(owner, Arc::as_ref);
+        self.workloads.get(key).map(Box::as_ref)
     }
 
-    pub fn tracked(&mut self, key: &OwnerKey) -> Option<&mut Tracked> {
-        self.items.get_mut(key).map(|(_, tracked)| &mut **tracked)
+    pub fn get_mut(&mut self, key: &OwnerKey) -> Option<&mut TrackedWorkload> {
+        self.workloads.get_mut(key).map(Box::as_mut)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Key, WorkloadState, &Tracked)> {
-        self.items
-            .iter()
-            .map(|(key, (state, tracked))| (key, *state, &**tracked))
+    pub fn iter(&self) -> impl Iterator<Item = &TrackedWorkload> {
+        self.workloads.values().map(Box::as_ref)
     }
 
+    pub fn keys_where(&self, test: impl Fn(&TrackedWorkload) -> bool) -> Vec<Key> {
+        self.iter()
+            .filter(|workload| test(workload))
+            .map(|workload| workload.key.clone())
+            .collect()
+    }
+
+    /// Those of the workload itself and of its children.
     pub fn due_pods<'a>(
         &'a self,
         key: &'a Key,
         index: &'a Index,
     ) -> impl Iterator<Item = (PodId, &'a Entry)> {
-        let children = self
-            .items
-            .get(key)
-            .into_iter()
-            .flat_map(|(_, tracked)| &tracked.children);
+        let children = match self.workloads.get(key) {
+            Some(workload) => workload.children.as_slice(),
+            None => &[],
+        };
         std::iter::once(key)
             .chain(children)
             .flat_map(|owner| index.due_pods(owner))
     }
 
-    pub fn set(&mut self, key: &Key, state: WorkloadState) -> &mut Tracked {
-        let tracked = self.unlist(key).unwrap_or_default();
-        match state {
-            WorkloadState::Queued(place) => self.turns.join(key, place),
-            WorkloadState::Sleeping(lane, until) => {
-                drop(self.sleeping[lane as usize].insert((until, key.clone())))
-            }
-            WorkloadState::Reading(cause, _) => self.reading.push((key.clone(), cause)),
-            WorkloadState::Acting(..) => {}
-        }
-        &mut self.items.entry(key.clone()).or_insert((state, tracked)).1
+    /// The deadline of the workload's most overdue pod, of those that we may act on.
+    pub fn earliest_deadline(&self, key: &Key, index: &Index) -> Option<Timestamp> {
+        self.due_pods(key, index)
+            .filter(|(_, pod)| pod.untouchable.is_none())
+            .map(|(_, pod)| pod.deadline())
+            .min()
     }
 
-    pub fn remove(&mut self, key: &Key) -> Option<Tracked> {
-        self.adopt(key, Vec::new());
-        self.unlist(key).map(|tracked| *tracked)
+    /// The most overdue of the workloads that wait for this lock.
+    pub fn first_waiting_for(&self, lock: Lock, index: &Index) -> Option<Key> {
+        let (_, key) = self
+            .iter()
+            .filter(|workload| workload.status.lock() == Some(lock))
+            .filter_map(|workload| {
+                Some((self.earliest_deadline(&workload.key, index)?, &workload.key))
+            })
+            .min()?;
+        Some(key.clone())
+    }
+
+    /// Adds the workload if it is new.
+    pub fn set_state(&mut self, key: &Key, state: State) -> &mut TrackedWorkload {
+        self.unlist(key);
+        match state {
+            State::InLine(request) => self.turns.join(key, request),
+            State::Sleeping { timer, until } => {
+                let key = key.clone();
+                self.timers.insert(timer, Sleeper { until, key });
+            }
+            // `start_next_read` lists a read.
+            State::Reading { .. } | State::Acting { .. } => {}
+        }
+        let workload = self
+            .workloads
+            .entry(key.clone())
+            .or_insert_with(|| Box::new(TrackedWorkload::new(key.clone(), state)));
+        workload.state = state;
+        workload
+    }
+
+    pub fn remove(&mut self, key: &Key) -> Option<Box<TrackedWorkload>> {
+        self.set_children(key, Vec::new());
+        self.unlist(key);
+        self.workloads.remove(key)
+    }
+
+    /// Files a workload that is being reconciled under a key that is not in the queue yet.
+    pub fn rename(&mut self, old: &Key, new: &Key) {
+        if let Some(mut workload) = self.remove(old) {
+            workload.key = new.clone();
+            workload.state = State::RECONCILING;
+            self.workloads.insert(new.clone(), workload);
+        }
     }
 
     /// Makes these owners part of the workload, and returns those that were before.
-    pub fn adopt(&mut self, key: &Key, mut children: Vec<Key>) -> Vec<Key> {
+    pub fn set_children(&mut self, key: &Key, mut children: Vec<Key>) -> Vec<Key> {
         // One that is being read by itself is merged when that read returns.
         children.retain(|child| {
-            self.items
+            self.workloads
                 .get(child)
-                .is_none_or(|(state, _)| !state.is_busy())
+                .is_none_or(|own| !own.state.is_busy())
         });
-        let Some(tracked) = self.tracked(key) else {
+        let Some(workload) = self.get_mut(key) else {
             return Vec::new();
         };
-        let before = std::mem::replace(&mut tracked.children, children.clone());
-        before
-            .iter()
-            .for_each(|child| drop(self.parents.remove(child)));
+        let former = std::mem::replace(&mut workload.children, children.clone());
+        for child in &former {
+            self.parents.remove(child);
+        }
         for child in children {
             self.unlist(&child);
+            self.workloads.remove(&child);
             self.parents.insert(child, key.clone());
         }
-        before
+        former
     }
 
-    /// The next workload to read now.
-    pub fn next(&mut self, ledger: &Ledger, now: Timestamp) -> Option<(Key, ReadCause)> {
-        let reading = &self.reading;
-        let may_read = [false, true].map(|backlog| {
-            let alike = reading.iter().filter(
-                |(_, it)| matches!(it, ReadCause::Turn(turn) if turn.in_backlog == backlog),
-            );
-            alike.count() < READS_BY_TURN
-        });
-        let room = |namespace: &str, backlog: bool| match may_read[usize::from(backlog)] {
-            true => room(reading, ledger, namespace, now),
-            false => Room::None,
+    pub fn mark_as_backlog(&mut self) {
+        self.turns.mark_as_backlog();
+    }
+
+    /// Has the workload reconciled as soon as its state allows: at once if it sleeps.
+    pub fn wake(&mut self, key: &Key, now: Timestamp) {
+        let Some(workload) = self.get_mut(key) else {
+            return;
         };
-        if may_read.contains(&true)
-            && ledger.run_admits_at(demand(reading, "").actions + 1) <= now
-            && let Some((key, turn)) = self.turns.next(room)
-        {
-            return Some((key, ReadCause::Turn(turn)));
+        workload.expect_progress(now);
+        if let State::Sleeping { timer, .. } = workload.state {
+            self.set_state(key, State::Sleeping { timer, until: now });
         }
-        let awake = |lane| {
-            self.first_asleep(lane)
-                .filter(|(time, _)| *time <= now)
-                .map(|(_, key)| (key, lane))
+    }
+
+    /// Picks the next workload to read now, if there is one, and puts it into the state `Reading`.
+    pub fn start_next_read(&mut self, ledger: &Ledger, now: Timestamp) -> Option<NextRead> {
+        let read = if let Some(turn) = self.next_turn(ledger, now) {
+            self.reading_in_turn.push(turn.clone());
+            NextRead {
+                key: turn.key,
+                timer: None,
+                is_urgent: turn.urgency == Urgency::OnTime,
+            }
+        } else {
+            let wakeup = self.timers.start_next(now)?;
+            NextRead {
+                key: wakeup.key,
+                timer: Some(wakeup.timer),
+                is_urgent: false,
+            }
         };
-        LANES
-            .into_iter()
-            .find_map(awake)
-            .map(|(key, lane)| (key.clone(), ReadCause::Lane(lane)))
+        self.set_state(&read.key, State::Reading { since: now });
+        Some(read)
     }
 
     /// The next moment at which time alone lets a read start.
     pub fn next_wakeup(&self, ledger: &Ledger, now: Timestamp) -> Option<Timestamp> {
-        let run = ledger.run_admits_at(1);
-        let admitted = |namespace| {
+        let run_admits_at = ledger.run_admits_at(1);
+        let turn_comes_at = |namespace: &Arc<str>| {
+            if run_admits_at > now {
+                return run_admits_at;
+            }
+            // A little late, so that rounding cannot make the wakeup come in vain.
             ledger
                 .namespace_admits_at(namespace, 1, now)
                 .plus(Duration::from_millis(1))
         };
-        let turns = self
-            .turns
+        self.turns
             .namespaces()
-            .map(|namespace| if run > now { run } else { admitted(namespace) });
-        let lanes = LANES
-            .into_iter()
-            .filter_map(|lane| Some(self.first_asleep(lane)?.0));
-        lanes.chain(turns.filter(|time| *time > now)).min()
+            .map(turn_comes_at)
+            .filter(|time| *time > now)
+            .chain(self.timers.next_wakeup())
+            .min()
     }
 
-    /// Has the sleeping workloads that pass this test reconciled at once.
-    pub fn wake(&mut self, test: impl Fn(&Tracked) -> bool, now: Timestamp) {
-        let keys: Vec<_> = self
-            .iter()
-            .filter(|(_, _, tracked)| test(tracked))
-            .map(|(key, ..)| key.clone())
-            .collect();
-        keys.iter().for_each(|key| self.wake_one(key, now));
-    }
-
-    pub fn wake_one(&mut self, key: &Key, now: Timestamp) {
-        let state = match self.items.get(key) {
-            Some((WorkloadState::Sleeping(lane, _), _)) => WorkloadState::Sleeping(*lane, now),
-            Some((state, _)) => *state,
-            None => return,
-        };
-        let tracked = self.set(key, state);
-        (tracked.pacing.changed, tracked.findings.can_start_at) = (true, Some(now));
-    }
-
+    /// What the reads that were given a turn may be about to reserve, as seen from one namespace.
     pub fn demand(&self, namespace: &str) -> Demand {
-        demand(&self.reading, namespace)
+        demand(&self.reading_in_turn, namespace)
     }
 
+    /// Whether a workload of another namespace is in line, and the limits would let it go.
     pub fn others_wait_for_a_turn(&self, ledger: &Ledger, namespace: &str, now: Timestamp) -> bool {
-        let mut others = self.turns.namespaces().filter(|other| *other != namespace);
-        others.any(|other| room(&self.reading, ledger, other, now) == Room::WithSlot)
+        self.turns
+            .namespaces()
+            .filter(|other| other.as_ref() != namespace)
+            .any(|other| capacity(&self.reading_in_turn, ledger, other, now) == Capacity::WithSlot)
     }
 
-    fn first_asleep(&self, lane: Lane) -> Option<&(Timestamp, Key)> {
-        let running = || {
-            self.reading
+    fn next_turn(&mut self, ledger: &Ledger, now: Timestamp) -> Option<Turn> {
+        let reading = &self.reading_in_turn;
+        let may_read = |urgency| {
+            reading
                 .iter()
-                .filter(|(_, cause)| *cause == ReadCause::Lane(lane))
+                .filter(|turn| turn.urgency == urgency)
+                .count()
+                < MAX_READS_IN_TURN
         };
-        let is_free = |key: &Key| {
-            lane != Lane::Retry || running().all(|(other, _)| other.namespace != key.namespace)
-        };
-        let most = if lane == Lane::Retry {
-            RETRIES
-        } else {
-            READS_PER_LANE
-        };
-        (running().count() < most).then(|| {
-            self.sleeping[lane as usize]
-                .iter()
-                .find(|(_, key)| is_free(key))
-        })?
-    }
-
-    fn unlist(&mut self, key: &Key) -> Option<Box<Tracked>> {
-        let (state, tracked) = self.items.remove(key)?;
-        match state {
-            WorkloadState::Queued(place) => self.turns.leave(key, place),
-            WorkloadState::Sleeping(lane, until) => {
-                drop(self.sleeping[lane as usize].remove(&(until, key.clone())))
-            }
-            WorkloadState::Reading(..) => self.reading.retain(|(other, _)| other != key),
-            WorkloadState::Acting(..) => {}
+        if !may_read(Urgency::OnTime) && !may_read(Urgency::Backlog) {
+            return None;
         }
-        Some(tracked)
+        let promised_actions = demand(reading, "").actions;
+        if ledger.run_admits_at(promised_actions + 1) > now {
+            return None;
+        }
+        self.turns.next(|namespace, urgency| {
+            if may_read(urgency) {
+                capacity(reading, ledger, namespace, now)
+            } else {
+                Capacity::None
+            }
+        })
+    }
+
+    /// Takes the workload off the list of its present state.
+    fn unlist(&mut self, key: &Key) {
+        let Some(workload) = self.workloads.get(key) else {
+            return;
+        };
+        match workload.state {
+            State::InLine(request) => self.turns.leave(key, request),
+            State::Sleeping { timer, until } => {
+                let key = key.clone();
+                self.timers.remove(timer, &Sleeper { until, key });
+            }
+            State::Reading { .. } => {
+                self.reading_in_turn.retain(|turn| turn.key != *key);
+                self.timers.read_ended(key);
+            }
+            State::Acting { .. } => {}
+        }
     }
 }
 
-/// What the reads that were given a turn may be about to reserve.
-fn demand(reading: &[(Key, ReadCause)], namespace: &str) -> Demand {
+fn demand(reading: &[Turn], namespace: &str) -> Demand {
     let mut demand = Demand::default();
-    for (key, cause) in reading {
-        let (own, ReadCause::Turn(Turn { slot, .. })) = (*key.namespace == *namespace, *cause)
-        else {
-            continue;
-        };
+    for turn in reading {
+        let slots = u32::from(turn.needs_slot);
         demand.actions += 1;
-        demand.slots += u32::from(slot);
-        demand.own_actions += u32::from(own);
-        demand.own_slots += u32::from(own && slot);
+        demand.slots += slots;
+        if *turn.key.namespace == *namespace {
+            demand.own_actions += 1;
+            demand.own_slots += slots;
+        }
     }
     demand
 }
 
-fn room(reading: &[(Key, ReadCause)], ledger: &Ledger, namespace: &str, now: Timestamp) -> Room {
-    let others = demand(reading, namespace);
-    match ledger.namespace_admits_at(namespace, others.own_actions + 1, now) <= now {
-        false => Room::None,
-        true if ledger.has_slot(namespace, others) => Room::WithSlot,
-        true => Room::WithoutSlot,
+fn capacity(reading: &[Turn], ledger: &Ledger, namespace: &str, now: Timestamp) -> Capacity {
+    let promised = demand(reading, namespace);
+    if ledger.namespace_admits_at(namespace, promised.own_actions + 1, now) > now {
+        Capacity::None
+    } else if ledger.has_slot(namespace, promised) {
+        Capacity::WithSlot
+    } else {
+        Capacity::WithoutSlot
     }
 }

@@ -1,226 +1,391 @@
-//! One reconcile, once its facts are in: decide, reserve, and note what was found.
-
-use std::sync::Arc;
+//! One reconcile, once the workload has been read.
+//!
+//! It brings the ledger up to date, gathers what the decision depends on, and asks `crate::decision` what becomes of
+//! each due pod. It reserves each request that the limits allow, and holds the others as `RateLimited`. Last, it notes
+//! the result for the next reconcile and announces it. Nothing is sent from here.
 
 use jiff::Timestamp;
 
-use super::action::{Change, DuePod, ReservedAction};
-use super::ledger::{Denial, Ledger};
-use super::protocol::{Context, Effect, Mode};
-use super::{
-    announce, index::pod_id, pending::PendingActions, queue::WorkQueue, state::WorkloadState,
-    turns::Place,
-};
-use crate::decision::requests;
-use crate::decision::{Action, Braking, Refusal};
+use super::action::{Change, Contention, DuePod, ReservedAction};
+use super::announce;
+use super::context::Context;
+use super::ledger::{Demand, Denial, Ledger, Permit};
+use super::pending::PendingActions;
+use super::pod_name::pod_id;
+use super::protocol::{Effect, Mode};
+use super::queue::{Key, WorkQueue};
+use super::tracked::{Lock, LockWait, State, TrackedWorkload};
+use super::turns::TurnRequest;
 use crate::decision::{
-    Decision, Method, Reason, Situation, Step, Verdict, Workload, forecast, hold_request, preview,
+    Action, Braking, Decision, History, Method, Reason, Refusal, Situation, Step, Verdict,
+    Workload, forecast, hold_request, preview, requests,
 };
-use crate::{owners::OwnerKey, time::Moment};
+use crate::text::fingerprint;
+use crate::time::Moment;
 
 pub struct Reconcile<'a> {
-    pub key: &'a Arc<OwnerKey>,
+    pub key: &'a Key,
     pub workload: &'a Workload,
     pub ledger: &'a mut Ledger,
     pub queue: &'a mut WorkQueue,
     pub pending: &'a mut PendingActions,
 }
 
+/// What came of a reconcile's requests under the limits.
 #[derive(Default)]
-struct Reserved {
-    /// How many are to be sent.
+struct Reservations {
+    /// How many actions are to be sent.
     actions: usize,
-    /// In line, for what the limits leave undone.
-    place: Option<Place>,
+    /// Set if something was left undone that a later turn can do.
+    next_turn: Option<TurnRequest>,
+    /// When a node that has had its share takes another action.
     node_free_at: Option<Timestamp>,
+    waits_for: Option<LockWait>,
+}
+
+/// Why a request is not reserved.
+#[derive(Clone, Copy)]
+enum Delay {
+    Ledger(Denial),
+    /// Other workloads are before it in line.
+    NotItsTurn,
+    /// The lock that it waited for is free, but a more overdue workload waits for it too.
+    GivesWay(Lock),
 }
 
 impl Reconcile<'_> {
     /// Leaves the workload in the state `Acting`, with or without actions.
-    pub fn run(mut self, cx: &mut Context, read_at: Timestamp) {
-        let (mode, workload) = (cx.config.mode, self.workload);
-        let history = self.ledger.observe(workload, read_at);
-        let refused = self
-            .queue
-            .find(self.key)
-            .into_iter()
-            .flat_map(|(_, _, tracked)| &tracked.findings.refused);
-        let refusals: Vec<_> = refused
-            .map(|it| it.refusal.clone())
-            .filter(|it| still_applies(it, workload))
-            .collect();
-        let (sibling, braking) = (self.ledger.sibling(workload), self.braking(cx.now.time));
-        let paused_until = self.ledger.pauses.until(&self.key.namespace, cx.now.time);
-        let situation = Situation::new(workload, &history, cx.config.limits.pace, cx.now.time);
+    pub fn run(mut self, context: &mut Context, read_began: Timestamp) {
+        let now = context.now.time;
+        let history = self.ledger.observe(self.workload, read_began);
+        let refusals = self.standing_refusals();
         let situation = Situation {
             refusals: &refusals,
-            sibling,
-            braking,
-            paused_until,
-            ..situation
+            sibling: self.ledger.sibling(self.workload),
+            braking: self.braking(now),
+            paused_until: self.ledger.pauses.until(&self.key.namespace, now),
+            ..Situation::new(self.workload, &history, context.config.limits.pace, now)
         };
-        let mut decisions = if mode == Mode::Act {
-            situation.decide()
-        } else {
-            forecast(situation)
+        let mut decisions = match context.config.mode {
+            Mode::Act => situation.decide(),
+            Mode::DryRun | Mode::Plan => forecast(situation),
         };
-        let Reserved {
-            actions,
-            place,
-            node_free_at,
-        } = if mode == Mode::DryRun {
-            Reserved::default()
-        } else {
-            self.reserve(cx, situation, &mut decisions)
+        let reservations = match context.config.mode {
+            Mode::Act | Mode::Plan => self.reserve_all(context, &history, &mut decisions),
+            Mode::DryRun => Reservations::default(),
         };
-
-        let tracked = self
-            .queue
-            .set(self.key, WorkloadState::Acting(actions, place));
-        let findings = &mut tracked.findings;
-        findings.reasons = decisions
-            .iter()
-            .map(|it| (pod_id(&it.pod.uid), shown_reason(it.verdict, mode)))
-            .collect();
-        findings
-            .refused
-            .retain(|it| still_applies(&it.refusal, workload) && !decisions.is_empty());
-        findings.group = sibling.map(|_| workload.group.unwrap_or(self.key.id));
-        findings.suits_a_trial = decisions
-            .iter()
-            .any(|it| matches!(it.verdict, Verdict::Hold(method, Reason::Braked) if situation.suits_a_trial(method)));
-        let trial = self
-            .ledger
-            .brake
-            .next_trial(&self.key.namespace)
-            .filter(|time| findings.suits_a_trial && *time > cx.now.time);
-        findings.changes_at = situation
-            .changes_at(&decisions)
-            .into_iter()
-            .chain(trial)
-            .chain(node_free_at)
-            .min();
-        findings.can_start_at = situation
-            .can_start_at(&decisions)
-            .filter(|_| mode == Mode::Act);
-        match mode {
-            Mode::Act => {
-                announce::decisions(cx, tracked, workload, &decisions);
-                announce::unrenewed(cx, tracked, workload, &history);
-                announce::due_soon(cx, tracked, situation, decisions.is_empty());
-            }
-            Mode::DryRun => announce::dry_run(cx, tracked, workload, &decisions),
-            Mode::Plan => {
-                let all = decisions
-                    .into_iter()
-                    .chain(preview(situation, Timestamp::MAX));
-                let verdicts = all
-                    .map(|decision| (pod_id(&decision.pod.uid), decision.verdict))
-                    .collect();
-                cx.effects
-                    .push_back(Effect::Judged(self.key.clone(), verdicts));
-            }
-        }
+        let tracked = self.note_result(context, situation, &decisions, &reservations);
+        report(context, tracked, situation, &decisions);
     }
 
-    /// A trial in a namespace that has a failure would say little about the cluster.
-    fn braking(&self, now: Timestamp) -> Braking {
-        let (brake, namespace) = (&self.ledger.brake, &self.key.namespace);
-        let has_a_better = || {
-            let mut suited = self
-                .queue
-                .iter()
-                .filter(|(_, _, tracked)| tracked.findings.suits_a_trial);
-            brake.holds_the_cluster()
-                && brake.has_failure_in(namespace)
-                && suited.any(|(key, ..)| !brake.has_failure_in(&key.namespace))
+    fn tracked(&self) -> Option<&TrackedWorkload> {
+        self.queue.find(self.key)
+    }
+
+    fn standing_refusals(&self) -> Vec<Refusal> {
+        let Some(tracked) = self.tracked() else {
+            return Vec::new();
         };
-        match brake.next_trial(namespace) {
+        tracked
+            .status
+            .refused
+            .iter()
+            .filter(|refused| still_applies(&refused.refusal, self.workload))
+            .map(|refused| refused.refusal.clone())
+            .collect()
+    }
+
+    fn braking(&self, now: Timestamp) -> Braking {
+        match self.ledger.brake.next_trial(&self.key.namespace) {
             None => Braking::Off,
-            Some(time) if time <= now && !has_a_better() => Braking::AllowsTrial,
+            Some(time) if time <= now && !self.another_suits_the_trial_better() => {
+                Braking::AllowsTrial
+            }
             Some(_) => Braking::On,
         }
     }
 
-    fn reserve(
+    /// A trial in a namespace that has a failure would say little about the cluster.
+    fn another_suits_the_trial_better(&self) -> bool {
+        let brake = &self.ledger.brake;
+        if !brake.holds_the_cluster() || !brake.has_failure_in(&self.key.namespace) {
+            return false;
+        }
+        self.queue
+            .iter()
+            .any(|other| other.status.suits_a_trial && !brake.has_failure_in(&other.key.namespace))
+    }
+
+    /// Reserves each request that the decisions call for, and turns those that must wait into holds.
+    fn reserve_all(
         &mut self,
-        cx: &Context,
-        situation: Situation,
+        context: &Context,
+        history: &History,
         decisions: &mut [Decision],
-    ) -> Reserved {
-        let (now, workload, namespace) = (cx.now, self.workload, &*self.key.namespace);
-        let (requests, sends) = (requests(decisions), cx.config.mode == Mode::Act);
-        let others = self.queue.demand(namespace);
-        let one_only = sends
+    ) -> Reservations {
+        let now = context.now.time;
+        let namespace = &self.key.namespace;
+        let requests = requests(decisions);
+        let promised = self.queue.demand(namespace);
+        // One workload with many finished pods must not use up the limits while other namespaces wait.
+        let gets_one_action_only = context.acts()
             && requests.len() > 1
             && self
                 .queue
-                .others_wait_for_a_turn(self.ledger, namespace, now.time);
-        let contended = self
-            .queue
-            .find(self.key)
-            .is_some_and(|(_, _, tracked)| tracked.findings.contended);
-        let mut reserved = Reserved::default();
-        for request @ (position, method) in requests {
+                .others_wait_for_a_turn(self.ledger, namespace, now);
+        let must_wait_for_turn = context.acts()
+            && self
+                .tracked()
+                .is_some_and(|tracked| tracked.must_wait_for_turn);
+
+        let mut reservations = Reservations::default();
+        for (position, method) in requests {
             let decision = decisions[position];
             let step = Step::of(
                 method,
                 decision.pod,
-                workload,
-                situation.history.awaited_ready(),
-                now.time,
+                self.workload,
+                history.awaited_ready(),
+                now,
             );
-            let window = now.time..now.latest.plus(cx.config.renew_deadline);
-            let permit = match one_only && reserved.actions > 0 {
-                true => Err(Denial::Limit),
-                false => {
-                    self.ledger
-                        .reserve(workload, (decision.pod, step.as_ref()), others, window)
-                }
+            let step = step.as_ref();
+            let turn = TurnRequest {
+                deadline: decision.pod.deadline().unwrap_or(Timestamp::MAX),
+                needs_slot: step.is_some_and(Step::needs_slot) && !self.ledger.holds_slot(self.key),
+            };
+            let has_had_its_share = gets_one_action_only && reservations.actions > 0;
+            let permit = if must_wait_for_turn || has_had_its_share {
+                Err(Delay::NotItsTurn)
+            } else {
+                self.reserve(context, decision, step, turn, promised)
             };
             match permit {
-                Ok(permit) if !sends => self.ledger.settle(permit, now.time),
-                Ok(permit) => {
-                    reserved.actions += 1;
-                    let due = DuePod::new(workload, decision);
-                    self.pending.add(ReservedAction {
-                        change: Change::of(workload, &due.pod, step.as_ref(), contended),
-                        due,
-                        key: self.key.clone(),
-                        permit,
-                        term: self.pending.term(),
-                        reserved: now.uptime..now.uptime + cx.config.renew_deadline,
-                    });
+                Ok(permit) if context.acts() => {
+                    self.add_pending(context, decision, step, permit);
+                    reservations.actions += 1;
                 }
-                Err(denial) => {
-                    let needs_slot = step.as_ref().is_some_and(Step::needs_slot)
-                        && !self.ledger.holds_slot(self.key);
-                    let place = Place {
-                        deadline: decision.pod.deadline().unwrap_or(Timestamp::MAX),
-                        needs_slot,
-                    };
-                    reserved.place = reserved
-                        .place
-                        .or((sends && denial == Denial::Limit).then_some(place));
-                    if let Denial::Node(time) = denial {
-                        reserved.node_free_at =
-                            Some(reserved.node_free_at.map_or(time, |other| other.min(time)));
-                    }
-                    hold_request(decisions, request, Reason::RateLimited);
+                // A plan spends the limits as if the request had been accepted.
+                Ok(permit) => self.ledger.settle(permit, now),
+                Err(delay) => {
+                    self.note_delay(context, delay, turn, &mut reservations);
+                    hold_request(decisions, (position, method), Reason::RateLimited);
                 }
             }
         }
-        reserved
+        reservations
+    }
+
+    fn reserve(
+        &mut self,
+        context: &Context,
+        decision: Decision,
+        step: Option<&Step>,
+        turn: TurnRequest,
+        promised: Demand,
+    ) -> Result<Permit, Delay> {
+        let now = context.now;
+        let window = now.time..now.latest.plus(context.config.renew_deadline);
+        let permit = self
+            .ledger
+            .reserve(self.workload, (decision.pod, step), promised, window)
+            .map_err(Delay::Ledger)?;
+        // Only the permit shows that the lock is free, so this check cannot come first.
+        if turn.needs_slot
+            && let Some(lock) = self.lock_owed_to_another(context)
+        {
+            self.ledger.refund(permit, false, now.time);
+            return Err(Delay::GivesWay(lock));
+        }
+        Ok(permit)
+    }
+
+    /// The lock that this workload has waited for, if a more overdue one has waited for it too.
+    fn lock_owed_to_another(&self, context: &Context) -> Option<Lock> {
+        let wait = self.tracked()?.status.waits_for?;
+        if wait.has_given_way || !context.acts() {
+            return None;
+        }
+        let first = self.queue.first_waiting_for(wait.lock, &context.index)?;
+        (first != *self.key).then_some(wait.lock)
+    }
+
+    fn add_pending(
+        &mut self,
+        context: &Context,
+        decision: Decision,
+        step: Option<&Step>,
+        permit: Permit,
+    ) {
+        let contention = self
+            .tracked()
+            .map_or(Contention::None, |tracked| tracked.status.contention);
+        let due = DuePod::new(self.workload, decision);
+        let uptime = context.now.uptime;
+        self.pending.add(ReservedAction {
+            change: Change::of(self.workload, &due.pod, step, contention),
+            due,
+            key: self.key.clone(),
+            permit,
+            term: self.pending.term(),
+            reserved: uptime..uptime + context.config.renew_deadline,
+        });
+    }
+
+    /// Notes what will bring the workload back for a request that has to wait.
+    fn note_delay(
+        &self,
+        context: &Context,
+        delay: Delay,
+        turn: TurnRequest,
+        reservations: &mut Reservations,
+    ) {
+        match delay {
+            Delay::NotItsTurn | Delay::Ledger(Denial::Limit) => {
+                if context.acts() && reservations.next_turn.is_none() {
+                    reservations.next_turn = Some(turn);
+                    // It keeps its claim to a lock while it is in line.
+                    reservations.waits_for =
+                        self.tracked().and_then(|tracked| tracked.status.waits_for);
+                }
+            }
+            Delay::Ledger(Denial::Node(free_at)) => {
+                let earliest = reservations
+                    .node_free_at
+                    .map_or(free_at, |other| other.min(free_at));
+                reservations.node_free_at = Some(earliest);
+            }
+            Delay::Ledger(Denial::SharedBudget) => {
+                reservations.waits_for = budget_lock(self.workload).map(|lock| LockWait {
+                    lock,
+                    has_given_way: false,
+                });
+            }
+            Delay::GivesWay(lock) => {
+                reservations.waits_for = Some(LockWait {
+                    lock,
+                    has_given_way: true,
+                });
+            }
+        }
+    }
+
+    fn note_result(
+        &mut self,
+        context: &Context,
+        situation: Situation,
+        decisions: &[Decision],
+        reservations: &Reservations,
+    ) -> &mut TrackedWorkload {
+        let state = State::Acting {
+            unanswered: reservations.actions,
+            next_turn: reservations.next_turn,
+        };
+        let tracked = self.queue.set_state(self.key, state);
+        tracked.must_wait_for_turn = false;
+        let status = &mut tracked.status;
+
+        status.reasons = decisions
+            .iter()
+            .map(|decision| {
+                (
+                    pod_id(&decision.pod.uid),
+                    shown_reason(decision.verdict, context.config.mode),
+                )
+            })
+            .collect();
+        if decisions.is_empty() {
+            status.refused.clear();
+        }
+        status
+            .refused
+            .retain(|refused| still_applies(&refused.refusal, self.workload));
+
+        status.waits_for = reservations.waits_for;
+        if status.waits_for.is_none() && situation.sibling.is_some() {
+            status.waits_for = Some(LockWait {
+                lock: group_lock(self.workload),
+                has_given_way: false,
+            });
+        }
+
+        status.suits_a_trial = decisions.iter().any(|decision| match decision.verdict {
+            Verdict::Hold(method, Reason::Braked) => situation.suits_a_trial(method),
+            _ => false,
+        });
+        let mut trial_at = None;
+        if status.suits_a_trial {
+            let next_trial = self.ledger.brake.next_trial(&self.key.namespace);
+            trial_at = next_trial.filter(|time| *time > context.now.time);
+        }
+        let changes = [
+            situation.changes_at(decisions),
+            trial_at,
+            reservations.node_free_at,
+        ];
+        status.changes_at = changes.into_iter().flatten().min();
+        status.can_start_at = if context.acts() {
+            situation.can_start_at(decisions)
+        } else {
+            None
+        };
+        tracked
     }
 }
 
-/// A new pod of the same name has not been refused.
+fn report(
+    context: &mut Context,
+    tracked: &mut TrackedWorkload,
+    situation: Situation,
+    decisions: &[Decision],
+) {
+    let workload = situation.workload;
+    match context.config.mode {
+        Mode::Act => {
+            announce::gravest_hold(context, tracked, workload, decisions);
+            announce::not_renewed(context, tracked, workload, situation.history);
+            announce::due_soon(context, tracked, situation, decisions);
+        }
+        Mode::DryRun => announce::dry_run(context, tracked, workload, decisions),
+        Mode::Plan => {
+            let verdicts = decisions
+                .iter()
+                .copied()
+                .chain(preview(situation, Timestamp::MAX))
+                .map(|decision| (pod_id(&decision.pod.uid), decision.verdict))
+                .collect();
+            context.emit(Effect::Judged(tracked.key.clone(), verdicts));
+        }
+    }
+}
+
+/// A workload with no controller above it can be the top of a group itself.
+pub fn group_lock(workload: &Workload) -> Lock {
+    Lock::Group(workload.group.unwrap_or(workload.key.id))
+}
+
+/// None if no `PodDisruptionBudget` covers the workload.
+pub fn budget_lock(workload: &Workload) -> Option<Lock> {
+    let mut names: Vec<_> = workload
+        .budgets()
+        .iter()
+        .map(|budget| budget.head.name())
+        .collect();
+    if names.is_empty() {
+        return None;
+    }
+    names.push(&workload.key.namespace);
+    Some(Lock::Budgets(fingerprint(&names)))
+}
+
+/// The refusal of an eviction or a delete ends with its pod: a new pod of the same name has not been refused.
 fn still_applies(refusal: &Refusal, workload: &Workload) -> bool {
-    refusal.action == Action::Restart
-        || workload
-            .pods
-            .iter()
-            .any(|pod| pod.uid == refusal.uid && pod.gone_by.is_none())
+    if refusal.action == Action::Restart {
+        return true;
+    }
+    workload
+        .pods
+        .iter()
+        .any(|pod| pod.uid == refusal.uid && pod.gone_by.is_none())
 }
 
 /// Why the pod is still there once its action has been sent.

@@ -278,6 +278,13 @@ fn certificate(regarding: Reference, news: CertificateNews) -> Event {
             format!("The certificate at {source} cannot be read: {why}."),
             source.to_string(),
         ),
+        CertificateNews::NotRecorded { expiry, why } => (
+            CertificateUnreadable,
+            format!(
+                "The certificate now expires at {expiry}, but that cannot be recorded, so the pod is replaced by its recorded expiry: {why}."
+            ),
+            expiry.to_string(),
+        ),
         CertificateNews::ShorterThanLifetime { lifetime, validity } => {
             let facts = format!(
                 "The pod states a lifetime of {}, but its certificate lasts {}",

@@ -1,205 +1,138 @@
 //! The pods that have a certificate: its recorded expiry, or when to look it up.
+//!
+//! The `store` holds each pod, with its `job` if there is something to look up. A job that waits also stands in a
+//! `queue`. To keep the two in step, a pod is only ever changed between `take` and `put`.
 
-mod holders;
 mod job;
+mod lookup;
+mod queue;
+mod store;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use holders::{Holder, Holders};
 use jiff::Timestamp;
-use job::{Job, Stage};
 
-use super::index::{PodId, pod_id};
+pub use lookup::{Answer, CertificateNews, Lookup};
+
+use self::job::{Job, Stage, join_name_and_uid};
+use self::queue::LookupQueue;
+use self::store::{CertifiedPod, RunningPod, Store};
 use super::interned::Interned;
-use crate::decision::Workload;
-use crate::lifetime::certificate::Unreadable;
+use super::listing::{Epoch, FinishedList};
+use super::pod_name::{PodId, PodName, pod_id};
+use crate::decision::{Pod, Workload};
 use crate::lifetime::{Certificate, CertificateSource};
-use crate::{objects::Reference, owners::OwnerKey};
-
-/// For first lookups, and as many again for pods that are due.
-const AT_ONCE: usize = 32;
-const AT_ONCE_PER_NAMESPACE: usize = 8;
-
-#[derive(Debug, Clone)]
-pub struct Lookup {
-    pub pod: Reference,
-    pub source: CertificateSource,
-    /// Set if the pod is due, and its workload waits for the answer.
-    pub waiting: Option<Arc<OwnerKey>>,
-}
-
-pub enum Answer {
-    /// It has not started, or its server cannot be expected to yet.
-    NotYet,
-    Ended,
-    Recorded {
-        created: Timestamp,
-        expiry: Timestamp,
-    },
-    /// `expiry` is set if it was read and could not be recorded.
-    Failed {
-        why: Unreadable,
-        expiry: Option<Timestamp>,
-    },
-}
-
-pub enum CertificateNews {
-    Unreadable(CertificateSource, Unreadable),
-    ShorterThanLifetime {
-        lifetime: Duration,
-        validity: Duration,
-    },
-    NotRenewed {
-        expiry: Timestamp,
-    },
-}
+use crate::objects::Reference;
+use crate::owners::OwnerKey;
 
 #[derive(Default)]
 pub struct Certificates {
-    holders: Holders,
-    /// By whether they are due, and by namespace.
-    lines: BTreeMap<(bool, Arc<str>), Line>,
+    store: Store,
+    first_lookups: LookupQueue,
+    /// A replacement waits for each of these, so they do not queue behind the first lookups.
+    of_due_pods: LookupQueue,
     sources: Interned<CertificateSource>,
-    started: u64,
+    namespaces: Interned<str>,
 }
 
-#[derive(Default)]
-struct Line {
-    /// Those that wait for no time, at a third of the size.
-    ready: BTreeSet<PodId>,
-    waiting: BTreeSet<(Timestamp, PodId)>,
-    running: usize,
-    last_served: u64,
+/// Which lookups may start.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lookups {
+    All,
+    OfDuePods,
 }
 
 impl Certificates {
-    /// For each change to a pod. `pod` is its name and UID.
-    pub fn apply(
-        &mut self,
-        id: PodId,
-        place: (Arc<str>, u32),
-        known: &Certificate,
-        pod: [&str; 2],
-    ) {
-        let ((namespace, epoch), before) = (place, self.take(id));
-        let is_same = before
-            .as_ref()
-            .is_some_and(|holder| holder.recorded == known.expiry);
-        let goes_on = |job: &Job| {
-            Some(&*job.source) == known.source.as_ref()
-                && (is_same || matches!(job.stage, Stage::Running { .. }))
-        };
-        let mut job = before
-            .and_then(|holder| holder.job)
-            .filter(|job| goes_on(job));
-        match (&mut job, &known.source) {
-            (Some(job), _) => match job.stage {
-                Stage::Running { .. } => job.stage = Stage::Running { pod_changed: true },
-                Stage::Waiting(_) if job.failures == 0 => {
-                    job.stage = Stage::Waiting(Timestamp::MIN)
-                }
-                _ => {}
-            },
-            (None, Some(source)) if known.expiry.is_none() => {
-                job = Some(Job::new(
-                    pod.join("/").into(),
-                    self.share(source),
-                    known.stated_lifetime,
-                ))
-            }
-            (None, _) => {}
+    /// Takes in a pod from the watch.
+    pub fn apply(&mut self, name: PodName, certificate: &Certificate, epoch: Epoch) {
+        let mut job = self
+            .take(name.id)
+            .and_then(|before| surviving_job(before, certificate));
+        if let Some(job) = &mut job {
+            job.pod_changed();
+        } else if let Some(source) = &certificate.source
+            && certificate.expiry.is_none()
+        {
+            let source = self.intern_source(source);
+            let first = Job::new(join_name_and_uid(name), source, certificate.stated_lifetime);
+            job = Some(Box::new(first));
         }
-        self.put(
-            id,
-            Holder {
-                namespace,
-                epoch,
-                recorded: known.expiry,
-                job,
-            },
-        );
+        let pod = CertifiedPod {
+            namespace: self.namespaces.text(name.namespace),
+            last_seen: epoch,
+            recorded: certificate.expiry,
+            job,
+        };
+        self.put(name.id, pod);
     }
 
     pub fn remove(&mut self, id: PodId) {
         self.take(id);
     }
 
-    pub fn missed(&self, test: impl Fn(&str, u32) -> bool) -> impl Iterator<Item = PodId> {
-        self.holders
-            .places()
-            .filter(move |(_, namespace, epoch)| test(namespace, *epoch))
-            .map(|(id, ..)| id)
+    pub fn missed_by(&self, list: &FinishedList) -> Vec<PodId> {
+        self.store.missed_by(list)
     }
 
     /// Has each pod that its certificate makes due looked up again, and marks those that must wait for the answer.
-    pub fn confirm(&mut self, key: &Arc<OwnerKey>, workload: &mut Workload, now: Timestamp) {
-        for pod in workload
-            .pods
-            .iter_mut()
-            .filter(|pod| pod.is_live() && pod.is_due(now))
-        {
-            let (id, known) = (pod_id(&pod.uid), &pod.lifetime.certificate);
-            let recorded = known.expiry.filter(|expiry| pod.expiry() == Some(*expiry));
-            let (Some(source), Some(recorded)) = (&known.source, recorded) else {
-                continue;
-            };
-            let Some(mut holder) = self.take(id) else {
-                continue;
-            };
-            let fresh = || {
-                Job::new(
-                    format!("{}/{}", pod.name, pod.uid).into(),
-                    self.share(source),
-                    None,
-                )
-            };
-            let job = holder.job.get_or_insert_with(fresh);
-            job.waiting = Some(key.clone());
-            let awaits =
-                !job.confirms(recorded, pod.timing().map_or(now, |timing| timing.due), now);
-            self.put(id, holder);
-            pod.awaits_lookup = awaits;
+    pub fn recheck_due_pods(
+        &mut self,
+        key: &Arc<OwnerKey>,
+        workload: &mut Workload,
+        now: Timestamp,
+    ) {
+        for pod in &mut workload.pods {
+            if pod.is_live() && pod.is_due(now) {
+                pod.awaits_lookup = self.recheck(key, pod, now);
+            }
         }
     }
 
-    /// Those that are due first, and then the namespace with the fewest running. `may_begin` is for first lookups.
-    pub fn next(&mut self, may_begin: bool, now: Timestamp) -> Option<Lookup> {
-        let open = self
-            .open_lines()
-            .filter(|((is_due, _), line)| line.first() <= now && (*is_due || may_begin));
-        let (key, line) =
-            open.min_by_key(|((is_due, _), line)| (!is_due, line.running, line.last_served))?;
-        let (key, id) = (key.clone(), line.first_pod()?);
-        let mut holder = self.take(id)?;
-        let job = holder.job.as_mut()?;
+    /// Returns whether the pod must wait for a lookup.
+    fn recheck(&mut self, key: &Arc<OwnerKey>, pod: &Pod, now: Timestamp) -> bool {
+        let certificate = &pod.lifetime.certificate;
+        let (Some(source), Some(recorded)) = (&certificate.source, certificate.expiry) else {
+            return false;
+        };
+        let is_due_for_its_certificate = pod.expiry() == Some(recorded);
+        if !is_due_for_its_certificate {
+            return false;
+        }
+        let name = PodName::new(&key.namespace, &pod.name, &pod.uid);
+        let Some(mut certified) = self.take(name.id) else {
+            return false;
+        };
+        let job = certified.job.get_or_insert_with(|| {
+            let source = self.intern_source(source);
+            Box::new(Job::new(join_name_and_uid(name), source, None))
+        });
+        let due = pod.timing().map_or(now, |timing| timing.due);
+        job.waiting = Some(key.clone());
+        job.refresh(due, now);
+        let must_wait = !job.confirms(recorded, due, now);
+        self.put(name.id, certified);
+        must_wait
+    }
+
+    pub fn start_next(&mut self, allowed: Lookups, now: Timestamp) -> Option<Lookup> {
+        let id = match self.of_due_pods.next(now) {
+            Some(id) => id,
+            None if allowed == Lookups::All => self.first_lookups.next(now)?,
+            None => return None,
+        };
+        let mut pod = self.take(id)?;
+        let job = pod.job.as_mut()?;
         job.stage = Stage::Running { pod_changed: false };
         let (name, uid) = job.name_and_uid.split_once('/')?;
-        let pod = Reference::pod(&holder.namespace, name, uid);
         let lookup = Lookup {
-            pod,
+            pod: Reference::pod(&pod.namespace, name, uid),
             source: CertificateSource::clone(&job.source),
             waiting: job.waiting.clone(),
         };
-        self.put(id, holder);
-        self.started += 1;
-        let line = self.lines.entry(key).or_default();
-        (line.running, line.last_served) = (line.running + 1, self.started);
+        self.queue_for(lookup.waiting.as_deref())
+            .started(&pod.namespace);
+        self.put(id, pod);
         Some(lookup)
-    }
-
-    pub fn next_wakeup(&self, now: Timestamp) -> Option<Timestamp> {
-        self.open_lines()
-            .map(|(_, line)| line.first())
-            .filter(|time| *time > now)
-            .min()
-    }
-
-    /// For `--once`: whether a lookup runs, or could start now.
-    pub fn is_busy(&self, now: Timestamp) -> bool {
-        self.lines
-            .values()
-            .any(|line| line.running > 0 || line.first() <= now)
     }
 
     pub fn answered(
@@ -208,102 +141,78 @@ impl Certificates {
         answer: Answer,
         now: Timestamp,
     ) -> Option<CertificateNews> {
-        let (id, key) = (
-            pod_id(&lookup.pod.uid),
-            (
-                lookup.waiting.is_some(),
-                lookup.pod.namespace.as_str().into(),
-            ),
-        );
-        self.lines
-            .entry(key.clone())
-            .and_modify(|line| line.running -= 1);
-        self.tidy(&key);
-        let mut holder = self.take(id)?;
-        let job = holder
-            .job
-            .as_mut()
-            .filter(|job| matches!(job.stage, Stage::Running { .. }));
-        let news = job.and_then(|job| job.answered(answer, now));
-        // Its record has come back through the watch already, and nothing waits.
-        holder
-            .job
-            .take_if(|job| holder.recorded.is_some() && job.waiting.is_none());
-        self.put(id, holder);
+        let namespace = self.namespaces.text(&lookup.pod.namespace);
+        self.queue_for(lookup.waiting.as_deref())
+            .finished(&namespace);
+
+        let id = pod_id(&lookup.pod.uid);
+        let mut pod = self.take(id)?;
+        let mut news = None;
+        if let Some(job) = &mut pod.job {
+            // A job that is not running has replaced the one that asked, because the pod names another source now.
+            if job.is_running() {
+                news = job.answered(answer, pod.recorded, now);
+            }
+            let record_is_back_already = pod.recorded.is_some() && job.waiting.is_none();
+            if record_is_back_already {
+                pod.job = None;
+            }
+        }
+        self.put(id, pod);
         news
     }
 
-    /// The namespace of each running pod that has a certificate, and its expiry unless that is unread.
-    pub fn all(&self) -> impl Iterator<Item = (&str, Option<Timestamp>)> {
-        self.holders.running()
+    pub fn next_wakeup(&self, now: Timestamp) -> Option<Timestamp> {
+        let times = [
+            self.first_lookups.next_wakeup(now),
+            self.of_due_pods.next_wakeup(now),
+        ];
+        times.into_iter().flatten().min()
     }
 
-    fn open_lines(&self) -> impl Iterator<Item = (&(bool, Arc<str>), &Line)> {
-        let mut running = [0; 2];
-        self.lines
-            .iter()
-            .for_each(|((is_due, _), line)| running[usize::from(*is_due)] += line.running);
-        self.lines.iter().filter(move |((is_due, _), line)| {
-            running[usize::from(*is_due)] < AT_ONCE && line.running < AT_ONCE_PER_NAMESPACE
-        })
+    /// For `--once`: whether a lookup runs, or could start now.
+    pub fn is_busy(&self, now: Timestamp) -> bool {
+        self.first_lookups.is_busy(now) || self.of_due_pods.is_busy(now)
     }
 
-    fn share(&mut self, source: &CertificateSource) -> Arc<CertificateSource> {
+    pub fn running_pods(&self) -> impl Iterator<Item = RunningPod<'_>> {
+        self.store.running_pods()
+    }
+
+    fn take(&mut self, id: PodId) -> Option<CertifiedPod> {
+        let pod = self.store.remove(id)?;
+        if let Some(job) = &pod.job {
+            self.queue_for(job.waiting.as_deref())
+                .remove(&pod.namespace, id, job.stage);
+        }
+        Some(pod)
+    }
+
+    fn put(&mut self, id: PodId, pod: CertifiedPod) {
+        if let Some(job) = &pod.job {
+            self.queue_for(job.waiting.as_deref())
+                .insert(&pod.namespace, id, job.stage);
+        }
+        self.store.insert(id, pod);
+    }
+
+    fn queue_for(&mut self, waiting_workload: Option<&OwnerKey>) -> &mut LookupQueue {
+        match waiting_workload {
+            Some(_) => &mut self.of_due_pods,
+            None => &mut self.first_lookups,
+        }
+    }
+
+    fn intern_source(&mut self, source: &CertificateSource) -> Arc<CertificateSource> {
         self.sources.get_or(source, || Arc::new(source.clone()))
-    }
-
-    fn take(&mut self, id: PodId) -> Option<Holder> {
-        let holder = self.holders.remove(id)?;
-        if let Some((key, time)) = holder.place() {
-            self.lines
-                .entry(key.clone())
-                .and_modify(|line| _ = line.ready.remove(&id) || line.waiting.remove(&(time, id)));
-            self.tidy(&key);
-        }
-        Some(holder)
-    }
-
-    fn put(&mut self, id: PodId, holder: Holder) {
-        if let Some((key, time)) = holder.place() {
-            let line = self.lines.entry(key).or_default();
-            _ = if time == Timestamp::MIN {
-                line.ready.insert(id)
-            } else {
-                line.waiting.insert((time, id))
-            };
-        }
-        self.holders.insert(id, holder);
-    }
-
-    fn tidy(&mut self, key: &(bool, Arc<str>)) {
-        if self
-            .lines
-            .get(key)
-            .is_some_and(|line| line.running == 0 && line.first_pod().is_none())
-        {
-            self.lines.remove(key);
-        }
     }
 }
 
-impl Line {
-    fn first(&self) -> Timestamp {
-        let waiting = || {
-            self.waiting
-                .first()
-                .map_or(Timestamp::MAX, |(time, _)| *time)
-        };
-        if self.ready.is_empty() {
-            waiting()
-        } else {
-            Timestamp::MIN
-        }
-    }
-
-    fn first_pod(&self) -> Option<PodId> {
-        self.ready
-            .first()
-            .or(self.waiting.first().map(|(_, id)| id))
-            .copied()
-    }
+/// A job ends when the pod names another source or gets a new record. A running one stays to take its answer.
+fn surviving_job(before: CertifiedPod, certificate: &Certificate) -> Option<Box<Job>> {
+    let job = before.job?;
+    let has_same_source = certificate.source.as_ref() == Some(&*job.source);
+    let has_same_record = before.recorded == certificate.expiry;
+    let survives = has_same_source && (has_same_record || job.is_running());
+    survives.then_some(job)
 }

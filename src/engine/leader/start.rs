@@ -1,0 +1,66 @@
+//! The leader's part of a tick: it sends the actions whose reservation is on the Lease, starts the reads that the limits
+//! and the timers allow, and asks for the ledger to be stored.
+
+use super::Leader;
+use crate::engine::context::Context;
+use crate::engine::protocol::{Effect, Read};
+use crate::time::Moment;
+
+impl Leader {
+    /// `stored` is the number of the latest draft that is on the Lease.
+    pub fn start_work(&mut self, context: &mut Context, stored: u64) {
+        // These two come first, so that nothing is sent under a brake that has just engaged, or on an old decision.
+        self.follow_brake_and_pauses(context);
+        self.cancel_stale(context);
+        for action in self.pending.take_stored(stored) {
+            context.emit(Effect::Send(Box::new(action)));
+        }
+        self.ledger.expire(context.now.time);
+        self.queue_notices(context);
+        self.start_reads(context);
+    }
+
+    pub fn store_ledger(&mut self, context: &mut Context) {
+        if let Some(draft) = self.pending.next_draft(&self.ledger) {
+            context.emit(Effect::Store(draft));
+        }
+    }
+
+    /// Has the workloads read whose pods have come within `--notice` of being due.
+    fn queue_notices(&mut self, context: &Context) {
+        let Some(notice) = context.config.rules.notice else {
+            return;
+        };
+        if !context.acts() {
+            return;
+        }
+        let now = context.now.time;
+        let horizon = now.plus(notice);
+        for pod in context.index.due_after(self.noticed_until) {
+            if pod.due() > horizon {
+                break;
+            }
+            self.read_early(pod.owner(), now);
+        }
+        self.noticed_until = horizon;
+    }
+
+    fn start_reads(&mut self, context: &mut Context) {
+        let now = context.now.time;
+        let rollout_timeout = context.config.limits.pace.rollout_timeout;
+        while let Some(next) = self.queue.start_next_read(&self.ledger, now)
+            && let Some(workload) = self.queue.get_mut(&next.key)
+        {
+            let plan = workload.begin_read(next.timer, rollout_timeout, now);
+            let read = Read {
+                term: self.term(),
+                pods: context.index.pod_query(&next.key, &context.config.rules),
+                key: next.key,
+                urgent: next.is_urgent,
+                probe: plan.probe,
+                wants_facts: plan.wants_facts,
+            };
+            context.emit(Effect::Read(read));
+        }
+    }
+}

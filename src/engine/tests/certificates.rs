@@ -1,0 +1,76 @@
+//! A pod that is due for its certificate is looked up again, and is never left waiting for that.
+
+use crate::decision::Reason;
+use crate::engine::harness::{Harness, deployment};
+use crate::engine::{Answer, CertificateNews, Notice};
+use crate::lifetime::annotations::{CERTIFICATE, CERTIFICATE_EXPIRY, LEAD_TIME};
+use crate::lifetime::certificate::Unreadable;
+use crate::time::at;
+
+const RENEWED: u64 = 1_000_000;
+
+/// The pod is due at second 100, for a recorded expiry at second 400.
+fn expiring(answer: impl Fn() -> Answer + 'static) -> Harness {
+    let mut harness = Harness::new();
+    harness.rules().read_certificates = true;
+    harness.look_up_with(move |_| answer());
+    let web = deployment("web")
+        .annotated(CERTIFICATE, "port:https")
+        .annotated(CERTIFICATE_EXPIRY, &at(400).to_string())
+        .annotated(LEAD_TIME, "300s");
+    harness.add(web);
+    harness
+}
+
+fn recorded() -> Answer {
+    Answer::Recorded {
+        created: at(0),
+        expiry: at(RENEWED),
+    }
+}
+
+fn warnings(harness: &Harness) -> Vec<String> {
+    let why = |notice: &Notice| match notice {
+        Notice::Certificate(_, CertificateNews::NotRecorded { why, .. }) => Some(why.to_string()),
+        _ => None,
+    };
+    harness.notices.iter().filter_map(why).collect()
+}
+
+#[test]
+fn a_renewal_that_is_recorded_saves_the_restart() {
+    let mut harness = expiring(recorded);
+    harness.run_until(100);
+    assert_eq!(harness.reasons("web"), [Reason::ReadingCertificate]);
+    harness.edit("web", |web| {
+        web.pods[0]
+            .annotations
+            .insert(CERTIFICATE_EXPIRY.to_owned(), at(RENEWED).to_string());
+    });
+    harness.run_for(3_600);
+    assert!(harness.sent().is_empty() && warnings(&harness).is_empty());
+}
+
+#[test]
+fn a_renewal_whose_record_is_refused_leaves_the_recorded_expiry_in_force() {
+    let mut harness = expiring(|| Answer::Failed {
+        why: Unreadable::Api("the patch is denied".to_owned()),
+        expiry: Some(at(RENEWED)),
+    });
+    harness.run_until(101);
+    assert_eq!(harness.sent(), ["restart web"]);
+    harness.run_for(100);
+    assert_eq!(
+        warnings(&harness),
+        ["the patch is denied; run pod-reaper doctor"]
+    );
+}
+
+#[test]
+fn so_does_one_whose_record_is_accepted_and_undone() {
+    let mut harness = expiring(recorded);
+    harness.run_until(160);
+    assert_eq!(harness.sent(), ["restart web"]);
+    harness.run_for(100);
+    assert_eq!(warnings(&harness).len(), 1);
+}

@@ -1,0 +1,106 @@
+//! What the index keeps, and when it says that a pod is due.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::engine::Source;
+use crate::engine::index::{Entry, Index};
+use crate::lifetime::Rules;
+use crate::lifetime::annotations::LIFETIME;
+use crate::objects::Object;
+use crate::owners::OwnerKey;
+use crate::time::at;
+
+const DAY: u64 = 86_400;
+
+fn apply(index: &mut Index, namespace: &str, name: &str, lifetime: Option<&str>) {
+    let metadata = json!({
+        "namespace": namespace,
+        "name": name,
+        "uid": name,
+        "creationTimestamp": at(0),
+        "annotations": lifetime.map(|lifetime| json!({LIFETIME: lifetime})),
+    });
+    let pod = Object::deserialize(json!({"metadata": metadata})).unwrap();
+    index.apply(&pod, &OwnerKey::of_pod(&pod), &Rules::default(), at(0));
+}
+
+fn fallen_due(index: &mut Index, now: u64) -> Vec<String> {
+    let owners = index.advance(at(now), None);
+    let mut names: Vec<_> = owners.iter().map(|key| key.name.to_string()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn an_entry_takes_32_bytes() {
+    assert_eq!(size_of::<Entry>(), 32);
+}
+
+#[test]
+fn the_index_keeps_only_pods_with_a_deadline_and_follows_their_changes() {
+    let mut index = Index::default();
+    apply(&mut index, "shop", "late", Some("20s"));
+    apply(&mut index, "shop", "soon", Some("10s"));
+    apply(&mut index, "shop", "plain", None);
+    apply(&mut index, "shop", "bad", Some("30"));
+    index.advance(at(0), None);
+    assert_eq!(index.tracked(), 2);
+    assert_eq!(index.invalid_annotations.namespaces().count(), 1);
+    assert_eq!(index.next_wakeup(None), Some(at(10)));
+    assert!(fallen_due(&mut index, 9).is_empty());
+    assert_eq!(fallen_due(&mut index, 10), ["soon"]);
+
+    apply(&mut index, "shop", "soon", Some("1h"));
+    apply(&mut index, "shop", "late", None);
+    assert_eq!(index.all_due().count(), 0);
+    assert_eq!(index.next_wakeup(None), Some(at(3_600)));
+}
+
+#[test]
+fn a_distant_pod_is_in_sight_for_its_notice_and_falls_due_once_and_on_time() {
+    let mut index = Index::default();
+    let notice = Some(Duration::from_secs(DAY));
+    apply(&mut index, "shop", "distant", Some("29d"));
+    let due = at(29 * DAY);
+    let mut now = at(0);
+    while index.advance(now, notice).is_empty() {
+        assert!(now < due);
+        assert!(now < at(28 * DAY) || index.due_after(now).count() == 1);
+        now = index.next_wakeup(notice).unwrap();
+    }
+    assert_eq!(now, due);
+    assert!(fallen_due(&mut index, 99 * DAY).is_empty());
+}
+
+#[test]
+fn an_invalid_annotation_is_announced_once_per_value() {
+    let mut index = Index::default();
+    for (value, is_news) in [("30", true), ("30", false), ("30M", true)] {
+        apply(&mut index, "shop", "bad", Some(value));
+        assert_eq!(
+            index.invalid_annotations.next_unannounced().is_some(),
+            is_news
+        );
+    }
+}
+
+#[test]
+fn a_relist_drops_only_its_own_namespaces_missing_pods() {
+    let mut index = Index::default();
+    apply(&mut index, "a", "kept", Some("1s"));
+    apply(&mut index, "a", "gone", Some("1s"));
+    apply(&mut index, "a", "bad", Some("1"));
+    apply(&mut index, "b", "other", Some("1s"));
+    let source = Source {
+        namespace: Some("a".to_owned()),
+        failed_only: false,
+    };
+    index.begin_listing(source.clone());
+    apply(&mut index, "a", "kept", Some("1s"));
+    index.end_listing(&source);
+    assert_eq!(fallen_due(&mut index, 1), ["kept", "other"]);
+    assert_eq!(index.invalid_annotations.namespaces().count(), 0);
+}
