@@ -117,6 +117,34 @@ fn a_due_pod_is_read_again_and_goes_by_its_record_if_that_fails() {
 }
 
 #[test]
+fn a_renewal_that_cannot_be_recorded_leaves_the_recorded_expiry_in_force() {
+    let scene = scene("cert-unrecorded");
+    let server = TlsServer::start(in_seconds(3_600));
+    let old = scene.run(serving_at(deployment("web", 1), server.port));
+    scene.put_on_loopback(&old);
+    scene.annotate(&old, CERTIFICATE_EXPIRY, &in_seconds(2).to_string());
+    let reaper = scene.launch("reaper").args("--read-certificates");
+    let all_but_patching_pods = [
+        ("get list watch", "*"),
+        ("create update patch", "leases events deployments"),
+    ];
+    scene.grant(&scene, "reaper", &all_but_patching_pods);
+
+    let _reaper = reaper.start();
+    scene.wait_replaced("web", &old);
+    assert_eq!(scene.actions(), ["restart web"]);
+    let event = scene.wait_for_event(
+        "CertificateUnreadable",
+        "is replaced by its recorded expiry",
+    );
+    assert_eq!(event["type"], "Warning");
+    assert!(
+        event["message"].as_str().unwrap().contains("cannot patch"),
+        "{event}"
+    );
+}
+
+#[test]
 fn silent_ports_delay_no_other_namespace() {
     let scene = scene("cert-silent");
     let (other, silent) = (

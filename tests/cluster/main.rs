@@ -22,6 +22,7 @@ mod migration;
 mod monitoring;
 mod on_call;
 mod operators;
+mod order;
 mod owners;
 mod pause;
 mod reports;
