@@ -22,8 +22,8 @@ fn installation() -> Scene {
 
 /// Gives the account `get` and `update` on one Lease, and nothing else.
 fn grant_lease(cluster: &ControlPlane, namespace: &str, name: &str) {
-    let rule = json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "resourceNames": [name], "verbs": ["get", "update"]});
-    let role = json!({"kind": "Role", "metadata": {"name": name}, "rules": [rule]});
+    let permission = json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "resourceNames": [name], "verbs": ["get", "update"]});
+    let role = json!({"kind": "Role", "metadata": {"name": name}, "rules": [permission]});
     cluster.api.create(namespace, &role);
     let subject = json!({"kind": "ServiceAccount", "namespace": "default", "name": ACCOUNT});
     let binding = json!({"kind": "RoleBinding", "metadata": {"name": name}, "roleRef": {"kind": "Role", "name": name}, "subjects": [subject]});

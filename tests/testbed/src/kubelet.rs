@@ -210,8 +210,8 @@ async fn start_up(api: Api, pod: Pod, status: Value) {
     send(&api, Method::POST, &format!("{path}/binding"), &binding).await;
 
     tokio::time::sleep(START_UP).await;
-    let patch = json!({"metadata": metadata, "status": status});
-    send(&api, Method::PATCH, &format!("{path}/status"), &patch).await;
+    let change = json!({"metadata": metadata, "status": status});
+    send(&api, Method::PATCH, &format!("{path}/status"), &change).await;
 }
 
 async fn shut_down(api: Api, pod: Pod) {
