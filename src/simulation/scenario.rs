@@ -1,23 +1,42 @@
-//! The clusters and settings that are simulated.
+//! The clusters and settings that are simulated. A scenario is all that is fixed before a run begins.
 
-use std::{ops::Range, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
-use super::app::{App, Shape};
+use fastrand::Rng;
+
+use super::calendar::Calendar;
+use super::model::{APP_LABEL, Blueprint, Marking, Shape, operator};
+use super::population::{Population, Variety};
+use crate::decision::Pace;
+use crate::election::Timings;
 use crate::engine::{Config, Limits, Mode};
-use crate::{decision::Pace, election::Timings};
+use crate::lifetime::Exception;
 
-#[derive(Clone)]
+pub const DAY: u64 = 86_400;
+const SHORT_LEASE: Timings = Timings {
+    lease_duration: Duration::from_secs(6),
+    renew_deadline: Duration::from_secs(4),
+    retry_period: Duration::from_secs(2),
+};
+/// That of a slow control plane, which spares a long run most of its renewals.
+const LONG_LEASE: Timings = Timings {
+    lease_duration: Duration::from_secs(137),
+    renew_deadline: Duration::from_secs(107),
+    retry_period: Duration::from_secs(26),
+};
+const QUICK_PACE: Pace = Pace {
+    rollout_timeout: Duration::from_secs(30),
+    cooldown: Duration::from_secs(5),
+};
+
 pub struct Scenario {
+    pub seed: u64,
     pub config: Config,
     pub timings: Timings,
-    pub pods: u32,
-    pub namespaces: usize,
-    /// In seconds.
-    pub lifetimes: Range<u64>,
-    /// At the start, as shares of the lifetime.
-    ages: Range<f64>,
-    /// The namespaces fall due one after another.
-    staggered: bool,
+    pub calendar: Calendar,
+    pub apps: Vec<Blueprint>,
+    /// How long a pod takes to start, in milliseconds.
+    pub starting: Range<u64>,
     pub sabotage: Option<Sabotage>,
 }
 
@@ -31,140 +50,143 @@ pub enum Sabotage {
 }
 
 impl Scenario {
-    /// Few pods, tight limits and a short Lease, so that much collides in a few minutes.
+    /// Few pods of every sort, tight limits and a short Lease, so that much collides in a few minutes.
     pub fn crowded(seed: u64) -> Self {
-        let pace = Pace {
-            rollout_timeout: Duration::from_secs(30),
-            cooldown: Duration::from_secs(5),
-        };
-        let limits = if seed.is_multiple_of(2) {
+        let mut random = Rng::with_seed(seed);
+        let mut limits = if seed.is_multiple_of(2) {
             Limits::of(3, 2, 10, 3)
         } else {
             Limits::of(8, 4, 10, 2)
         };
-        Self::new(
-            Limits {
-                pace,
-                max_stalled: 2,
-                ..limits
-            },
-            [6, 4, 2],
-            28,
-            3,
-            150..300,
-        )
+        limits.pace = QUICK_PACE;
+        limits.max_stalled = 2;
+        let population = Population {
+            pods: 20,
+            namespaces: 3,
+            lifetimes: 200..400,
+            ages: 0.6..1.1,
+            variety: Variety::Everything,
+        };
+        let apps = population.draw(&mut random);
+        Self::new(seed, limits, SHORT_LEASE, Calendar::draw(&mut random), apps)
     }
 
     /// The default limits, and pods that all fall due within two hours.
     pub fn outage(seed: u64) -> Self {
-        let usual = Self::new(
-            Limits::of(30, 10, 60, 10),
-            [137, 107, 26],
-            100,
-            2 + seed as usize % 7,
-            86_400..86_401,
-        );
-        Self {
+        let population = Population {
+            pods: 100,
+            namespaces: 2 + u32::try_from(seed % 7).unwrap(),
+            lifetimes: DAY..DAY + 1,
             ages: 0.92..1.01,
-            staggered: seed.is_multiple_of(2),
-            ..usual
+            variety: if seed.is_multiple_of(2) {
+                Variety::Staggered
+            } else {
+                Variety::Common
+            },
+        };
+        Self::with_defaults(seed, population.draw(&mut Rng::with_seed(seed)))
+    }
+
+    /// The default limits, and pods of all ages. The lifetimes are in seconds.
+    pub fn fleet(seed: u64, pods: u32, lifetimes: Range<u64>) -> Self {
+        let population = Population {
+            pods,
+            namespaces: 20,
+            lifetimes,
+            ages: 0.0..1.1,
+            variety: Variety::Common,
+        };
+        Self::with_defaults(seed, population.draw(&mut Rng::with_seed(seed)))
+    }
+
+    /// Healthy workloads that are all overdue, 20 to a namespace, at the default limits. A fifth are `StatefulSets` of
+    /// one pod, and the others Deployments of one to three.
+    pub fn backlog(workloads: u32) -> Self {
+        let mut random = Rng::with_seed(0);
+        let lifetime = Duration::from_secs(30 * DAY);
+        let mut apps = Vec::new();
+        for number in 0..workloads {
+            let namespace = format!("team-{}", number / 20);
+            let mut app = if number % 5 == 0 {
+                Blueprint::plain(namespace, Shape::StatefulSet, 1, lifetime)
+            } else {
+                Blueprint::plain(namespace, Shape::SURGING, random.u32(1..=3), lifetime)
+            };
+            app.age = lifetime + Duration::from_secs(random.u64(1..DAY));
+            apps.push(app);
+        }
+        Self {
+            starting: 10_000..30_000,
+            ..Self::with_defaults(0, apps)
         }
     }
 
-    /// The default limits, and the Lease of a slow control plane.
-    pub fn fleet(pods: u32) -> Self {
-        Self::new(
-            Limits::of(30, 10, 60, 10),
-            [137, 107, 26],
-            pods,
-            20,
-            7 * 86_400..29 * 86_400,
-        )
+    /// Overdue workloads of one namespace, which go one at a time. The first two are Deployments and the most overdue.
+    /// The others are `StatefulSets` of one pod, which cannot serve as the brake's trial.
+    pub fn queue(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let lifetime = Duration::from_secs(DAY);
+        let app = |shape, overdue| Blueprint {
+            age: lifetime + Duration::from_secs(overdue),
+            ..Blueprint::plain("team-0".to_owned(), shape, 1, lifetime)
+        };
+        let mut apps = vec![app(Shape::SURGING, 2_000), app(Shape::SURGING, 2_001)];
+        for _ in 0..10 {
+            apps.push(app(Shape::StatefulSet, random.u64(1..1_000)));
+        }
+        let mut limits = Limits::of(30, 10, 10, 1);
+        limits.pace = QUICK_PACE;
+        limits.max_stalled = 2;
+        Self::new(seed, limits, SHORT_LEASE, Calendar::default(), apps)
+    }
+
+    fn with_defaults(seed: u64, apps: Vec<Blueprint>) -> Self {
+        let limits = Limits::of(30, 10, 60, 10);
+        Self::new(seed, limits, LONG_LEASE, Calendar::default(), apps)
     }
 
     fn new(
+        seed: u64,
         limits: Limits,
-        timings: [u64; 3],
-        pods: u32,
-        namespaces: usize,
-        lifetimes: Range<u64>,
+        timings: Timings,
+        calendar: Calendar,
+        apps: Vec<Blueprint>,
     ) -> Self {
-        let [lease_duration, renew_deadline, retry_period] = timings.map(Duration::from_secs);
+        let mut rules = calendar.rules();
+        rules.read_certificates = true;
+        rules.exceptions = exceptions(&apps);
         let config = Config {
-            rules: Default::default(),
-            operators: Default::default(),
+            rules: Arc::new(rules),
+            operators: Arc::new([operator()]),
             limits,
-            renew_deadline,
+            renew_deadline: timings.renew_deadline,
             mode: Mode::Act,
         };
-        let timings = Timings {
-            lease_duration,
-            renew_deadline,
-            retry_period,
-        };
         Self {
+            seed,
             config,
             timings,
-            pods,
-            namespaces,
-            lifetimes,
-            ages: 0.0..1.1,
-            staggered: false,
+            calendar,
+            apps,
+            starting: 300..3_000,
             sabotage: None,
         }
     }
+}
 
-    pub fn apps(&self, random: &mut fastrand::Rng) -> Vec<App> {
-        use Shape::*;
-        let (mut apps, mut left) = (Vec::new(), self.pods);
-        while left > 0 {
-            let shape = random
-                .choice([
-                    Surging,
-                    Surging,
-                    Hasty,
-                    StatefulSet,
-                    ReplicaSet,
-                    Operated,
-                    Bare,
-                ])
-                .unwrap();
-            let replicas = if shape == Bare {
-                1
-            } else {
-                random.u32(1..=4).min(left)
-            };
-            let (team, lifetime) = (
-                random.usize(..self.namespaces),
-                Duration::from_secs(random.u64(self.lifetimes.clone())),
-            );
-            let mut app = App::new(
-                format!("team-{team}"),
-                format!("app{}", apps.len()),
-                shape,
-                replicas,
-                lifetime,
-            );
-            let budgets = [
-                None,
-                None,
-                None,
-                Some(replicas - 1),
-                Some(replicas - 1),
-                Some(replicas),
-            ];
-            app.min_available = random.choice(budgets).unwrap();
-            app.group = (matches!(shape, StatefulSet | ReplicaSet) && random.bool())
-                .then(|| format!("database-{team}"));
-            let share = if self.staggered {
-                team as f64 / (self.namespaces - 1) as f64
-            } else {
-                random.f64()
-            };
-            app.age = self.ages.start + (self.ages.end - self.ages.start) * share;
-            apps.push(app);
-            left -= replicas;
+fn exceptions(apps: &[Blueprint]) -> Vec<Arc<Exception>> {
+    let mut exceptions = Vec::new();
+    for (number, app) in apps.iter().enumerate() {
+        if let Marking::ExceptedUntil(until) = app.marking {
+            let label = (APP_LABEL.to_owned(), format!("app{number}"));
+            exceptions.push(Arc::new(Exception {
+                namespaces: vec![app.namespace.clone()],
+                selector: [label].into_iter().collect(),
+                until,
+                reason: "a migration".to_owned(),
+                approver: None,
+            }));
         }
-        apps
     }
+    exceptions
 }

@@ -1,0 +1,376 @@
+//! The apps of the model on the virtual clock: it carries out what the reaper, people and faults do to them, and
+//! lets their controllers and kubelets follow.
+
+use std::collections::BTreeSet;
+use std::{ops::Range, rc::Rc, time::Duration};
+
+use jiff::Timestamp;
+
+use super::app::{App, Phase, Pod, Symptom, app_named};
+use super::blueprint::{Blueprint, Quirk};
+use super::controllers::{self, Move};
+use super::people::{self, Act};
+use super::{api, kubelet, objects};
+use crate::decision::Workload;
+use crate::engine::{Answer, Change, Config, Facts, Outcome};
+use crate::lifetime::certificate::Unreadable;
+use crate::objects::{Object, Reference};
+use crate::owners::OwnerKey;
+use crate::time::{Moment, at};
+
+/// How long a pod takes to stop, in milliseconds.
+const STOPPING: Range<u64> = 300..3_000;
+
+pub struct Cluster {
+    pub apps: Vec<App>,
+    pub now: Timestamp,
+    /// The same moment, since the start of the run.
+    pub elapsed: Duration,
+    /// What the watches have yet to be told.
+    pub events: Vec<PodEvent>,
+    timers: BTreeSet<Timer>,
+    /// How long a pod takes to start, in milliseconds.
+    starting: Range<u64>,
+    /// The last read of each app, since most reads find it unchanged.
+    last_reads: Vec<Option<LastRead>>,
+    random: fastrand::Rng,
+}
+
+#[derive(Clone)]
+pub struct PodEvent {
+    pub app: usize,
+    pub object: Rc<Object>,
+    /// None once it is gone.
+    pub phase: Option<Phase>,
+}
+
+#[derive(Clone)]
+struct LastRead {
+    resource_version: u64,
+    workload: Workload,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Timer {
+    at: Duration,
+    app: usize,
+    task: Task,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Task {
+    Observe,
+    Kubelet { serial: u32 },
+    UndoPatch,
+    MovePod { serial: u32 },
+}
+
+impl Cluster {
+    pub fn new(blueprints: &[Blueprint], starting: Range<u64>, random: fastrand::Rng) -> Self {
+        let mut cluster = Self {
+            apps: Vec::new(),
+            now: at(0),
+            elapsed: Duration::ZERO,
+            events: Vec::new(),
+            timers: BTreeSet::new(),
+            starting,
+            last_reads: vec![None; blueprints.len()],
+            random,
+        };
+        for (number, blueprint) in blueprints.iter().enumerate() {
+            cluster.apps.push(App::new(number, blueprint.clone()));
+            for ordinal in 0..blueprint.replicas {
+                let app = &mut cluster.apps[number];
+                let serial = app.create_pod(0, ordinal, at(0).minus(blueprint.age));
+                let pod = app.pod_mut(serial).unwrap();
+                pod.recorded_expiry = pod.expiry;
+                cluster.enter(number, serial, Phase::Ready);
+            }
+        }
+        cluster.events.clear();
+        cluster
+    }
+
+    pub fn advance_to(&mut self, elapsed: Duration) {
+        if elapsed != self.elapsed {
+            self.elapsed = elapsed;
+            self.now = at(0).plus(elapsed);
+        }
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.apps.iter().flat_map(|app| &app.pods)
+    }
+
+    pub fn app_of(&self, change: &Change) -> &App {
+        &self.apps[app_named(&change.target().name)]
+    }
+
+    pub fn read(&mut self, key: &OwnerKey, config: &Config) -> Facts {
+        let app = &self.apps[app_named(&key.name)];
+        let last = &mut self.last_reads[app.number];
+        let is_unchanged = last
+            .as_ref()
+            .is_some_and(|last| last.resource_version == app.resource_version);
+        if !is_unchanged || app.is_deleted {
+            *last = api::read(app, key, config).map(|workload| LastRead {
+                resource_version: app.resource_version,
+                workload,
+            });
+        }
+        match last {
+            Some(last) => Facts::Found(Box::new(last.workload.clone())),
+            None => Facts::Gone,
+        }
+    }
+
+    pub fn probe(&self, change: &Change) -> Outcome {
+        api::probe(self.app_of(change), change)
+    }
+
+    pub fn answer(&self, change: &Change) -> Outcome {
+        api::answer(self.app_of(change), change)
+    }
+
+    /// Carries out a change that was accepted, or that a webhook took over.
+    pub fn apply(&mut self, change: &Change) {
+        let app = self.app_of(change);
+        let number = app.number;
+        let quirk = app.quirk();
+        if let Change::Restart { stamp, .. } = change {
+            self.stamp(number, (!stamp.is_empty()).then(|| stamp.clone()));
+            if quirk == Quirk::PatchUndone {
+                self.set_timer(number, Task::UndoPatch, 20..2_000);
+            }
+            return;
+        }
+        let serial = app.pod(change.target()).unwrap().serial;
+        if quirk == Quirk::WebhookMovesPods && matches!(change, Change::Evict(_)) {
+            self.set_timer(number, Task::MovePod { serial }, 500..5_000);
+        } else {
+            self.terminate(number, serial);
+            self.control(number);
+        }
+    }
+
+    /// Reads a pod's certificate and records its expiry, as `cluster::look_up` does.
+    pub fn look_up(&mut self, target: &Reference) -> Answer {
+        let app = &mut self.apps[app_named(&target.name)];
+        let (Some(pod), Some(certificate)) = (app.pod(target), app.blueprint.certificate) else {
+            return Answer::Ended;
+        };
+        if !pod.is_live() {
+            return Answer::Ended;
+        }
+        if !pod.is_ready() {
+            return Answer::NotYet;
+        }
+        let mut expiry = pod.expiry.unwrap();
+        if certificate.renews_in_place {
+            let period = certificate.validity.as_secs() / 3;
+            let age = self.now.after(pod.created).as_secs();
+            let renewed = pod.created.plus(Duration::from_secs(age - age % period));
+            expiry = expiry.max(app.issue(renewed).unwrap());
+        }
+        let pod = app.pod_mut(pod.serial).unwrap();
+        let created = pod.created;
+        pod.expiry = Some(expiry);
+        if pod.recorded_expiry == Some(expiry) {
+            return Answer::Recorded { created, expiry };
+        }
+        if !certificate.is_recordable {
+            return Answer::Failed {
+                why: Unreadable::Api("the patch is denied".to_owned()),
+                expiry: Some(expiry),
+            };
+        }
+        let serial = pod.serial;
+        // A later expiry can overtake an action that rests on the earlier one.
+        if pod.recorded_expiry.replace(expiry).is_some() {
+            app.past.disturbed = Some(self.now);
+        }
+        let number = app.number;
+        self.publish(number, serial);
+        Answer::Recorded { created, expiry }
+    }
+
+    /// Returns false if the act does not apply to this app.
+    pub fn act(&mut self, number: usize, act: Act) -> bool {
+        let applies = people::carry_out(act, &mut self.apps[number], self.now);
+        if applies {
+            self.set_timer(number, Task::Observe, 2..300);
+        }
+        applies
+    }
+
+    /// Begins, changes or ends an app's outage. Its pods that have not started try again.
+    pub fn set_outage(&mut self, number: usize, outage: Option<Symptom>) {
+        if self.apps[number].outage == outage {
+            return;
+        }
+        self.apps[number].outage = outage;
+        let waiting = self.apps[number]
+            .live()
+            .filter(|pod| !pod.is_ready() && pod.wakes_at.is_none());
+        let serials: Vec<u32> = waiting.map(|pod| pod.serial).collect();
+        for serial in serials {
+            let delay = self.draw(self.starting.clone());
+            self.wake_kubelet(number, serial, delay);
+        }
+        self.control(number);
+    }
+
+    /// Leaves an app a pod short, until `heal`.
+    pub fn sicken_a_pod(&mut self, number: usize) {
+        let ready = self.apps[number].live().find(|pod| pod.is_ready());
+        if let Some(serial) = ready.map(|pod| pod.serial) {
+            self.enter(number, serial, Phase::Sick);
+            self.control(number);
+        }
+    }
+
+    /// Ends every outage, sickness and trouble with an issuer.
+    pub fn heal(&mut self) {
+        for number in 0..self.apps.len() {
+            self.apps[number].issuer_ends = None;
+            self.set_outage(number, None);
+            let sick = self.apps[number]
+                .live()
+                .filter(|pod| pod.phase == Phase::Sick);
+            let serials: Vec<u32> = sick.map(|pod| pod.serial).collect();
+            for serial in serials {
+                self.enter(number, serial, Phase::Ready);
+            }
+            self.control(number);
+        }
+    }
+
+    pub fn next_timer(&self) -> Option<Duration> {
+        self.timers.first().map(|timer| timer.at)
+    }
+
+    pub fn fire_timer(&mut self) {
+        let Some(Timer { app, task, .. }) = self.timers.pop_first() else {
+            return;
+        };
+        match task {
+            Task::Observe => controllers::observe(&mut self.apps[app]),
+            Task::Kubelet { serial } => self.run_kubelet(app, serial),
+            Task::MovePod { serial } => self.terminate(app, serial),
+            Task::UndoPatch => {
+                self.stamp(app, None);
+                self.apps[app].past.disturbed = Some(self.now);
+            }
+        }
+        self.control(app);
+    }
+
+    fn stamp(&mut self, number: usize, restarted_at: Option<String>) {
+        let mut spec = self.apps[number].spec.clone();
+        spec.template.restarted_at = restarted_at;
+        self.apps[number].write_spec(spec);
+        self.set_timer(number, Task::Observe, 2..300);
+    }
+
+    fn run_kubelet(&mut self, number: usize, serial: u32) {
+        let app = &mut self.apps[number];
+        let is_woken = |pod: &Pod| pod.serial == serial && pod.wakes_at == Some(self.elapsed);
+        let Some(place) = app.pods.iter().position(is_woken) else {
+            return;
+        };
+        app.pods[place].wakes_at = None;
+        if !app.pods[place].is_live() {
+            app.resource_version += 1;
+            self.events.push(PodEvent {
+                app: number,
+                object: app.pods.remove(place).object,
+                phase: None,
+            });
+        } else if let Some(phase) = kubelet::next_phase(&app.pods[place], app.outage) {
+            self.enter(number, serial, phase);
+        }
+    }
+
+    fn control(&mut self, number: usize) {
+        let was_refused = self.apps[number].is_refused_a_pod;
+        while let Some(next) = controllers::next_move(&mut self.apps[number]) {
+            match next {
+                Move::Create { revision, ordinal } => {
+                    let serial = self.apps[number].create_pod(revision, ordinal, self.now);
+                    self.enter(number, serial, Phase::Starting);
+                }
+                Move::Delete { serial } => self.terminate(number, serial),
+            }
+        }
+        if self.apps[number].is_refused_a_pod != was_refused {
+            self.apps[number].resource_version += 1;
+        }
+    }
+
+    fn terminate(&mut self, number: usize, serial: u32) {
+        if self.apps[number].live().any(|pod| pod.serial == serial) {
+            self.enter(number, serial, Phase::Terminating);
+        }
+    }
+
+    fn enter(&mut self, number: usize, serial: u32, phase: Phase) {
+        let usual = match phase {
+            Phase::Terminating => self.draw(STOPPING),
+            _ => self.draw(self.starting.clone()),
+        };
+        let app = &mut self.apps[number];
+        let outage = app.outage;
+        if matches!(phase, Phase::Sick | Phase::CrashLooping) {
+            app.past.disturbed = Some(self.now);
+        }
+        let pod = app.pod_mut(serial).unwrap();
+        if pod.phase == Phase::CrashLooping && phase == Phase::Ready {
+            pod.restarts += 1;
+        }
+        if phase == Phase::CrashLooping {
+            pod.last_exit = Some(self.now.whole_seconds());
+        }
+        pod.phase = phase;
+        pod.since = self.now;
+        pod.has_been_ready |= phase == Phase::Ready;
+        pod.wakes_at = None;
+        if let Some(delay) = kubelet::stay(pod, outage, usual) {
+            self.wake_kubelet(number, serial, delay);
+        }
+        self.publish(number, serial);
+    }
+
+    fn publish(&mut self, number: usize, serial: u32) {
+        let app = &mut self.apps[number];
+        let place = app
+            .pods
+            .iter()
+            .position(|pod| pod.serial == serial)
+            .unwrap();
+        let object = Rc::new(objects::pod(app, &app.pods[place]));
+        app.pods[place].object = object.clone();
+        // The owner's status counts its pods.
+        app.resource_version += 1;
+        self.events.push(PodEvent {
+            app: number,
+            object,
+            phase: Some(app.pods[place].phase),
+        });
+    }
+
+    fn wake_kubelet(&mut self, app: usize, serial: u32, delay: Duration) {
+        let at = self.elapsed + delay;
+        self.apps[app].pod_mut(serial).unwrap().wakes_at = Some(at);
+        let task = Task::Kubelet { serial };
+        self.timers.insert(Timer { at, app, task });
+    }
+
+    fn set_timer(&mut self, app: usize, task: Task, milliseconds: Range<u64>) {
+        let at = self.elapsed + self.draw(milliseconds);
+        self.timers.insert(Timer { at, app, task });
+    }
+
+    fn draw(&mut self, milliseconds: Range<u64>) -> Duration {
+        Duration::from_millis(self.random.u64(milliseconds))
+    }
+}

@@ -1,0 +1,57 @@
+//! Never stuck: what must have been replaced once faults and people have stopped.
+
+use jiff::Timestamp;
+
+use super::harm::Memory;
+use super::violation::Violation;
+use super::{timing, ways};
+use crate::simulation::calendar::Calendar;
+use crate::simulation::model::{App, Marking, Pod, Quirk, Shape};
+
+/// Whether the app still has a pod that was overdue at `since`, and that the reaper has a way to replace.
+pub fn is_owed(app: &App, since: Timestamp, calendar: &Calendar, memory: Memory) -> bool {
+    app.live().any(|pod| was_overdue(app, pod, since)) && can_be_replaced(app, calendar, memory)
+}
+
+fn was_overdue(app: &App, pod: &Pod, since: Timestamp) -> bool {
+    let certificate = app.blueprint.certificate;
+    // The record of a certificate that is renewed in place says nothing about when its pod has to go.
+    if certificate.is_some_and(|certificate| certificate.renews_in_place) {
+        return timing::end_of_life(app, pod) <= since;
+    }
+    timing::deadline(app, pod) <= since
+}
+
+fn can_be_replaced(app: &App, calendar: &Calendar, memory: Memory) -> bool {
+    if calendar.force_after.is_some() {
+        return true;
+    }
+    if app.blueprint.marking == Marking::StrategyReport {
+        return false;
+    }
+    // A rollout that a person has left paused halfway is theirs to finish.
+    let is_left_paused = app.spec.paused && app.past.disturbed.is_some();
+    // So is one that has no room, unless the reaper knows it for its own.
+    let may_be_foreign = app.past.disturbed.is_some() || memory == Memory::Lost;
+    let is_left_without_room =
+        app.quirk() == Quirk::FullQuota && app.is_rolling() && may_be_foreign;
+    if is_left_paused || is_left_without_room {
+        return false;
+    }
+    ways::restart_works(app) || ways::eviction_works(app)
+}
+
+/// Names the circumstances of an app that is stuck although no brake holds it.
+pub fn circumstances(app: &App) -> Violation {
+    let is_unrecorded =
+        |pod: &Pod| pod.recorded_expiry.is_some() && pod.recorded_expiry < pod.expiry;
+    if app.live().any(is_unrecorded) {
+        Violation::StuckOnUnrecordedExpiry
+    } else if app.live().any(|pod| pod.was_cut_short) {
+        Violation::StuckAfterVainRenewal
+    } else if app.shape() == Shape::Unknown && app.past.scaled.is_some() {
+        Violation::StuckAfterScaling
+    } else {
+        Violation::NeverReplaced
+    }
+}

@@ -1,0 +1,71 @@
+//! Limits hold, and no request is repeated in a loop.
+
+use jiff::Timestamp;
+
+use super::action::{Action, Deed};
+use super::violation::Violation;
+use crate::engine::Limits;
+use crate::simulation::model::{Cluster, Pod};
+use crate::time::Moment;
+
+/// More than any limit that is simulated allows at once.
+const RECENT: usize = 40;
+/// Loops are looked for over this many rollout timeouts, which is the least wait before a restart is tried again.
+const TIMEOUTS: u32 = 4;
+/// A restart, its take-back and the next try.
+const MOST_VAIN_PATCHES: usize = 3;
+/// Eight rounds of the largest app. An issuer that gives no later expiry causes several in a row.
+const MOST_REQUESTS: usize = 32;
+
+pub struct Rates {
+    limits: Limits,
+    pub accepted: Vec<Accepted>,
+}
+
+pub struct Accepted {
+    pub at: Timestamp,
+    pub app: usize,
+    is_patch: bool,
+}
+
+impl Rates {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            accepted: Vec::new(),
+        }
+    }
+
+    pub fn check(&mut self, action: &Action, cluster: &Cluster) -> Option<Violation> {
+        self.accepted.push(Accepted {
+            at: action.now,
+            app: action.app.number,
+            is_patch: matches!(action.deed, Deed::Restart | Deed::TakeBack),
+        });
+        let mut recent = Vec::new();
+        for request in &self.accepted[self.accepted.len().saturating_sub(RECENT)..] {
+            let namespace = &cluster.apps[request.app].blueprint.namespace;
+            recent.push((request.at, namespace.as_str()));
+        }
+        if !self.limits.hold_for(&recent) {
+            return Some(Violation::LimitExceeded);
+        }
+        self.is_looping(action).then_some(Violation::RequestLoop)
+    }
+
+    fn is_looping(&self, action: &Action) -> bool {
+        let app = action.app;
+        let start = action
+            .now
+            .minus(self.limits.pace.rollout_timeout * TIMEOUTS);
+        let in_span = self.accepted.iter().rev().take_while(|old| start < old.at);
+        let own: Vec<&Accepted> = in_span.filter(|old| old.app == app.number).collect();
+        // A new pod that is ready, or somebody else's act, is a reason to try again.
+        let ready = app.pods.iter().filter(|pod| Pod::is_ready(pod));
+        let last_news = ready.map(|pod| pod.since).max().max(app.past.disturbed);
+        let in_vain = own
+            .iter()
+            .filter(|old| old.is_patch && Some(old.at) > last_news);
+        own.len() > MOST_REQUESTS || in_vain.count() > MOST_VAIN_PATCHES
+    }
+}

@@ -1,0 +1,99 @@
+//! Never early: when a pod may go, worked out from the model and not by the product's rules.
+
+use jiff::Timestamp;
+
+use super::action::{Action, Deed};
+use super::violation::Violation;
+use crate::simulation::calendar::Calendar;
+use crate::simulation::model::{App, Marking, Pod};
+use crate::time::Moment;
+
+pub fn end_of_life(app: &App, pod: &Pod) -> Timestamp {
+    pod.created.plus(app.blueprint.lifetime)
+}
+
+pub fn deadline(app: &App, pod: &Pod) -> Timestamp {
+    let end = end_of_life(app, pod);
+    pod.recorded_expiry.map_or(end, |expiry| expiry.min(end))
+}
+
+/// A certificate makes its pod due a tenth of its validity before it expires.
+fn due_for_certificate(pod: &Pod) -> Timestamp {
+    match pod.recorded_expiry {
+        Some(expiry) => expiry.minus(expiry.after(pod.created) / 10),
+        None => Timestamp::MAX,
+    }
+}
+
+/// Without windows and freezes.
+fn due(app: &App, pod: &Pod) -> Timestamp {
+    end_of_life(app, pod).min(due_for_certificate(pod))
+}
+
+pub fn check(action: &Action, calendar: &Calendar) -> Option<Violation> {
+    // A take-back stops no old pod, and an action that was overtaken may have lost its due pod.
+    if matches!(action.deed, Deed::TakeBack) || action.was_overtaken() {
+        return None;
+    }
+    let targets = action.targets();
+    let may_force = targets
+        .iter()
+        .any(|pod| is_past_force(action, pod, calendar));
+    if matches!(action.deed, Deed::Delete(_)) && !may_force {
+        return Some(Violation::ForcedEarly);
+    }
+    let is_spared = |pod: &&Pod| is_excepted(action) || (is_held(action, pod) && !may_force);
+    if targets.iter().any(is_spared) {
+        return Some(Violation::SparedPodWent);
+    }
+    // One pod whose time has come is reason enough for a restart. None sorts first.
+    let objections = targets.iter().map(|pod| too_soon(action, pod, calendar));
+    objections.min().unwrap_or(Some(Violation::Early))
+}
+
+fn is_past_force(action: &Action, pod: &Pod, calendar: &Calendar) -> bool {
+    calendar
+        .force_after
+        .is_some_and(|span| deadline(action.app, pod).plus(span) <= action.now)
+}
+
+fn is_excepted(action: &Action) -> bool {
+    matches!(action.app.blueprint.marking, Marking::ExceptedUntil(end) if action.now < end)
+}
+
+/// A hold ends early for a certificate, which is a hard bound.
+fn is_held(action: &Action, pod: &Pod) -> bool {
+    let end = match action.app.blueprint.marking {
+        Marking::StrategyReport => return true,
+        Marking::HeldUntil(end) => end,
+        Marking::FirstPodHeldUntil(end) if pod.serial == 1 => end,
+        _ => return false,
+    };
+    action.now < end.min(due_for_certificate(pod))
+}
+
+/// Once a pod is due without them, no window or freeze holds it. Before that, it may go only inside a window or just
+/// before a freeze. A window may close, and a freeze begin, while the request is on its way.
+fn too_soon(action: &Action, pod: &Pod, calendar: &Calendar) -> Option<Violation> {
+    let due = due(action.app, pod);
+    if due <= action.now {
+        return None;
+    }
+    let namespace = &action.app.blueprint.namespace;
+    let spans = calendar.early_spans(namespace);
+    let life = deadline(action.app, pod).after(pod.created);
+    let is_young = action.now < pod.created.plus(life / 10);
+    if is_young || spans.iter().all(|span| action.now < span.start) {
+        return Some(Violation::Early);
+    }
+    let is_open = spans
+        .iter()
+        .any(|span| span.start <= action.now && action.read_at < span.end);
+    if !is_open {
+        return Some(Violation::OutsideWindow);
+    }
+    let freeze = calendar.freeze(namespace)?;
+    let is_frozen = freeze.start <= action.read_at && action.now < freeze.end;
+    let could_wait = freeze.end <= due;
+    (is_frozen && could_wait).then_some(Violation::InsideFreeze)
+}

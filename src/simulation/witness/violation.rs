@@ -1,0 +1,68 @@
+//! The ways in which a promise can be broken.
+
+use std::fmt;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Violation {
+    // Never early.
+    Early,
+    OutsideWindow,
+    InsideFreeze,
+    /// A pod went that was held, excepted or only to be reported.
+    SparedPodWent,
+    ActedWhilePaused,
+    ForcedEarly,
+
+    // Do no harm.
+    BudgetBroken,
+    ReadyPodOfBrokenOwner,
+    /// A ready pod was evicted although no new pod has been ready since a replacement failed.
+    EvictedAfterFailure,
+    RolloutStopsEveryPod,
+    RestartedTwice,
+    RestartedPausedDeployment,
+    ForcedNeedlessly,
+    ForcedUnderTheBrake,
+    StartedUnderTheBrake,
+    TwoOfAGroup,
+    RequestLoop,
+    OutageSpread,
+
+    // Never silently late.
+    OverdueWithoutReason,
+    OutOfOrder,
+
+    // Never stuck. The last four tell the circumstances, so that one known fault does not hide every other.
+    StaysInFlight,
+    NeverReplaced,
+    StuckUnderTheBrake,
+    StuckAfterScaling,
+    StuckOnUnrecordedExpiry,
+    StuckAfterVainRenewal,
+
+    // Limits hold.
+    LimitExceeded,
+    TooManyInFlight,
+    DeposedLeaderSent,
+    TwoLeaders,
+}
+
+/// The first time that a run showed a violation for an app.
+#[derive(Debug, Clone)]
+pub struct Finding {
+    pub violation: Violation,
+    pub seconds: f64,
+    /// The app's name and what it is like. It is empty for a violation that concerns none.
+    pub app: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Self {
+            violation,
+            seconds,
+            app,
+        } = self;
+        write!(formatter, "{violation:?} at {seconds:.3} {app}")
+    }
+}
