@@ -12,9 +12,11 @@ use jiff::Timestamp;
 use super::cluster::Cluster;
 use super::output::{self, Conclusion};
 use crate::cluster::{is_missing_namespace, lease::is_conflict};
-use crate::election::{BRAKE, PAUSE, Pause, Pauses, Record};
+use crate::election::{BRAKE, DAMAGE, PAUSE, Pause, Pauses, Record};
 use crate::engine::{Brake, CLUSTER, Limits, place};
-use crate::{settings::Settings, text::printable, time::Moment};
+use crate::settings::Settings;
+use crate::text::{count, printable};
+use crate::time::Moment;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A busy leader writes the Lease many times a second.
@@ -59,7 +61,7 @@ pub async fn resume(
     let scope = scope(arguments);
     // Even where these settings turn the brake off, the controller's may not.
     let limits = Limits {
-        max_stalled: 1,
+        max_stalled: settings.limits.max_stalled.max(1),
         ..settings.limits
     };
     let change =
@@ -111,14 +113,22 @@ fn end_pause_and_open_brake(
         lines.push(format!("There was no pause of {}.", place(scope)));
     }
 
-    let mut brake = Brake::inherit(stored.brake.as_deref(), limits, now);
+    let mut brake = Brake::inherit(&stored, *limits, now);
     for braked in brake.scopes() {
         if scope == CLUSTER || scope == braked {
             lines.push(format!("Opened the brake of {}.", place(braked)));
         }
     }
+    let damaged_before = brake.damaged().len();
     brake.open(scope);
-    record.annotate(BRAKE, brake.encode().as_deref());
+    let cleared = damaged_before - brake.damaged().len();
+    if cleared > 0 {
+        let cleared = count(cleared, "damaged workload");
+        lines.push(format!("The brake no longer counts {cleared}."));
+    }
+    let opened = brake.stored_state();
+    record.annotate(BRAKE, opened.brake.as_deref());
+    record.annotate(DAMAGE, opened.damage.as_deref());
 
     // The user should not believe that work goes on where something else still stops it.
     let overlaps_scope = |other: &str| scope == CLUSTER || other == CLUSTER;

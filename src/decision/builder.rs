@@ -1,33 +1,38 @@
-//! Sorts the pods of one namespace into workloads.
+//! Sorts the objects of one namespace into workloads.
+//!
+//! The caller gives the namespace, the owners and the budgets first, and then the pods. Of each pod only the facts in
+//! [`Pod`] are kept, so a long list never stands in memory whole.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-use super::workload::{Operated, Owner, Pod, Workload};
-use crate::lifetime::Rules;
+use super::pod::Pod;
+use super::workload::{Operated, Owner, Workload};
 use crate::lifetime::annotations::{EXPIRES_AT, LIFETIME};
+use crate::lifetime::{PodLifetime, Rules};
 use crate::objects::{Budget, Object, Reference};
 use crate::owners::{Kind, Operator, OwnerKey, OwnerObject, RESTARTED_AT, UNKNOWN};
 use crate::time::Moment;
 
-/// Takes the namespace, owners and budgets first, and then the pods, which it does not keep whole.
 #[derive(Default)]
 pub struct WorkloadBuilder {
     pub namespace: Object,
+    pub operators: Arc<[Operator]>,
     owners: HashMap<OwnerKey, OwnerObject>,
     children: HashMap<OwnerKey, Vec<OwnerKey>>,
     budgets: Vec<Arc<Budget>>,
-    pub operators: Arc<[Operator]>,
     drafts: BTreeMap<OwnerKey, Draft>,
 }
 
+/// A workload whose pods are still coming in. Which of them are outdated may show only with the last.
 struct Draft {
     workload: Workload,
-    /// Of each pod.
+    /// The revision of each pod, in the order of the pods.
     revisions: Vec<String>,
-    /// The owner's latest revision, once known.
+    /// The owner's latest revision. None if no pod can be outdated.
     latest: Option<String>,
 }
 
@@ -44,42 +49,58 @@ impl WorkloadBuilder {
         self.budgets.push(Arc::new(budget));
     }
 
-    /// Makes a workload of an owner, even if it has no pods just now.
+    /// Makes a workload of an owner that was added, even if it has no pods just now.
     pub fn open(&mut self, key: &OwnerKey) {
-        self.start(key, None, Reference::default);
+        if let Some(owner) = self.owners.get(key) {
+            let draft = self.draft_of_owner(key, owner);
+            self.drafts.entry(key.clone()).or_insert(draft);
+        }
     }
 
     pub fn add_pod(&mut self, object: &Object, rules: &Rules) {
-        let direct = OwnerKey::of_pod(object);
-        // A ReplicaSet stands for its Deployment. Under any other controller it still knows how many pods it wants.
-        let parent = self
-            .owners
-            .get(&direct)
-            .and_then(|owner| direct.parent(owner));
-        let key = parent
-            .filter(|parent| self.owners.contains_key(parent))
-            .unwrap_or(direct);
-        self.start(&key, object.owner(), || match object.owner() {
-            Some(owner) => Reference::owner(object.namespace(), owner),
-            None => Reference::pod(object.namespace(), object.name(), object.uid()),
-        });
-        let (owner, Some(draft)) = (self.owners.get(&key), self.drafts.get_mut(&key)) else {
-            return;
+        let key = self.workload_of(object);
+        let owner = self.owners.get(&key);
+        let mut draft = match (self.drafts.remove(&key), owner) {
+            (Some(draft), _) => draft,
+            (None, Some(owner)) => self.draft_of_owner(&key, owner),
+            (None, None) => self.draft_without_owner(&key, object),
         };
-        let ready_since = object
-            .status
-            .ready_since()
-            .filter(|_| object.gone_by().is_none() && !object.is_finished());
-        let min_ready = draft
-            .workload
-            .facts()
-            .map(|facts| facts.min_ready)
-            .filter(|span| !span.is_zero());
-        if draft.workload.revision.is_none() {
-            draft.workload.revision =
-                owner.and_then(|owner| (key.kind.revision_name)(owner, object));
+        let expiry_in_template = draft.workload.expiry_in_template;
+        let lifetime = rules.lifetime_of(object, self.namespace.labels(), expiry_in_template);
+        let mut pod = self.pod(object, &draft.workload, lifetime);
+        let revision = (key.kind.revision)(object).cloned();
+        if let Some(owner) = owner {
+            pod.ordinal = (key.kind.ordinal)(owner, object).unwrap_or(0);
+            if draft.workload.revision.is_none() {
+                draft.workload.revision = (key.kind.revision_name)(owner, object);
+            }
+            if draft.latest.is_some() && (key.kind.shows_latest)(owner, object) {
+                draft.latest.clone_from(&revision);
+            }
         }
-        draft.workload.pods.push(Pod {
+        draft.workload.pods.push(pod);
+        draft.revisions.push(revision.unwrap_or_default());
+        self.drafts.insert(key, draft);
+    }
+
+    pub fn finish(self) -> impl Iterator<Item = Workload> {
+        self.drafts.into_values().map(Draft::finish)
+    }
+
+    /// A ReplicaSet stands for its Deployment. Under any other controller it is a workload of its own, since it still
+    /// knows how many pods it wants.
+    fn workload_of(&self, pod: &Object) -> OwnerKey {
+        let direct = OwnerKey::of_pod(pod);
+        let owner = self.owners.get(&direct);
+        match owner.and_then(|owner| direct.parent(owner)) {
+            Some(parent) if self.owners.contains_key(&parent) => parent,
+            _ => direct,
+        }
+    }
+
+    fn pod(&self, object: &Object, workload: &Workload, lifetime: PodLifetime) -> Pod {
+        let covering = |budget: &&Arc<Budget>| budget.covers(object.labels());
+        let mut pod = Pod {
             name: object.name().to_owned(),
             uid: object.uid().to_owned(),
             node: object.spec.node_name.clone(),
@@ -88,136 +109,125 @@ impl WorkloadBuilder {
             mirror: object.is_mirror(),
             pending: object.is_pending(),
             finished: object.is_finished(),
-            ready: ready_since.is_some(),
-            available_from: ready_since
-                .zip(min_ready)
-                .map(|(since, span)| since.plus(span))
-                .unwrap_or_default(),
-            trouble: ready_since.is_none().then(|| object.trouble()).flatten(),
-            runs_once: key.kind == UNKNOWN && object.spec.runs_once(),
+            crash_loop: object.status.crash_loop(),
+            runs_once: workload.has_unknown_owner() && object.spec.runs_once(),
             restarted_at: object.annotations().get(RESTARTED_AT).cloned(),
-            outdated: false,
-            awaits_lookup: false,
-            ordinal: owner
-                .and_then(|owner| (key.kind.ordinal)(owner, object))
-                .unwrap_or(0),
-            budgets: self
-                .budgets
-                .iter()
-                .filter(|budget| budget.covers(object.labels()))
-                .cloned()
-                .collect(),
-            lifetime: rules.lifetime_of(
-                object,
-                self.namespace.labels(),
-                draft.workload.expiry_in_template,
-            ),
-        });
-        let revision = (key.kind.revision)(object).cloned();
-        if draft.latest.is_some()
-            && owner.is_some_and(|owner| (key.kind.shows_latest)(owner, object))
+            budgets: self.budgets.iter().filter(covering).cloned().collect(),
+            lifetime,
+            ..Pod::default()
+        };
+        match object.status.ready_since() {
+            Some(since) if pod.is_live() => {
+                pod.ready = true;
+                pod.available_from = available_from(workload, since);
+            }
+            _ => pod.trouble = object.trouble(),
+        }
+        pod
+    }
+
+    fn draft_of_owner(&self, key: &OwnerKey, owner: &OwnerObject) -> Draft {
+        let mut workload = Workload::new(key.clone(), key.reference(owner.head.uid()));
+        workload.terminating = self.namespace.gone_by().is_some() || owner.head.gone_by().is_some();
+        workload.has_stray_lifetime = owner.head.annotations().contains_key(LIFETIME);
+        workload.expiry_in_template = owner.spec.template.annotations().contains_key(EXPIRES_AT);
+        if key.kind.replaces_pods {
+            workload.owner = Owner::Known((key.kind.facts)(owner));
+        }
+        if let Some(controller) = owner.head.controller() {
+            workload.group = Some(OwnerKey::of_owner(&key.namespace, controller).id);
+            if key.kind.replaces_pods {
+                self.attach_operator(&mut workload, controller);
+            }
+        }
+        let mut children = Vec::new();
+        for (child_key, child) in self.children_of(key) {
+            let uid = child.head.uid().to_owned();
+            workload.children.push((child_key.clone(), uid));
+            children.push(child);
+        }
+        Draft {
+            workload,
+            revisions: Vec::new(),
+            latest: (key.kind.latest_revision)(owner, &children).map(str::to_owned),
+        }
+    }
+
+    /// For a bare pod, and for a pod whose owner is gone or of an unknown kind.
+    fn draft_without_owner(&self, key: &OwnerKey, pod: &Object) -> Draft {
+        let reference = match pod.owner() {
+            Some(owner) => Reference::owner(pod.namespace(), owner),
+            None => Reference::pod(pod.namespace(), pod.name(), pod.uid()),
+        };
+        let mut workload = Workload::new(key.clone(), reference);
+        workload.terminating = self.namespace.gone_by().is_some();
+        if let Some(controller) = pod.owner()
+            && key.kind == UNKNOWN
         {
-            draft.latest.clone_from(&revision);
+            workload.owner = Owner::Unknown;
+            self.attach_operator(&mut workload, controller);
         }
-        draft.revisions.push(revision.unwrap_or_default());
+        Draft {
+            workload,
+            revisions: Vec::new(),
+            latest: None,
+        }
     }
 
-    pub fn finish(self) -> impl Iterator<Item = Workload> {
-        self.drafts.into_values().map(
-            |Draft {
-                 mut workload,
-                 revisions,
-                 latest,
-             }| {
-                for (pod, revision) in workload.pods.iter_mut().zip(revisions) {
-                    pod.outdated = latest.as_ref().is_some_and(|latest| *latest != revision);
-                }
-                compare_troubles_with_siblings(&mut workload.pods);
-                workload
-            },
-        )
-    }
-
-    fn start(
-        &mut self,
-        key: &OwnerKey,
-        named: Option<&OwnerReference>,
-        unread: impl FnOnce() -> Reference,
-    ) {
-        if self.drafts.contains_key(key) {
-            return;
-        }
-        let object = self.owners.get(key);
-        let children = self.children.get(key).into_iter().flatten();
-        let mut children: Vec<_> = children
+    /// The newest child that has pods comes last.
+    fn children_of(&self, key: &OwnerKey) -> Vec<(&OwnerKey, &OwnerObject)> {
+        let keys = self.children.get(key).into_iter().flatten();
+        let mut children: Vec<_> = keys
             .filter_map(|child| self.owners.get_key_value(child))
             .collect();
         children.sort_by_key(|(_, child)| (child.replicas() > 0, child.head.created()));
-        let above = object.and_then(|object| object.head.controller());
-        let top = above
-            .or(named.filter(|_| key.kind == UNKNOWN))
-            .filter(|_| key.kind.replaces_pods);
-        let operator = top.and_then(|top| {
-            Some((
-                top,
-                self.operators.iter().find(|operator| operator.owns(top))?,
-            ))
-        });
-        let operated = operator.and_then(|(top, operator)| {
-            Some(Operated {
-                resource: Reference::owner(&key.namespace, top),
-                trigger: operator.trigger.clone()?,
-                stamp: None,
-            })
-        });
-        let workload = Workload {
-            group: above.map(|above| OwnerKey::of_owner(&key.namespace, above).id),
-            keeps_our_patch: operator.is_some_and(|(_, operator)| operator.trigger.is_none()),
-            operated,
-            revision: None,
-            key: key.clone(),
-            reference: object.map_or_else(unread, |object| key.reference(object.head.uid())),
-            children: children
-                .iter()
-                .map(|(key, child)| ((*key).clone(), child.head.uid().to_owned()))
-                .collect(),
-            owner: match object {
-                Some(object) if key.kind.replaces_pods => Owner::Known((key.kind.facts)(object)),
-                _ if key.kind == UNKNOWN => Owner::Unknown,
-                _ => Owner::None,
-            },
-            pods: Vec::new(),
-            terminating: self
-                .namespace
-                .gone_by()
-                .or(object.and_then(|object| object.head.gone_by()))
-                .is_some(),
-            has_stray_lifetime: object
-                .is_some_and(|object| object.head.annotations().contains_key(LIFETIME)),
-            expiry_in_template: object
-                .is_some_and(|it| it.spec.template.annotations().contains_key(EXPIRES_AT)),
+        children
+    }
+
+    /// Applies the row of the setting `owners` that names this controller, if there is one.
+    fn attach_operator(&self, workload: &mut Workload, controller: &OwnerReference) {
+        let mut operators = self.operators.iter();
+        let Some(operator) = operators.find(|operator| operator.owns(controller)) else {
+            return;
         };
-        let children: Vec<_> = children.into_iter().map(|(_, child)| child).collect();
-        let latest = object
-            .and_then(|object| (key.kind.latest_revision)(object, &children))
-            .map(str::to_owned);
-        self.drafts.insert(
-            key.clone(),
-            Draft {
-                workload,
-                revisions: Vec::new(),
-                latest,
-            },
-        );
+        let Some(trigger) = &operator.trigger else {
+            workload.keeps_our_patch = true;
+            return;
+        };
+        workload.operated = Some(Operated {
+            resource: Reference::owner(&workload.key.namespace, controller),
+            trigger: trigger.clone(),
+            stamp: None,
+        });
+    }
+}
+
+impl Draft {
+    fn finish(mut self) -> Workload {
+        if let Some(latest) = self.latest {
+            for (pod, revision) in self.workload.pods.iter_mut().zip(self.revisions) {
+                pod.outdated = revision != latest;
+            }
+        }
+        compare_troubles_with_siblings(&mut self.workload.pods);
+        self.workload
     }
 }
 
 /// One pod alone cannot tell whether the nodes that refuse it are those of its siblings.
 fn compare_troubles_with_siblings(pods: &mut [Pod]) {
     let ready = pods.iter().filter(|pod| pod.ready);
-    let nodes: std::collections::HashSet<_> = ready.map(|pod| &pod.node).collect();
+    let nodes: HashSet<_> = ready.map(|pod| &pod.node).collect();
     let sibling_nodes = nodes.len();
     for trouble in pods.iter_mut().filter_map(|pod| pod.trouble.as_mut()) {
         trouble.compare_with_siblings(sibling_nodes);
+    }
+}
+
+/// Without `minReadySeconds` the time is left out, because it comes from the node's clock, which may be ahead.
+fn available_from(workload: &Workload, ready_since: Timestamp) -> Timestamp {
+    match workload.facts() {
+        Some(facts) if !facts.min_ready.is_zero() => ready_since.plus(facts.min_ready),
+        _ => Timestamp::UNIX_EPOCH,
     }
 }

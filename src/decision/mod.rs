@@ -1,27 +1,40 @@
-//! From facts about a workload to restart, evict, or wait and why.
+//! From facts about one workload to a verdict for each of its due pods: restart, evict, or wait and why.
+//!
+//! A decision is made in four steps, and none of them does I/O or reads a clock:
+//!
+//! 1. `builder` sorts Kubernetes objects into a [`Workload`], which holds plain facts.
+//! 2. `history` catches up with those facts. Its enum `Replacement` is the life of one replacement.
+//! 3. `method` chooses how a due pod would go: by a restart of its workload, or by eviction.
+//! 4. `checks` is the ordered list of all that can hold a pod back. The first check that applies wins.
+//!
+//! `decide` runs the last two steps, and `forecast` runs them for the commands that send nothing.
 
 mod builder;
+mod checks;
+mod decide;
 #[cfg(test)]
 pub mod fixtures;
 mod forecast;
 mod history;
+mod impact;
+mod method;
+mod pod;
 mod reason;
 mod refusal;
-mod renewal;
-mod restart;
-mod step;
-mod table;
+mod situation;
 #[cfg(test)]
 mod tests;
 mod verdict;
 mod workload;
 
 pub use builder::WorkloadBuilder;
+pub use checks::{is_freed_by_force, untouchable};
 pub use forecast::{forecast, gap_in_service, preview};
-pub use history::{Ending, History, Pace};
+pub use history::{Attempt, Ending, History, Pace, Start, Step};
+pub use impact::Impact;
+pub use pod::Pod;
 pub use reason::{Action, Nature, Reason};
 pub use refusal::{MAX_REFUSALS, Refusal};
-pub use step::Step;
-pub use table::{Braking, Situation, untouchable};
+pub use situation::{Braking, DamageHolds, Situation, Trial};
 pub use verdict::{Decision, Method, Obstacle, Verdict, hold_request, requests};
-pub use workload::{Operated, Owner, Pod, Workload};
+pub use workload::{Operated, Owner, Workload};

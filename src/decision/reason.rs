@@ -23,36 +23,6 @@ impl Action {
     }
 }
 
-/// Of several in one workload, the first is announced.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Reason {
-    DisruptionBudget,
-    MultipleBudgets,
-    Denied,
-    Forbidden,
-    ApiError,
-    RolloutStalled,
-    Degraded,
-    StagedChange,
-    RolloutPaused,
-    NoRoom,
-    Paused,
-    Braked,
-    CertificateNotRenewed,
-    Excepted,
-    Held,
-    OutOfScope,
-    ReportOnly,
-    MirrorPod,
-    Cooldown,
-    OutsideWindow,
-    RateLimited,
-    RolloutInProgress,
-    WaitingForReplacement,
-    ReadingCertificate,
-    Terminating,
-}
-
 /// How a reason ends.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Nature {
@@ -72,12 +42,12 @@ pub enum Nature {
     Failed,
 }
 
-/// Whether `--force-after` overrules a reason.
+/// Whether `--force-after` deletes a pod that a reason holds back.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Force {
     Never,
     Always,
-    /// Only where the cluster or the team has clearly said so: never on passing trouble or a doubtful value.
+    /// Only where the cluster has clearly refused, and never on passing trouble such as throttling.
     IfFirm,
 }
 
@@ -88,8 +58,92 @@ pub struct Profile {
     pub advice: &'static str,
 }
 
+/// Declares `Reason` from a table, so that a reason and all that is known of it are one row.
+macro_rules! reasons {
+    ($($name:ident, $nature:ident, $force:ident, $advice:literal;)*) => {
+        /// Why a due pod is still there. Of several reasons in one workload, the first is announced.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Reason {
+            $($name,)*
+        }
+
+        impl Reason {
+            #[cfg(test)]
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            pub fn profile(self) -> Profile {
+                match self {
+                    $(Self::$name => Profile { nature: Nature::$nature, force: Force::$force, advice: $advice },)*
+                }
+            }
+        }
+    };
+}
+
+// The columns are the name, its `Nature`, its `Force` and the advice.
+reasons! {
+    DisruptionBudget, Blocked, IfFirm,
+        "a PodDisruptionBudget allows no eviction now. Add a replica or loosen the budget; \
+         for unready pods, set its unhealthyPodEvictionPolicy to AlwaysAllow";
+    MultipleBudgets, Blocked, IfFirm,
+        "more than one PodDisruptionBudget selects the pod, so Kubernetes refuses every eviction. \
+         Make their selectors disjoint";
+    Denied, Failed, IfFirm,
+        "an admission policy or webhook denies the request. Exempt pod-reaper from it, unless the webhook \
+         moves the pod by itself";
+    Forbidden, Failed, IfFirm,
+        "the API server forbids the request. Run pod-reaper doctor";
+    ApiError, Failed, IfFirm,
+        "the request failed and will be tried again. If this lasts, check the API server";
+    RolloutStalled, Blocked, Always,
+        "a rollout makes no progress, or the last one failed, so the old pods are kept. Find out why the new pods \
+         are not ready";
+    Degraded, Blocked, Always,
+        "the workload lacks ready pods, so no ready pod is taken down. Repair the unready ones";
+    StagedChange, Blocked, Always,
+        "under OnDelete the replacement would run another revision. Roll that change out, \
+         or accept it with pod-reaper/strategy: evict";
+    RolloutPaused, Blocked, Always,
+        "the Deployment is paused, and an eviction would leave no ready pod. Run kubectl rollout resume";
+    NoRoom, Blocked, Always,
+        "a quota, its own anti-affinity or its host port leaves no room for a new pod beside the old one. \
+         Make room, or accept a gap in service with pod-reaper/strategy: evict";
+    Paused, Intended, Never,
+        "a person has paused pod-reaper. Run pod-reaper resume";
+    Braked, Blocked, Never,
+        "new pods have failed to start, so no more ready pods are put at risk. It passes when new pods start again. \
+         Run pod-reaper status to see which have failed";
+    CertificateNotRenewed, Blocked, Never,
+        "new pods get no later expiry than the old ones, so replacing does not help. Renew the issuer's own \
+         certificate, and then restart the workload";
+    Excepted, Intended, Never,
+        "an exception in the settings covers it. That ends by itself";
+    Held, Intended, Never,
+        "its team holds it with an annotation. Remove that, or wait until the hold or the hard bound ends it";
+    OutOfScope, Untouchable, Never,
+        "the installation does not cover it. Widen its namespaces or its selector";
+    ReportOnly, Untouchable, Never,
+        "pod-reaper/strategy is report, or invalid. Replace the pod yourself, or set it to auto";
+    MirrorPod, Untouchable, Never,
+        "only the kubelet can replace a static pod. Restart it on its node";
+    Cooldown, Waiting, Never,
+        "the workload was renewed within --cooldown. If this repeats, lengthen the lifetime";
+    OutsideWindow, Waiting, Never,
+        "the maintenance window closed, or a freeze began. Work resumes before the deadline";
+    RateLimited, Waiting, Never,
+        "it waits for its turn under the limits. If this lasts, raise them";
+    RolloutInProgress, Underway, Never,
+        "a rollout is under way";
+    WaitingForReplacement, Underway, Never,
+        "the last pod's replacement is not ready yet";
+    ReadingCertificate, Underway, Never,
+        "its certificate is read again, in case it was renewed";
+    Terminating, Leaving, Never,
+        "it is being deleted. If it stays past its grace period, check its node and finalizers";
+}
+
 impl Reason {
-    /// Part of a normal rotation: it passes without anybody's help.
+    /// Whether it is part of a normal rotation, and passes without anybody's help.
     pub fn is_routine(self) -> bool {
         matches!(
             self.profile().nature,
@@ -97,63 +151,10 @@ impl Reason {
         )
     }
 
-    #[rustfmt::skip]
-    pub fn profile(self) -> Profile {
-        use {Force::*, Nature::*};
-        let (nature, force, advice) = match self {
-            Self::DisruptionBudget => (Blocked, IfFirm,
-                "a PodDisruptionBudget allows no eviction now. Add a replica or loosen the budget; \
-                 for unready pods, set its unhealthyPodEvictionPolicy to AlwaysAllow"),
-            Self::MultipleBudgets => (Blocked, IfFirm,
-                "more than one PodDisruptionBudget selects the pod, so Kubernetes refuses every eviction. \
-                 Make their selectors disjoint"),
-            Self::Denied => (Failed, IfFirm,
-                "an admission policy or webhook denies the request. Exempt pod-reaper from it, unless the webhook \
-                 moves the pod by itself"),
-            Self::Forbidden => (Failed, IfFirm,
-                "the API server forbids the request. Run pod-reaper doctor"),
-            Self::ApiError => (Failed, IfFirm,
-                "the request failed and will be tried again. If this lasts, check the API server"),
-            Self::RolloutStalled => (Blocked, Always,
-                "a rollout makes no progress, so the old pods are kept. Find out why the new pods are not ready"),
-            Self::Degraded => (Blocked, Always,
-                "the workload lacks ready pods, so no ready pod is taken down. Repair the unready ones"),
-            Self::StagedChange => (Blocked, Always,
-                "under OnDelete the replacement would run another revision. Roll that change out, \
-                 or accept it with pod-reaper/strategy: evict"),
-            Self::RolloutPaused => (Blocked, Always,
-                "the Deployment is paused, and an eviction would leave no ready pod. Run kubectl rollout resume"),
-            Self::NoRoom => (Blocked, Always,
-                "a quota, its own anti-affinity or its host port leaves no room for a new pod beside the old one. Make room, \
-                 or accept a gap in service with pod-reaper/strategy: evict"),
-            Self::Paused => (Intended, Never, "a person has paused pod-reaper. Run pod-reaper resume"),
-            Self::Excepted => (Intended, Never, "an exception in the settings covers it. That ends by itself"),
-            Self::Held => (Intended, Always,
-                "its team holds it with an annotation. Remove that, or wait until the hold or the hard bound ends it"),
-            Self::OutOfScope => (Untouchable, Never,
-                "the installation does not cover it. Widen its namespaces or its selector"),
-            Self::Braked => (Blocked, Never,
-                "replacements have failed in a row, so no ready pod is taken down. It passes when new pods start again"),
-            Self::CertificateNotRenewed => (Blocked, Never,
-                "new pods get no later expiry than the old ones, so replacing does not help. Renew the issuer's own \
-                 certificate, and then restart the workload"),
-            Self::ReportOnly => (Untouchable, IfFirm,
-                "pod-reaper/strategy is report, or invalid. Replace the pod yourself, or set it to auto"),
-            Self::MirrorPod => (Untouchable, Never,
-                "only the kubelet can replace a static pod. Restart it on its node"),
-            Self::Cooldown => (Waiting, Never,
-                "the workload was renewed within --cooldown. If this repeats, lengthen the lifetime"),
-            Self::OutsideWindow => (Waiting, Never,
-                "the maintenance window closed, or a freeze began. Work resumes before the deadline"),
-            Self::RateLimited => (Waiting, Never,
-                "it waits for its turn under the limits. If this lasts, raise them"),
-            Self::RolloutInProgress => (Underway, Never, "a rollout is under way"),
-            Self::WaitingForReplacement => (Underway, Never, "the last pod's replacement is not ready yet"),
-            Self::ReadingCertificate => (Underway, Never, "its certificate is read again, in case it was renewed"),
-            Self::Terminating => (Leaving, Never,
-                "it is being deleted. If it stays past its grace period, check its node and finalizers"),
-        };
-        Profile { nature, force, advice }
+    /// Whether no action is planned for the pod at all, as opposed to one that waits.
+    pub fn leaves_the_pod_alone(self) -> bool {
+        let nature = self.profile().nature;
+        self == Self::Excepted || matches!(nature, Nature::Untouchable | Nature::Leaving)
     }
 }
 

@@ -1,14 +1,25 @@
-//! What becomes of a due pod.
+//! What becomes of a due pod, and the requests that follow from the verdicts of one workload.
 
+use jiff::Timestamp;
+
+use super::pod::Pod;
 use super::reason::{Action, Reason};
-use super::workload::Pod;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Decision<'a> {
+    pub pod: &'a Pod,
+    pub verdict: Verdict,
+    /// When time alone ends the hold, if it does.
+    pub held_until: Option<Timestamp>,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Verdict {
     /// A request is to be sent now. One restart serves all the pods that have this verdict.
     Act(Method),
+    /// The pod would go by this method, but for this reason.
     Hold(Method, Reason),
-    /// Nothing is to be done about it, now or later.
+    /// No action is planned for the pod.
     Leave(Reason),
 }
 
@@ -18,11 +29,11 @@ pub enum Method {
     /// Undoes a restart of ours that has no room.
     TakeBack,
     Evict(Obstacle),
-    /// By force, in spite of this reason.
+    /// Deletes the pod by force, in spite of this reason.
     Delete(Reason),
 }
 
-/// Why a pod is evicted instead.
+/// Why a pod is evicted, and its workload not restarted.
 #[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
 pub enum Obstacle {
     #[error("the pod has finished")]
@@ -47,6 +58,8 @@ pub enum Obstacle {
     Partition,
     #[error("Recreate would stop all replicas")]
     RecreateSeveral,
+    #[error("maxUnavailable would let a rollout stop all replicas")]
+    AllUnavailable,
     #[error("a finished pod would stall Recreate")]
     RecreateLingering,
     #[error("a pod is unready or terminating")]
@@ -61,18 +74,11 @@ pub enum Obstacle {
     Denied,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct Decision<'a> {
-    pub pod: &'a Pod,
-    pub verdict: Verdict,
-}
-
 impl Verdict {
     pub fn method(self) -> Option<Method> {
-        if let Self::Act(method) | Self::Hold(method, _) = self {
-            Some(method)
-        } else {
-            None
+        match self {
+            Self::Act(method) | Self::Hold(method, _) => Some(method),
+            Self::Leave(_) => None,
         }
     }
 
@@ -81,41 +87,33 @@ impl Verdict {
     }
 
     pub fn reason(self) -> Option<Reason> {
-        if let Self::Hold(_, reason) | Self::Leave(reason) = self {
-            Some(reason)
-        } else {
-            None
+        match self {
+            Self::Hold(_, reason) | Self::Leave(reason) => Some(reason),
+            Self::Act(_) => None,
         }
     }
 
     pub fn obstacle(self) -> Option<Obstacle> {
-        if let Some(Method::Evict(obstacle)) = self.method() {
-            Some(obstacle)
-        } else {
-            None
+        match self.method()? {
+            Method::Evict(obstacle) => Some(obstacle),
+            _ => None,
         }
     }
 
+    /// The reason that a forced delete overrules.
     pub fn overruled(self) -> Option<Reason> {
-        if let Some(Method::Delete(reason)) = self.method() {
-            Some(reason)
-        } else {
-            None
+        match self.method()? {
+            Method::Delete(reason) => Some(reason),
+            _ => None,
         }
     }
 
-    /// Whether it is acted on now, or only waits for a sibling that is.
+    /// Whether the pod is acted on now, or only waits for a sibling that is.
     pub fn is_in_line(self) -> bool {
         matches!(
             self,
             Self::Act(_) | Self::Hold(_, Reason::WaitingForReplacement)
         )
-    }
-
-    pub fn hold(&mut self, reason: Reason) {
-        *self = self
-            .method()
-            .map_or(Self::Leave(reason), |method| Self::Hold(method, reason));
     }
 }
 
@@ -128,53 +126,62 @@ impl Method {
         }
     }
 
-    /// It could take down a ready pod that something is meant to replace.
-    pub fn is_risky(self) -> bool {
-        self.awaits_replacement() || matches!(self, Self::Delete(_))
-    }
-
-    pub fn awaits_replacement(self) -> bool {
-        !matches!(
-            self,
-            Self::TakeBack
-                | Self::Delete(_)
-                | Self::Evict(Obstacle::Finished | Obstacle::NoWorkload)
-        )
-    }
-}
-
-/// The position and method of each decision that calls for a request of its own.
-pub fn requests(decisions: &[Decision]) -> Vec<(usize, Method)> {
-    let mut restarted = false;
-    let request = |(position, decision): (usize, &Decision)| match decision.verdict {
-        Verdict::Act(Method::Restart | Method::TakeBack)
-            if std::mem::replace(&mut restarted, true) =>
-        {
-            None
+    /// Whether it is a restart, or the eviction of a pod that its owner replaces.
+    pub fn is_replacement(self) -> bool {
+        match self {
+            Self::Evict(Obstacle::Finished | Obstacle::NoWorkload) => false,
+            Self::Restart | Self::Evict(_) => true,
+            Self::TakeBack | Self::Delete(_) => false,
         }
-        Verdict::Act(method) => Some((position, method)),
-        _ => None,
-    };
-    decisions.iter().enumerate().filter_map(request).collect()
+    }
+
+    pub fn is_force(self) -> bool {
+        matches!(self, Self::Delete(_))
+    }
 }
 
-/// Holds back one request, and the pods that would have gone with it or after it.
-pub fn hold_request(
-    decisions: &mut [Decision],
-    (position, method): (usize, Method),
-    reason: Reason,
-) {
-    decisions[position].verdict.hold(reason);
-    if method.awaits_replacement() || method == Method::TakeBack {
-        let follows = |other: Method| {
-            other == method || (other.awaits_replacement() && other.action() == method.action())
+/// One request to the API server.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Request {
+    /// The position of the decision that calls for it.
+    pub position: usize,
+    pub method: Method,
+}
+
+/// The requests that these decisions call for. All pods that go by a restart share one.
+pub fn requests(decisions: &[Decision]) -> Vec<Request> {
+    let mut requests = Vec::new();
+    let mut has_restart = false;
+    for (position, decision) in decisions.iter().enumerate() {
+        let Verdict::Act(method) = decision.verdict else {
+            continue;
         };
-        let in_line = decisions
-            .iter_mut()
-            .map(|decision| &mut decision.verdict)
-            .filter(|verdict| verdict.is_in_line());
-        in_line
-            .filter(|verdict| verdict.method().is_some_and(follows))
-            .for_each(|verdict| verdict.hold(reason));
+        if method.action() == Action::Restart {
+            if has_restart {
+                continue;
+            }
+            has_restart = true;
+        }
+        requests.push(Request { position, method });
+    }
+    requests
+}
+
+/// Holds back a request that the limits do not admit, and the pods that would have gone with it or after it.
+pub fn hold_request(decisions: &mut [Decision], request: Request, reason: Reason) {
+    decisions[request.position].verdict = Verdict::Hold(request.method, reason);
+    for decision in decisions {
+        let Some(method) = decision.verdict.method() else {
+            continue;
+        };
+        let shares_the_request = match request.method {
+            Method::TakeBack => method == Method::TakeBack,
+            own => {
+                own.is_replacement() && method.is_replacement() && own.action() == method.action()
+            }
+        };
+        if shares_the_request && decision.verdict.is_in_line() {
+            decision.verdict = Verdict::Hold(method, reason);
+        }
     }
 }

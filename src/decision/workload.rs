@@ -1,18 +1,19 @@
-//! Plain facts about a workload, and the terms that the decision table defines on them.
+//! Plain facts about a workload, and the terms that the rules use for them, such as whole and rolling.
 
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::lifetime::{PodLifetime, Timing};
+use super::pod::Pod;
 use crate::objects::{Budget, Reference, Trouble};
 use crate::owners::{OwnerFacts, OwnerKey, Trigger};
 use crate::time::Moment;
 
-/// A healthy kubelet reports the end of a pod a moment after the grace period.
-const KUBELET_LAG: Duration = Duration::from_secs(5);
-
 #[derive(Debug, Clone)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each of these facts is read by itself"
+)]
 pub struct Workload {
     pub key: OwnerKey,
     /// The topmost owner that we know, or the bare pod.
@@ -23,16 +24,26 @@ pub struct Workload {
     pub pods: Vec<Pod>,
     /// Its namespace or the owner itself is being deleted.
     pub terminating: bool,
+    /// Its pod template has an `expires-at`, which every new pod would inherit.
     pub expiry_in_template: bool,
-    /// On the owner's own metadata, where it does nothing.
+    /// A lifetime stands on the owner's own metadata, where it does nothing.
     pub has_stray_lifetime: bool,
     /// The id of the controller above its owner. Workloads that share one are replaced one at a time.
     pub group: Option<u64>,
     /// That controller is known to leave our patch in place.
     pub keeps_our_patch: bool,
     pub operated: Option<Operated>,
-    /// What a restart would copy.
+    /// The name of the revision that a restart would copy.
     pub revision: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Owner {
+    /// A bare pod, a Job, or an owner that is gone. Nothing replaces the pods, so their lifetime is a time limit.
+    None,
+    /// A kind that we cannot read. It is expected to replace its pods.
+    Unknown,
+    Known(OwnerFacts),
 }
 
 /// An operator's resource that can be asked to restart the workload.
@@ -44,134 +55,69 @@ pub struct Operated {
     pub stamp: Option<String>,
 }
 
-#[derive(Debug, Clone)]
-pub enum Owner {
-    /// A bare pod, a Job, or an owner that is gone: the lifetime is a time limit.
-    None,
-    Unknown,
-    Known(OwnerFacts),
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Pod {
-    pub name: String,
-    pub uid: String,
-    /// Empty until it is scheduled.
-    pub node: String,
-    pub created: Timestamp,
-    pub gone_by: Option<Timestamp>,
-    pub mirror: bool,
-    pub pending: bool,
-    pub finished: bool,
-    /// Never true of a terminating or finished pod.
-    pub ready: bool,
-    /// From when a ready pod has been so for `minReadySeconds`.
-    pub available_from: Timestamp,
-    pub trouble: Option<Trouble>,
-    /// Under an unknown owner: it is not restarted when it ends, as a Job's is not.
-    pub runs_once: bool,
-    pub restarted_at: Option<String>,
-    /// Runs another revision than its owner's latest.
-    pub outdated: bool,
-    /// Counted from a StatefulSet's first pod, as its partition is. Zero elsewhere.
-    pub ordinal: u32,
-    pub budgets: Vec<Arc<Budget>>,
-    pub lifetime: PodLifetime,
-    /// Its certificate may have been renewed in place since it was read.
-    pub awaits_lookup: bool,
-}
-
 impl Operated {
     pub fn read(&mut self, resource: &serde_json::Value) {
-        self.stamp = resource
-            .pointer(&self.trigger.path)
-            .and_then(|value| value.as_str())
-            .map(str::to_owned);
-    }
-}
-
-impl Pod {
-    pub fn is_live(&self) -> bool {
-        self.gone_by.is_none() && !self.finished
+        let field = resource.pointer(&self.trigger.path);
+        self.stamp = field.and_then(|value| value.as_str()).map(str::to_owned);
     }
 
-    /// From when a terminating pod is taken to be on a dead node.
-    pub fn stuck_from(&self) -> Option<Timestamp> {
-        self.gone_by.map(|time| time.plus(KUBELET_LAG))
+    /// When the operator was last asked for a restart, if its trigger takes a time.
+    fn asked_at(&self) -> Option<Timestamp> {
+        self.stamp.as_ref()?.parse().ok()
     }
 
-    pub fn is_stuck(&self, now: Timestamp) -> bool {
-        self.stuck_from().is_some_and(|time| time <= now)
-    }
-
-    pub fn timing(&self) -> Option<&Timing> {
-        self.lifetime.timing.as_ref()
-    }
-
-    pub fn is_due(&self, now: Timestamp) -> bool {
-        self.timing().is_some_and(|timing| timing.due <= now)
-    }
-
-    pub fn closed_window(&self) -> Option<&Range<Timestamp>> {
-        self.timing()?.closed_window.as_ref()
-    }
-
-    /// Now, or in a preview when it falls due.
-    pub fn goes_at(&self, now: Timestamp) -> Timestamp {
-        self.timing().map_or(now, |timing| timing.due.max(now))
-    }
-
-    pub fn expiry(&self) -> Option<Timestamp> {
-        self.timing()?.expiry
-    }
-
-    pub fn deadline(&self) -> Option<Timestamp> {
-        self.timing()?.deadline
+    /// An operator whose trigger takes a fixed value removes that value when it is done.
+    fn has_open_request(&self) -> bool {
+        self.stamp.is_some() && self.stamp == self.trigger.value
     }
 }
 
 impl Workload {
-    /// Without pods, and with nothing known of its owner.
+    /// A workload without pods, and with nothing known of its owner.
     pub fn new(key: OwnerKey, reference: Reference) -> Self {
-        let (
-            children,
-            pods,
-            terminating,
-            expiry_in_template,
-            group,
-            keeps_our_patch,
-            operated,
-            revision,
-        ) = Default::default();
-        let owner = Owner::None;
         Self {
             key,
             reference,
-            children,
-            owner,
+            children: Vec::new(),
+            owner: Owner::None,
+            pods: Vec::new(),
+            terminating: false,
+            expiry_in_template: false,
             has_stray_lifetime: false,
-            pods,
-            terminating,
-            expiry_in_template,
-            group,
-            keeps_our_patch,
-            operated,
-            revision,
+            group: None,
+            keeps_our_patch: false,
+            operated: None,
+            revision: None,
         }
     }
 
     pub fn facts(&self) -> Option<&OwnerFacts> {
-        if let Owner::Known(facts) = &self.owner {
-            Some(facts)
-        } else {
-            None
+        match &self.owner {
+            Owner::Known(facts) => Some(facts),
+            Owner::None | Owner::Unknown => None,
         }
     }
 
+    pub fn has_unknown_owner(&self) -> bool {
+        matches!(self.owner, Owner::Unknown)
+    }
+
+    /// The pods that are neither terminating nor finished.
     pub fn live(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().filter(|pod| pod.is_live())
     }
 
+    pub fn count(&self, test: impl Fn(&Pod) -> bool) -> u32 {
+        let matching = self.pods.iter().filter(|pod| test(pod)).count();
+        u32::try_from(matching).unwrap_or(u32::MAX)
+    }
+
+    /// When its newest live pod was created.
+    pub fn newest_creation(&self) -> Timestamp {
+        self.live().map(|pod| pod.created).max().unwrap_or_default()
+    }
+
+    /// Whether a successor is to be expected when this pod goes.
     pub fn replaces(&self, pod: &Pod) -> bool {
         !matches!(self.owner, Owner::None) && !pod.runs_once
     }
@@ -180,47 +126,59 @@ impl Workload {
         self.available(Timestamp::MAX)
     }
 
+    /// The pods that have been ready for `minReadySeconds`.
     pub fn available(&self, now: Timestamp) -> u32 {
-        self.pods
-            .iter()
-            .filter(|pod| pod.ready && !pod.runs_once && pod.available_from <= now)
-            .count() as u32
+        self.count(|pod| pod.ready && !pod.runs_once && pod.available_from <= now)
     }
 
-    /// Pods on dead nodes, where the owner does not miss them.
-    fn excused(&self, now: Timestamp) -> u32 {
-        let excuses = self.facts().is_some_and(|facts| facts.excuses_stuck_pods);
-        self.pods
-            .iter()
-            .filter(|pod| excuses && pod.is_stuck(now))
-            .count() as u32
-    }
-
-    /// How many ready pods it can have now, if its kind tells.
+    /// How many ready pods it can have now. An unknown kind does not tell.
     pub fn wanted(&self, now: Timestamp) -> Option<u32> {
         Some(self.facts()?.wanted.saturating_sub(self.excused(now)))
     }
 
-    pub fn is_whole(&self, now: Timestamp) -> bool {
-        let enough = self
-            .wanted(now)
-            .is_none_or(|wanted| self.available(now) >= wanted);
-        enough
-            && match self.facts() {
-                Some(facts) => !facts.in_place || self.live().all(|pod| pod.ready),
-                None => self
-                    .pods
-                    .iter()
-                    .all(|pod| pod.ready || pod.finished || pod.runs_once),
-            }
+    /// This number of pods, less those that the owner no longer wants.
+    pub fn still_wanted(&self, pods: u32, now: Timestamp) -> u32 {
+        self.wanted(now).map_or(pods, |wanted| wanted.min(pods))
     }
 
-    /// A restart of it takes no pod down before another is ready.
-    pub fn only_surges(&self) -> bool {
-        self.operated.is_none()
-            && self
-                .facts()
-                .is_some_and(|facts| facts.max_unavailable() == 0)
+    /// The pods on dead nodes, if the owner does not miss them.
+    fn excused(&self, now: Timestamp) -> u32 {
+        match self.facts() {
+            Some(facts) if facts.excuses_stuck_pods => self.count(|pod| pod.is_stuck(now)),
+            _ => 0,
+        }
+    }
+
+    /// Whether it has all the ready pods that it wants. For an unknown kind, all its pods must be ready.
+    pub fn is_whole(&self, now: Timestamp) -> bool {
+        let Some(facts) = self.facts() else {
+            return self.count(|pod| !pod.ready && !pod.finished && !pod.runs_once) == 0;
+        };
+        if facts.in_place && self.live().any(|pod| !pod.ready) {
+            return false;
+        }
+        self.available(now) >= self.still_wanted(facts.wanted, now)
+    }
+
+    /// Whether it is deleted, scaled to zero or out of scope, so that no replacement of it matters any more.
+    pub fn is_retired(&self) -> bool {
+        let is_deleted = self.terminating || matches!(self.owner, Owner::None);
+        let is_scaled_to_zero = self.facts().is_some_and(|facts| facts.wanted == 0);
+        let left_the_scope =
+            !self.pods.is_empty() && self.pods.iter().all(|pod| !pod.lifetime.in_scope);
+        is_deleted || is_scaled_to_zero || left_the_scope
+    }
+
+    /// How many of the ready pods a restart may stop before a new pod is ready.
+    pub fn stopped_by_restart(&self) -> u32 {
+        match self.facts() {
+            Some(facts) if self.operated.is_none() => {
+                let kept = facts.wanted.saturating_sub(facts.max_unavailable());
+                self.ready().saturating_sub(kept)
+            }
+            // An operator is expected to take one pod at a time.
+            _ => self.ready().min(1),
+        }
     }
 
     /// The value of the field that a restart sets.
@@ -233,58 +191,62 @@ impl Workload {
 
     /// The live pods that a rollout, or an operator that was asked to, has yet to replace.
     pub fn old_pods(&self) -> u32 {
-        let asked = self
-            .operated
-            .as_ref()
-            .and_then(|it| it.stamp.as_ref()?.parse::<Timestamp>().ok());
-        let is_old = |pod: &&Pod| {
-            let predates_request =
-                asked.is_some_and(|time| pod.created < time.whole_seconds()) && !pod.runs_once;
-            predates_request
-                || (pod.outdated && self.facts().is_some_and(|facts| facts.rolls(pod.ordinal)))
-        };
-        self.live().filter(is_old).count() as u32
-    }
-
-    pub fn is_rolling(&self, now: Timestamp) -> bool {
-        let is_asked = self
-            .operated
-            .as_ref()
-            .is_some_and(|it| it.stamp.is_some() && it.stamp == it.trigger.value);
-        let only_dead_nodes_block = self
-            .facts()
-            .is_some_and(|facts| self.excused(now) >= facts.max_unavailable().max(1))
-            && self.is_whole(now);
-        is_asked
-            || self.facts().is_some_and(|facts| !facts.observed)
-            || (self.old_pods() > 0 && !only_dead_nodes_block)
-    }
-
-    /// Why a new pod does not start. Room that a pod on its way out still holds is no trouble yet.
-    pub fn trouble(&self) -> Option<Trouble> {
-        let is_leaving = self.pods.iter().any(|pod| pod.gone_by.is_some());
-        let is_missing =
-            |facts: &&OwnerFacts| !is_leaving && (self.live().count() as u32) < facts.wanted;
-        (self
-            .live()
-            .filter(|pod| !pod.outdated && !pod.runs_once)
-            .find_map(|pod| pod.trouble.clone()))
-        .or_else(|| self.facts()?.refused_creation.clone())
-        .or_else(|| {
-            self.facts()
-                .filter(is_missing)
-                .map(|_| Trouble::new("no new pod is created; see the workload's Events"))
+        let asked_at = self.operated.as_ref().and_then(Operated::asked_at);
+        self.count(|pod| {
+            let predates_request = asked_at.is_some_and(|time| pod.created < time.whole_seconds());
+            let awaits_operator = predates_request && !pod.runs_once;
+            let is_rolled = self.facts().is_some_and(|facts| facts.rolls(pod.ordinal));
+            pod.is_live() && (awaits_operator || (pod.outdated && is_rolled))
         })
-        .filter(|trouble| !(trouble.lacks_room && is_leaving))
+    }
+
+    /// Whether a rollout is under way, ours or anyone's.
+    pub fn is_rolling(&self, now: Timestamp) -> bool {
+        let operator_is_asked = self.operated.iter().any(Operated::has_open_request);
+        let status_is_stale = self.facts().is_some_and(|facts| !facts.observed);
+        if operator_is_asked || status_is_stale {
+            return true;
+        }
+        self.old_pods() > 0 && !self.only_dead_nodes_block_its_rollout(now)
+    }
+
+    /// A DaemonSet's rollout never moves while pods on dead nodes use up its `maxUnavailable`.
+    fn only_dead_nodes_block_its_rollout(&self, now: Timestamp) -> bool {
+        let Some(facts) = self.facts() else {
+            return false;
+        };
+        self.excused(now) >= facts.max_unavailable().max(1) && self.is_whole(now)
+    }
+
+    /// Why a new pod does not start, if Kubernetes says so.
+    pub fn trouble(&self) -> Option<Trouble> {
+        let a_pod_is_leaving = self.pods.iter().any(Pod::is_terminating);
+        let Some(trouble) = self.reported_trouble() else {
+            let live = self.count(Pod::is_live);
+            let lacks_a_pod = self.facts().is_some_and(|facts| live < facts.wanted);
+            if lacks_a_pod && !a_pod_is_leaving {
+                let cause = "no new pod is created; see the workload's Events";
+                return Some(Trouble::new(cause));
+            }
+            return None;
+        };
+        // Room that a pod on its way out still holds is about to be free.
+        if trouble.lacks_room && a_pod_is_leaving {
+            return None;
+        }
+        Some(trouble.clone())
+    }
+
+    fn reported_trouble(&self) -> Option<&Trouble> {
+        let mut up_to_date = self.live().filter(|pod| !pod.outdated && !pod.runs_once);
+        let of_a_pod = up_to_date.find_map(|pod| pod.trouble.as_ref());
+        of_a_pod.or_else(|| self.facts()?.refused_creation.as_ref())
     }
 
     /// Each PodDisruptionBudget that covers a live pod, once.
     pub fn budgets(&self) -> Vec<&Budget> {
-        let mut budgets: Vec<&Budget> = self
-            .live()
-            .flat_map(|pod| &pod.budgets)
-            .map(Arc::as_ref)
-            .collect();
+        let all = self.live().flat_map(|pod| &pod.budgets);
+        let mut budgets: Vec<&Budget> = all.map(Arc::as_ref).collect();
         budgets.sort_by_key(|budget| budget.head.name());
         budgets.dedup_by_key(|budget| budget.head.name());
         budgets

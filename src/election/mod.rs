@@ -14,7 +14,7 @@ pub use holder_pod::HolderPod;
 use jiff::Timestamp;
 pub use pause::{Pause, Pauses};
 use record::LEDGER;
-pub use record::{BRAKE, PAUSE, Record, StoredState};
+pub use record::{BRAKE, DAMAGE, PAUSE, Record, StoredState};
 
 /// Written in place of a ledger that we saw and that is gone, so that even a successor who never saw it knows.
 const LOST_LEDGER: &str = "lost";
@@ -199,6 +199,7 @@ impl Elector {
         {
             record.annotate(LEDGER, draft.state.ledger.as_deref());
             record.annotate(BRAKE, draft.state.brake.as_deref());
+            record.annotate(DAMAGE, draft.state.damage.as_deref());
             return draft.number;
         }
         if self.saw_ledger && record.annotation(LEDGER).is_none() {
@@ -225,7 +226,7 @@ impl Elector {
         // Deleting the Lease neither opens the brake nor ends a pause.
         let record = record.unwrap_or_else(|| {
             let mut absent = Record::default();
-            for key in [BRAKE, PAUSE] {
+            for key in [BRAKE, DAMAGE, PAUSE] {
                 absent.annotate(key, self.record.annotation(key));
             }
             absent
@@ -328,7 +329,7 @@ impl Elector {
 
     /// By a person, or by a write of ours whose reply was lost.
     fn is_edited(&self, record: &Record) -> bool {
-        [BRAKE, PAUSE]
+        [BRAKE, DAMAGE, PAUSE]
             .into_iter()
             .any(|key| record.annotation(key) != self.record.annotation(key))
     }

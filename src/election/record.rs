@@ -11,6 +11,7 @@ use crate::time::Moment;
 
 pub const LEDGER: &str = "pod-reaper/ledger";
 pub const BRAKE: &str = "pod-reaper/brake";
+pub const DAMAGE: &str = "pod-reaper/damage";
 pub const PAUSE: &str = "pod-reaper/pause";
 const HOLDER_POD: &str = "pod-reaper/holder-pod";
 
@@ -29,6 +30,7 @@ pub struct StoredState {
     /// None on a first installation.
     pub ledger: Option<String>,
     pub brake: Option<String>,
+    pub damage: Option<String>,
     /// No leader writes this one.
     pub pause: Option<String>,
 }
@@ -108,12 +110,12 @@ impl Record {
     }
 
     pub fn stored_state(&self) -> StoredState {
-        let [ledger, brake, pause] =
-            [LEDGER, BRAKE, PAUSE].map(|key| self.annotation(key).map(str::to_owned));
+        let text = |key| self.annotation(key).map(str::to_owned);
         StoredState {
-            ledger,
-            brake,
-            pause,
+            ledger: text(LEDGER),
+            brake: text(BRAKE),
+            damage: text(DAMAGE),
+            pause: text(PAUSE),
         }
     }
 

@@ -10,7 +10,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::ledger::Permit;
-use crate::decision::{Action, Decision, Operated, Reason, Refusal, Step, Verdict, Workload};
+use crate::decision::{
+    Action, Decision, Operated, Reason, Refusal, Step, Verdict, Workload, is_freed_by_force,
+};
 use crate::election::Tenure;
 use crate::objects::Reference;
 use crate::owners::{OwnerKey, Trigger};
@@ -74,6 +76,8 @@ pub struct DuePod {
     pub deadline: Option<Timestamp>,
     /// It is due for a certificate or `expires-at`, and not for a lifetime.
     pub expires: bool,
+    /// `--force-after` has ended its hold, or its strategy `report`.
+    pub is_freed_by_force: bool,
     pub verdict: Verdict,
     pub revision: Option<String>,
 }
@@ -173,7 +177,7 @@ impl Outcome {
 }
 
 impl DuePod {
-    pub fn new(workload: &Workload, decision: Decision) -> Self {
+    pub fn new(workload: &Workload, decision: Decision, now: Timestamp) -> Self {
         let pod = decision.pod;
         Self {
             pod: Reference::pod(&workload.key.namespace, &pod.name, &pod.uid),
@@ -181,6 +185,7 @@ impl DuePod {
             created: pod.created,
             deadline: pod.deadline(),
             expires: pod.expiry().is_some(),
+            is_freed_by_force: is_freed_by_force(pod, now),
             verdict: decision.verdict,
             revision: workload.revision.clone(),
         }

@@ -11,8 +11,8 @@ use super::context::Context;
 use super::protocol::{Notice, Risk};
 use super::tracked::{AnnouncedHold, TrackedWorkload};
 use crate::decision::{
-    Action, Decision, History, Nature, Reason, Situation, Verdict, Workload, gap_in_service,
-    preview,
+    Action, Braking, Decision, History, Nature, Reason, Situation, Verdict, Workload,
+    gap_in_service, preview,
 };
 use crate::objects::Reference;
 use crate::text::fingerprint;
@@ -104,7 +104,14 @@ pub fn due_soon(
     };
     let now = context.now.time;
     let workload = situation.workload;
-    let soon: Vec<_> = preview(situation, now.plus(notice))
+    // The brake and pauses have alerts of their own, and would put every pod at risk at once.
+    let unrestrained = Situation {
+        braking: Braking::default(),
+        paused_until: None,
+        ..situation
+    };
+    let soon: Vec<_> = preview(unrestrained, now.plus(notice))
+        .into_iter()
         .filter(|decision| decision.pod.is_live())
         .map(|decision| (decision, risk_of(workload, decision.verdict)))
         .collect();
@@ -127,7 +134,7 @@ pub fn due_soon(
     }
     tracked.announced.due_soon = Some(said);
     context.notice(Notice::DueSoon {
-        pod: Box::new(DuePod::new(workload, decision)),
+        pod: Box::new(DuePod::new(workload, decision, now)),
         due: decision.pod.goes_at(now),
         risk,
     });
@@ -172,7 +179,8 @@ pub fn dry_run(
         let reason = format!("{:?}", decision.verdict.reason());
         let said = fingerprint(&[&decision.pod.uid, action, &reason]);
         if tracked.announced.dry_run.binary_search(&said).is_err() {
-            context.notice(Notice::DryRun(Box::new(DuePod::new(workload, *decision))));
+            let pod = DuePod::new(workload, *decision, context.now.time);
+            context.notice(Notice::DryRun(Box::new(pod)));
         }
         logged.push(said);
     }

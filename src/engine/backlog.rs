@@ -25,6 +25,8 @@ pub struct Backlog<'a> {
     pub invalid: BTreeMap<&'a str, i64>,
     pub in_flight: usize,
     pub braked: BTreeMap<&'a str, i64>,
+    /// Workloads that a failed replacement has left with fewer good pods than they had.
+    pub damaged: BTreeMap<&'a str, i64>,
     pub paused: BTreeMap<&'a str, i64>,
     /// Pods that are due within `--notice` and would meet trouble.
     pub at_risk: BTreeMap<(&'a str, Risk), i64>,
@@ -60,6 +62,9 @@ impl<'a> Backlog<'a> {
         self.braked.insert(CLUSTER, 0);
         for scope in ledger.brake.scopes() {
             self.braked.insert(scope, 1);
+        }
+        for damaged in ledger.brake.damaged() {
+            *self.damaged.entry(&damaged.subject.namespace).or_default() += 1;
         }
         self.paused.insert(CLUSTER, 0);
         for pause in ledger.pauses.at(now) {

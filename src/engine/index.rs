@@ -196,7 +196,7 @@ impl Index {
             owner: self.intern_owner(owner),
             times,
             last_seen: self.epoch,
-            untouchable: untouchable(pod.is_mirror(), pod.gone_by().is_some(), &lifetime),
+            untouchable: untouchable(pod, &lifetime),
             evicted_by_kubelet: was_evicted || pod.was_evicted_by_kubelet(),
             unchecked_expiry: was_unchecked || needs_template_check,
         };

@@ -66,7 +66,7 @@ pub use backlog::Backlog;
 pub use certificates::{Answer, CertificateNews, Lookup};
 pub use index::Gone;
 pub use ledger::{
-    Brake, BrakeNews, CLUSTER, Ledger, Limits, MAX_IN_FLIGHT, MAX_STALLED, Rate, place,
+    Brake, BrakeNews, CLUSTER, Damaged, Ledger, Limits, MAX_IN_FLIGHT, MAX_STALLED, Rate, place,
 };
 pub use listing::Source;
 pub use pod_name::pod_id;
@@ -211,7 +211,9 @@ impl Engine {
         let Some(leader) = &mut self.leader else {
             return;
         };
-        leader.pod_changed(&self.context, &owner);
+        if !leader.can_ignore(pod, &owner) {
+            leader.pod_changed(&self.context, &owner);
+        }
         if needs_early_read {
             leader.read_early(&Arc::new(owner), now);
         }
@@ -222,7 +224,10 @@ impl Engine {
         let Some(leader) = &mut self.leader else {
             return;
         };
-        leader.pod_changed(&self.context, &OwnerKey::of_pod(pod));
+        let owner = OwnerKey::of_pod(pod);
+        if !leader.can_ignore(pod, &owner) {
+            leader.pod_changed(&self.context, &owner);
+        }
         if let Some(mut gone) = due_pod
             && let Some(created) = pod.created()
         {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::action::{Change, Contention, DuePod, ReservedAction};
 use super::announce;
 use super::context::Context;
-use super::ledger::{Demand, Denial, Ledger, Permit};
+use super::ledger::{Claim, Denial, Ledger, Permit, Refund};
 use super::pending::PendingActions;
 use super::pod_name::pod_id;
 use super::protocol::{Effect, Mode};
@@ -17,8 +17,8 @@ use super::queue::{Key, WorkQueue};
 use super::tracked::{Lock, LockWait, State, TrackedWorkload};
 use super::turns::TurnRequest;
 use crate::decision::{
-    Action, Braking, Decision, History, Method, Reason, Refusal, Situation, Step, Verdict,
-    Workload, forecast, hold_request, preview, requests,
+    Action, Braking, Decision, Method, Reason, Refusal, Situation, Trial, Verdict, Workload,
+    forecast, hold_request, preview, requests,
 };
 use crate::text::fingerprint;
 use crate::time::Moment;
@@ -41,6 +41,8 @@ struct Reservations {
     /// When a node that has had its share takes another action.
     node_free_at: Option<Timestamp>,
     waits_for: Option<LockWait>,
+    /// The deadline of a pod that waits for others to have a ready pod again.
+    waits_for_gap: Option<Timestamp>,
 }
 
 /// Why a request is not reserved.
@@ -71,7 +73,7 @@ impl Reconcile<'_> {
             Mode::DryRun | Mode::Plan => forecast(situation),
         };
         let reservations = match context.config.mode {
-            Mode::Act | Mode::Plan => self.reserve_all(context, &history, &mut decisions),
+            Mode::Act | Mode::Plan => self.reserve_all(context, &mut decisions),
             Mode::DryRun => Reservations::default(),
         };
         let tracked = self.note_result(context, situation, &decisions, &reservations);
@@ -96,33 +98,35 @@ impl Reconcile<'_> {
     }
 
     fn braking(&self, now: Timestamp) -> Braking {
-        match self.ledger.brake.next_trial(&self.key.namespace) {
-            None => Braking::Off,
-            Some(time) if time <= now && !self.another_suits_the_trial_better() => {
-                Braking::AllowsTrial
-            }
-            Some(_) => Braking::On,
+        let mut braking = self.ledger.brake.braking(self.key, now);
+        if let Some(trial) = braking.failures
+            && self.another_suits_better(trial)
+        {
+            braking.failures = Some(Trial::NotNow);
         }
+        braking
     }
 
-    /// A trial in a namespace that has a failure would say little about the cluster.
-    fn another_suits_the_trial_better(&self) -> bool {
+    /// Whether a workload in a namespace without failures could be this trial, and would say more about the cluster.
+    fn another_suits_better(&self, trial: Trial) -> bool {
         let brake = &self.ledger.brake;
-        if !brake.holds_the_cluster() || !brake.has_failure_in(&self.key.namespace) {
+        let Trial::UpTo(allowed) = trial else {
+            return false;
+        };
+        if !brake.prefers_a_trial_elsewhere(&self.key.namespace) {
             return false;
         }
-        self.queue
-            .iter()
-            .any(|other| other.status.suits_a_trial && !brake.has_failure_in(&other.key.namespace))
+        self.queue.iter().any(|other| {
+            let suits = other
+                .status
+                .possible_trial
+                .is_some_and(|impact| impact <= allowed);
+            suits && !brake.prefers_a_trial_elsewhere(&other.key.namespace)
+        })
     }
 
     /// Reserves each request that the decisions call for, and turns those that must wait into holds.
-    fn reserve_all(
-        &mut self,
-        context: &Context,
-        history: &History,
-        decisions: &mut [Decision],
-    ) -> Reservations {
+    fn reserve_all(&mut self, context: &Context, decisions: &mut [Decision]) -> Reservations {
         let now = context.now.time;
         let namespace = &self.key.namespace;
         let requests = requests(decisions);
@@ -139,36 +143,36 @@ impl Reconcile<'_> {
                 .is_some_and(|tracked| tracked.must_wait_for_turn);
 
         let mut reservations = Reservations::default();
-        for (position, method) in requests {
-            let decision = decisions[position];
-            let step = Step::of(
-                method,
-                decision.pod,
-                self.workload,
-                history.awaited_ready(),
+        for request in requests {
+            let decision = decisions[request.position];
+            let claim = Claim {
+                workload: self.workload,
+                pod: decision.pod,
+                method: request.method,
+                others: promised,
                 now,
-            );
-            let step = step.as_ref();
+                until: context.now.latest.plus(context.config.renew_deadline),
+            };
             let turn = TurnRequest {
                 deadline: decision.pod.deadline().unwrap_or(Timestamp::MAX),
-                needs_slot: step.is_some_and(Step::needs_slot) && !self.ledger.holds_slot(self.key),
+                needs_slot: self.ledger.needs_another_slot(&claim),
             };
             let has_had_its_share = gets_one_action_only && reservations.actions > 0;
             let permit = if must_wait_for_turn || has_had_its_share {
                 Err(Delay::NotItsTurn)
             } else {
-                self.reserve(context, decision, step, turn, promised)
+                self.reserve(context, &claim, turn)
             };
             match permit {
                 Ok(permit) if context.acts() => {
-                    self.add_pending(context, decision, step, permit);
+                    self.add_pending(context, decision, permit);
                     reservations.actions += 1;
                 }
                 // A plan spends the limits as if the request had been accepted.
                 Ok(permit) => self.ledger.settle(permit, now),
                 Err(delay) => {
                     self.note_delay(context, delay, turn, &mut reservations);
-                    hold_request(decisions, (position, method), Reason::RateLimited);
+                    hold_request(decisions, request, Reason::RateLimited);
                 }
             }
         }
@@ -178,22 +182,15 @@ impl Reconcile<'_> {
     fn reserve(
         &mut self,
         context: &Context,
-        decision: Decision,
-        step: Option<&Step>,
+        claim: &Claim,
         turn: TurnRequest,
-        promised: Demand,
     ) -> Result<Permit, Delay> {
-        let now = context.now;
-        let window = now.time..now.latest.plus(context.config.renew_deadline);
-        let permit = self
-            .ledger
-            .reserve(self.workload, (decision.pod, step), promised, window)
-            .map_err(Delay::Ledger)?;
+        let permit = self.ledger.reserve(claim).map_err(Delay::Ledger)?;
         // Only the permit shows that the lock is free, so this check cannot come first.
         if turn.needs_slot
             && let Some(lock) = self.lock_owed_to_another(context)
         {
-            self.ledger.refund(permit, false, now.time);
+            self.ledger.refund(permit, Refund::Declined, claim.now);
             return Err(Delay::GivesWay(lock));
         }
         Ok(permit)
@@ -209,20 +206,14 @@ impl Reconcile<'_> {
         (first != *self.key).then_some(wait.lock)
     }
 
-    fn add_pending(
-        &mut self,
-        context: &Context,
-        decision: Decision,
-        step: Option<&Step>,
-        permit: Permit,
-    ) {
+    fn add_pending(&mut self, context: &Context, decision: Decision, permit: Permit) {
         let contention = self
             .tracked()
             .map_or(Contention::None, |tracked| tracked.status.contention);
-        let due = DuePod::new(self.workload, decision);
+        let due = DuePod::new(self.workload, decision, context.now.time);
         let uptime = context.now.uptime;
         self.pending.add(ReservedAction {
-            change: Change::of(self.workload, &due.pod, step, contention),
+            change: Change::of(self.workload, &due.pod, permit.step.as_ref(), contention),
             due,
             key: self.key.clone(),
             permit,
@@ -248,6 +239,7 @@ impl Reconcile<'_> {
                         self.tracked().and_then(|tracked| tracked.status.waits_for);
                 }
             }
+            Delay::Ledger(Denial::TooManyGaps) => reservations.waits_for_gap = Some(turn.deadline),
             Delay::Ledger(Denial::Node(free_at)) => {
                 let earliest = reservations
                     .node_free_at
@@ -308,15 +300,17 @@ impl Reconcile<'_> {
             });
         }
 
-        status.suits_a_trial = decisions.iter().any(|decision| match decision.verdict {
-            Verdict::Hold(method, Reason::Braked) => situation.suits_a_trial(method),
-            _ => false,
-        });
-        let mut trial_at = None;
-        if status.suits_a_trial {
-            let next_trial = self.ledger.brake.next_trial(&self.key.namespace);
-            trial_at = next_trial.filter(|time| *time > context.now.time);
+        status.waits_for_gap = reservations.waits_for_gap;
+        status.braking = situation.braking;
+        status.possible_trial = None;
+        if status.has_reason(Reason::Braked) {
+            status.possible_trial = situation.possible_trial();
         }
+        let brake = &self.ledger.brake;
+        let trial_at = status
+            .possible_trial
+            .and_then(|impact| brake.trial_at(&self.key.namespace, impact))
+            .filter(|time| *time > context.now.time);
         let changes = [
             situation.changes_at(decisions),
             trial_at,

@@ -15,11 +15,18 @@ use crate::round_robin::RoundRobin;
 const MAX_READS_PER_TIMER: usize = 2;
 const MAX_RETRIES: usize = 8;
 /// In the order in which they are served.
-const TIMERS: [Timer; 4] = [Timer::Follow, Timer::Recheck, Timer::Retry, Timer::Inspect];
+const TIMERS: [Timer; 5] = [
+    Timer::Follow,
+    Timer::Watch,
+    Timer::Recheck,
+    Timer::Retry,
+    Timer::Inspect,
+];
 
 #[derive(Default)]
 pub struct Timers {
     follow: BTreeSet<Sleeper>,
+    watch: BTreeSet<Sleeper>,
     recheck: BTreeSet<Sleeper>,
     retry: RoundRobin<BTreeSet<Sleeper>>,
     inspect: BTreeSet<Sleeper>,
@@ -84,6 +91,7 @@ impl Timers {
     fn candidates(&self, timer: Timer) -> Vec<&Sleeper> {
         let sleepers = match timer {
             Timer::Follow => &self.follow,
+            Timer::Watch => &self.watch,
             Timer::Recheck => &self.recheck,
             Timer::Inspect => &self.inspect,
             Timer::Retry => return self.retry_candidates(),
@@ -121,6 +129,7 @@ impl Timers {
     ) {
         match timer {
             Timer::Follow => change(&mut self.follow),
+            Timer::Watch => change(&mut self.watch),
             Timer::Recheck => change(&mut self.recheck),
             Timer::Inspect => change(&mut self.inspect),
             Timer::Retry => self.retry.edit(namespace, change),

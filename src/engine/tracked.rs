@@ -19,7 +19,7 @@ use super::action::{Change, Contention};
 use super::pod_name::PodId;
 use super::protocol::Risk;
 use super::turns::TurnRequest;
-use crate::decision::{Action, MAX_REFUSALS, Reason, Refusal};
+use crate::decision::{Action, Braking, Impact, MAX_REFUSALS, Reason, Refusal};
 use crate::owners::OwnerKey;
 use crate::time::Moment;
 
@@ -53,6 +53,8 @@ pub enum State {
 pub enum Timer {
     /// A replacement is in flight.
     Follow,
+    /// Its new pods are watched for a crash loop. Only a change to one of them ends the sleep with a read.
+    Watch,
     /// Something held it back.
     Recheck,
     /// A request for it failed, and the next may hang.
@@ -103,8 +105,12 @@ pub struct Status {
     pub refused: Vec<RefusedRequest>,
     pub contention: Contention,
     pub waits_for: Option<LockWait>,
-    /// It is held by the brake, and could serve as its trial.
-    pub suits_a_trial: bool,
+    /// Set while too many others are without a ready pod for this one to stop its last. It is that pod's deadline.
+    pub waits_for_gap: Option<Timestamp>,
+    /// What the brake forbade at the time.
+    pub braking: Braking,
+    /// Set if failures in a row hold it and it could serve as their trial, with the impact of that.
+    pub possible_trial: Option<Impact>,
     /// When time alone changes a verdict.
     pub changes_at: Option<Timestamp>,
     /// From when an action could start without anybody's help.
@@ -312,7 +318,7 @@ impl Backoff {
     pub fn delay(&self, timer: Timer) -> Duration {
         let longest = match timer {
             Timer::Follow => LONGEST_BACKOFF_IN_FLIGHT,
-            Timer::Recheck | Timer::Retry | Timer::Inspect => LONGEST_BACKOFF,
+            Timer::Watch | Timer::Recheck | Timer::Retry | Timer::Inspect => LONGEST_BACKOFF,
         };
         let factor = 2_u32.saturating_pow(self.sleeps);
         SHORTEST_BACKOFF.saturating_mul(factor).min(longest)

@@ -1,6 +1,8 @@
 //! The parts of a pod's spec and status that the rules read: whether it is ready, and if not, what it shows of the
 //! cause. All other fields are skipped while decoding, and a field of an unexpected shape counts as absent.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
@@ -10,6 +12,7 @@ use serde_json::Value;
 use super::lenient::lenient;
 use super::object::Labels;
 use super::trouble::{Condition, Placement, Trouble};
+use crate::time::Moment;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
@@ -55,6 +58,7 @@ pub struct PodStatus {
 struct Container {
     name: String,
     ready: bool,
+    restart_count: u32,
     state: State,
     last_state: State,
 }
@@ -62,7 +66,14 @@ struct Container {
 #[derive(Debug, Clone, Default, Deserialize)]
 struct State {
     waiting: Option<Waiting>,
+    running: Option<Running>,
     terminated: Option<Terminated>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Running {
+    started_at: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -77,7 +88,17 @@ struct Waiting {
 #[serde(default, rename_all = "camelCase")]
 struct Terminated {
     exit_code: i32,
+    started_at: Option<String>,
     finished_at: Option<String>,
+}
+
+/// A container that has exited more than once. Whether it is still in that loop depends on how long it has run since.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct CrashLoop {
+    /// None while it does not run.
+    pub running_since: Option<Timestamp>,
+    /// How long it ran before it last exited.
+    pub last_run: Duration,
 }
 
 impl PodSpec {
@@ -148,6 +169,16 @@ impl PodStatus {
         Some(&condition.message)
     }
 
+    /// Of several containers that have exited repeatedly, the one that did so last.
+    pub fn crash_loop(&self) -> Option<CrashLoop> {
+        // An init container that has succeeded at last is done with.
+        let init_containers = self.init_container_statuses.iter();
+        let unfinished = init_containers.filter(|container| !container.has_succeeded());
+        let containers = unfinished.chain(&self.container_statuses);
+        let crash_loops = containers.filter_map(Container::crash_loop);
+        crash_loops.max_by_key(|crash_loop| crash_loop.running_since.unwrap_or(Timestamp::MAX))
+    }
+
     /// The first container that shows why it does not start.
     pub fn container_trouble(&self, pod: &str) -> Option<Trouble> {
         let init_containers = self.init_container_statuses.iter();
@@ -163,6 +194,28 @@ impl PodStatus {
 }
 
 impl Container {
+    fn has_succeeded(&self) -> bool {
+        let end = self.state.terminated.as_ref();
+        end.is_some_and(|end| end.exit_code == 0)
+    }
+
+    fn crash_loop(&self) -> Option<CrashLoop> {
+        let waiting = self.state.waiting.as_ref();
+        let backs_off = waiting.is_some_and(|waiting| waiting.reason == "CrashLoopBackOff");
+        let has_just_exited = self.state.terminated.is_some();
+        let exits = self.restart_count.saturating_add(has_just_exited.into());
+        // The kubelet restarts a container at once after its first exit, and backs off from the second on.
+        if exits < 2 && !backs_off {
+            return None;
+        }
+        let running = self.state.running.as_ref();
+        Some(CrashLoop {
+            running_since: running
+                .map(|running| time(running.started_at.as_ref()).unwrap_or_default()),
+            last_run: self.last_state.length_of_run().unwrap_or_default(),
+        })
+    }
+
     fn failure(&self) -> Option<String> {
         if self.ready {
             return None;
@@ -184,7 +237,56 @@ impl Container {
 
 impl State {
     fn finished_at(&self) -> Option<Timestamp> {
-        let terminated = self.terminated.as_ref()?;
-        terminated.finished_at.as_ref()?.parse().ok()
+        time(self.terminated.as_ref()?.finished_at.as_ref())
+    }
+
+    fn length_of_run(&self) -> Option<Duration> {
+        let started_at = time(self.terminated.as_ref()?.started_at.as_ref())?;
+        Some(self.finished_at()?.after(started_at))
+    }
+}
+
+fn time(text: Option<&String>) -> Option<Timestamp> {
+    text?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::time::at;
+
+    fn crash_loop(list: &str, restarts: u32, state: &Value) -> Option<CrashLoop> {
+        let last_run =
+            json!({"terminated": {"exitCode": 1, "startedAt": at(0), "finishedAt": at(5)}});
+        let container = json!({"restartCount": restarts, "state": state, "lastState": last_run});
+        let status = PodStatus::deserialize(json!({list: [container]})).unwrap();
+        status.crash_loop()
+    }
+
+    #[test]
+    fn a_crash_loop_begins_with_the_second_exit_whatever_its_code() {
+        let running = json!({"running": {"startedAt": at(9)}});
+        let completed = json!({"terminated": {"exitCode": 0}});
+        let backing_off = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+        let since = |running_since| {
+            Some(CrashLoop {
+                running_since,
+                last_run: Duration::from_secs(5),
+            })
+        };
+        assert_eq!(crash_loop("containerStatuses", 0, &completed), None);
+        assert_eq!(crash_loop("containerStatuses", 1, &running), None);
+        assert_eq!(crash_loop("containerStatuses", 1, &completed), since(None));
+        assert_eq!(
+            crash_loop("containerStatuses", 1, &backing_off),
+            since(None)
+        );
+        assert_eq!(
+            crash_loop("containerStatuses", 2, &running),
+            since(Some(at(9)))
+        );
+        assert_eq!(crash_loop("initContainerStatuses", 7, &completed), None);
     }
 }

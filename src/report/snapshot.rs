@@ -124,6 +124,7 @@ impl<'a> Snapshot<'a> {
                 .map(|(id, verdict)| Decision {
                     pod: pods[&id],
                     verdict,
+                    held_until: None,
                 });
             WorkloadPlan {
                 workload,

@@ -79,6 +79,7 @@ impl<'a> Status<'a> {
             brakes: ledger
                 .brake
                 .scopes()
+                .into_iter()
                 .map(|namespace| Braked {
                     namespace,
                     failed: ledger.brake.describe(namespace),

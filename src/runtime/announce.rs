@@ -11,7 +11,6 @@ use crate::cluster::events::{
     },
 };
 use crate::decision::{Action, Method, Nature, Reason};
-use crate::election::BRAKE;
 use crate::engine::{
     BrakeNews, CertificateNews, Change, DuePod, Gone, Notice, Outcome, Risk, place,
 };
@@ -144,70 +143,49 @@ fn log_action(due: &DuePod, outcome: Option<&Outcome>, now: Timestamp) {
     }
 }
 
-fn event_of(
-    DuePod {
-        pod,
-        owner,
-        created,
-        deadline,
-        expires,
-        verdict,
-        revision,
-    }: DuePod,
-    change: &Change,
-    now: Timestamp,
-) -> Event {
-    let age = brief(now.after(created));
-    let why = deadline.map(|deadline| {
-        format!(
-            "pod {} is {age} old and its deadline is {deadline}",
-            pod.name
-        )
-    });
-    let why = why.unwrap_or(format!("the kubelet evicted pod {}", pod.name));
-    let (reason, done, more) = match verdict.method() {
-        Some(Method::Evict(obstacle)) => (
-            LifetimeEviction,
-            "Evicted",
-            format!(
-                "No restart, because {obstacle}.{}",
-                if expires { "" } else { KEEP }
-            ),
-        ),
-        Some(Method::Delete(held)) => (
-            LifetimeForced,
-            "Deleted under --force-after",
-            format!("It was held by {held}: {}.", held.profile().advice),
-        ),
-        Some(Method::TakeBack) => (LifetimeRestart, "Took the restart back", NO_ROOM.to_owned()),
-        _ if *change.target() != owner || revision.is_none() => (
-            LifetimeRestart,
-            "Restarted",
-            format!("The operator of {} was asked to do it.", change.target()),
-        ),
-        _ => (
-            LifetimeRestart,
-            "Restarted",
-            format!(
-                "The new revision is a copy of revision {}. {STALLS}",
-                revision.unwrap_or_default()
-            ),
-        ),
+fn event_of(due: DuePod, change: &Change, now: Timestamp) -> Event {
+    let (reason, done) = match due.verdict.method() {
+        Some(Method::Evict(_)) => (LifetimeEviction, "Evicted"),
+        Some(Method::Delete(_)) => (LifetimeForced, "Deleted under --force-after"),
+        Some(Method::TakeBack) => (LifetimeRestart, "Took the restart back"),
+        Some(Method::Restart) | None => (LifetimeRestart, "Restarted"),
     };
-    let (regarding, note) = (
-        if reason == LifetimeRestart {
-            owner
-        } else {
-            pod
-        },
-        format!("{done}: {why}. {more}"),
-    );
+    let name = &due.pod.name;
+    let age = brief(now.after(due.created));
+    let why = match due.deadline {
+        Some(deadline) => format!("pod {name} is {age} old and its deadline is {deadline}"),
+        None => format!("the kubelet evicted pod {name}"),
+    };
+    let mut note = format!("{done}: {why}. {}", details_of(&due, change));
+    if due.is_freed_by_force {
+        note.push_str(" --force-after has ended its hold or its strategy report.");
+    }
     Event {
         reason,
-        regarding,
-        warning: reason == LifetimeForced,
+        warning: reason == LifetimeForced || due.is_freed_by_force,
+        regarding: if reason == LifetimeRestart {
+            due.owner
+        } else {
+            due.pod
+        },
         note,
         occasion: now.to_string(),
+    }
+}
+
+/// Why the pod went this way, and what follows.
+fn details_of(due: &DuePod, change: &Change) -> String {
+    match due.verdict.method() {
+        Some(Method::Evict(obstacle)) if due.expires => format!("No restart, because {obstacle}."),
+        Some(Method::Evict(obstacle)) => format!("No restart, because {obstacle}.{KEEP}"),
+        Some(Method::Delete(held)) => format!("It was held by {held}: {}.", held.profile().advice),
+        Some(Method::TakeBack) => NO_ROOM.to_owned(),
+        Some(Method::Restart) | None => match &due.revision {
+            Some(revision) if *change.target() == due.owner => {
+                format!("The new revision is a copy of revision {revision}. {STALLS}")
+            }
+            _ => format!("The operator of {} was asked to do it.", change.target()),
+        },
     }
 }
 
@@ -348,11 +326,11 @@ fn brake(news: BrakeNews, lease: Option<Reference>, now: Timestamp) -> Option<Ev
                 ),
             )
         }
-        BrakeNews::Unreadable => {
+        BrakeNews::Unreadable { annotation } => {
             let Reference {
                 namespace, name, ..
             } = lease.as_ref()?;
-            let fix = format!("kubectl -n {namespace} annotate lease {name} {BRAKE}-");
+            let fix = format!("kubectl -n {namespace} annotate lease {name} {annotation}-");
             tracing::error!(fix, "brake engaged: its record on the Lease cannot be read");
             (
                 BrakeEngaged,

@@ -8,7 +8,7 @@ use super::messages::Message;
 use super::model::{Act, App, Symptom};
 use super::population::pick;
 use super::world::{REPLICAS, World};
-use crate::election::{BRAKE, PAUSE, Pause, Pauses};
+use crate::election::{BRAKE, DAMAGE, PAUSE, Pause, Pauses};
 use crate::engine::{Brake, CLUSTER};
 use crate::time::Moment;
 
@@ -262,9 +262,11 @@ pub fn resume(world: &mut World, scope: &str) {
     let stored = record.stored_state();
     let pauses = Pauses::read(stored.pause.as_deref()).with(scope, None, now);
     record.annotate(PAUSE, pauses.encode().as_deref());
-    let mut brake = Brake::inherit(stored.brake.as_deref(), &world.scenario.config.limits, now);
+    let mut brake = Brake::inherit(&stored, world.scenario.config.limits, now);
     brake.open(scope);
-    record.annotate(BRAKE, brake.encode().as_deref());
+    let opened = brake.stored_state();
+    record.annotate(BRAKE, opened.brake.as_deref());
+    record.annotate(DAMAGE, opened.damage.as_deref());
     world.lease.store(record);
     world.publish_lease();
 }

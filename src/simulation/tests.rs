@@ -14,17 +14,6 @@ use super::witness::{Finding, Violation};
 use super::world::{REPLICAS, World};
 use crate::engine::CLUSTER;
 
-/// The promises that the engine is known to break. The tests report these and do not fail on them.
-const KNOWN_FAULTS: &[Violation] = &[
-    Violation::EvictedAfterFailure,
-    Violation::RolloutStopsEveryPod,
-    Violation::ForcedNeedlessly,
-    Violation::NeverReplaced,
-    Violation::StuckUnderTheBrake,
-    Violation::StuckAfterVainRenewal,
-    Violation::TooManyInFlight,
-];
-
 const SECOND: Duration = Duration::from_secs(1);
 
 fn variable<T: std::str::FromStr>(name: &str) -> Option<T> {
@@ -77,16 +66,14 @@ fn run_seeds(count: u64, run: impl Fn(u64) -> Vec<Finding> + Sync) -> BTreeMap<u
     })
 }
 
-/// Prints how many seeds showed each violation, and fails with every finding that is no known fault.
+/// Prints how many seeds showed each violation, and fails with every finding.
 fn judge(results: &BTreeMap<u64, Vec<Finding>>) {
     let mut seeds_of: BTreeMap<Violation, Vec<u64>> = BTreeMap::new();
-    let mut unknown = String::new();
+    let mut report = String::new();
     for (seed, findings) in results {
         for finding in findings {
             seeds_of.entry(finding.violation).or_default().push(*seed);
-            if !KNOWN_FAULTS.contains(&finding.violation) {
-                writeln!(unknown, "seed {seed}: {finding}").unwrap();
-            }
+            writeln!(report, "seed {seed}: {finding}").unwrap();
         }
     }
     for (violation, mut seeds) in seeds_of {
@@ -99,8 +86,8 @@ fn judge(results: &BTreeMap<u64, Vec<Finding>>) {
         );
     }
     assert!(
-        unknown.is_empty(),
-        "\n{unknown}Set SIMULATED_SEED, and perhaps SIMULATED_APP, for a timeline."
+        report.is_empty(),
+        "\n{report}Set SIMULATED_SEED, and perhaps SIMULATED_APP, for a timeline."
     );
 }
 

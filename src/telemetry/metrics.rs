@@ -29,6 +29,7 @@ pub struct Metrics {
     overdue_max: Gauge,
     invalid: IntGaugeVec,
     braked: IntGaugeVec,
+    damaged: IntGaugeVec,
     paused: IntGaugeVec,
     at_risk: IntGaugeVec,
     remaining: IntGaugeVec,
@@ -89,6 +90,11 @@ impl Metrics {
             braked: counts(
                 "braked",
                 "1 while the brake holds a namespace, or with no name the cluster.",
+                &["namespace"],
+            )?,
+            damaged: counts(
+                "damaged_workloads",
+                "Workloads that a failed replacement has left with fewer good pods than they had.",
                 &["namespace"],
             )?,
             paused: counts(
@@ -155,6 +161,7 @@ impl Metrics {
         for (gauges, counts) in [
             (&self.invalid, &backlog.invalid),
             (&self.braked, &backlog.braked),
+            (&self.damaged, &backlog.damaged),
             (&self.paused, &backlog.paused),
             (&self.remaining, &backlog.remaining),
             (&self.unread, &backlog.unread),

@@ -55,7 +55,7 @@ fn an_exception_outranks_force_and_passes_the_audit_until_it_ends() {
     };
     settings(in_seconds(600)).args("--once").finish().expect(0);
     scene.wait_gone(&held);
-    assert_eq!(scene.actions(), ["delete held"]);
+    assert_eq!(scene.actions(), ["evict held"]);
     let audit: Value = serde_json::from_str(
         &settings(in_seconds(600))
             .args("audit -o json")

@@ -1,4 +1,4 @@
-//! Rows 1 to 3 and 7 of the decision table, refusals, and force.
+//! Evictions, the pods that are left alone, refusals, and force.
 
 use serde_json::{Value, json};
 use testbed::{ControlPlane, Fault, Link, Pod, Scene, manifests::*, wait_for, wait_until};
@@ -480,10 +480,7 @@ fn force_overrules_a_staged_change_and_a_valid_report_but_not_a_doubtful_one() {
     scene.wait_for_event("LifetimeBlocked", "Pod doubtful");
     assert_eq!(
         (sorted(scene.actions()), scene.survivors(&doubtful)),
-        (
-            vec!["delete app-0".to_owned(), "delete valid".to_owned()],
-            1
-        )
+        (vec!["delete app-0".to_owned(), "evict valid".to_owned()], 1)
     );
 }
 

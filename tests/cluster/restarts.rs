@@ -1,4 +1,4 @@
-//! Rows 4 to 6 of the decision table, and each condition that makes a workload not restartable.
+//! Restarts, and each condition that makes a workload not restartable.
 
 use std::time::Duration;
 

@@ -5,16 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ResourceQuota;
 
+use super::records;
 use crate::cluster::{ApiError, Collection, Connection, holder_pod, lease::LeaseApi};
+use crate::election::Record;
 use crate::objects::{Object, Resource};
+use crate::report::check::Check;
+use crate::settings::Settings;
+use crate::text::quote;
 use crate::time::brief;
-use crate::{
-    election::{BRAKE, Pause, Pauses, Record},
-    engine::{Brake, Ledger, place},
-    report::check::Check,
-    settings::Settings,
-    text::quote,
-};
 
 /// What Kubernetes' own controllers use.
 const SHORTEST_USUAL: Duration = Duration::from_secs(15);
@@ -45,67 +43,12 @@ pub async fn check(
     if let Some(record) = &record {
         checks.extend(duration(record, settings));
         checks.extend(takeover(record, as_controller).await?);
-        let fix = "none; the next leader waits out the limits and writes it anew".to_owned();
-        let stored = record.stored_state();
-        checks.extend(stored.ledger.map(|text| {
-            match Ledger::decode(&text, settings.limits, now) {
-                Ok(ledger) => Check::ok(
-                    "ledger",
-                    format!("{} bytes, {} in flight", text.len(), ledger.in_flight()),
-                ),
-                Err(error) => Check::warn("ledger", format!("it cannot be used: {error}"), fix),
-            }
-        }));
-        let pauses = Pauses::read(stored.pause.as_deref());
-        checks.extend(pauses.at(now).map(|Pause { namespace, .. }| {
-            let fix = format!(
-                "pod-reaper resume{}{namespace}",
-                if namespace.is_empty() { "" } else { " -n " }
-            );
-            Check::warn(
-                "pause",
-                format!("nothing is replaced in {}", place(namespace)),
-                fix,
-            )
-        }));
-        checks.extend(brake(
-            lease,
-            &Brake::inherit(stored.brake.as_deref(), &settings.limits, now),
-        ));
+        checks.extend(records::check(lease, record, settings, now));
     }
     checks.push(namesakes(lease).await?);
     checks.push(quota(lease, record.is_some()).await?);
     checks.push(priority(lease, as_controller).await?);
     Ok(checks)
-}
-
-fn brake(lease: &LeaseApi, brake: &Brake) -> Vec<Check> {
-    let clear = format!(
-        "kubectl -n {} annotate lease {} {BRAKE}-",
-        lease.namespace, lease.name
-    );
-    if brake.is_unreadable() {
-        return vec![Check::fail(
-            "brake",
-            "its record cannot be read, so it holds the cluster".to_owned(),
-            clear,
-        )];
-    }
-    let holds = |scope| {
-        let fix = "repair what keeps new pods from starting, and it opens by itself; \
-        or run pod-reaper resume"
-            .to_owned();
-        Check::fail(
-            "brake",
-            format!(
-                "it holds {}. Failed: {}",
-                place(scope),
-                brake.describe(scope)
-            ),
-            fix,
-        )
-    };
-    brake.scopes().map(holds).collect()
 }
 
 fn read_logs(lease: &LeaseApi) -> String {

@@ -3,6 +3,7 @@
 mod confinement;
 mod lease;
 mod permissions;
+mod records;
 
 use anyhow::{Context, Result};
 use clap::ArgMatches;

@@ -8,7 +8,9 @@
 //! - `reads`: a read returns.
 //! - `replies`: an action is answered, or cancelled before it was sent.
 //! - `release`: something ends that held several workloads back. Which goes first?
+//! - `gaps`: a workload has a ready pod again. Which of those that have only one may stop it next?
 
+mod gaps;
 mod reads;
 mod release;
 mod replies;
@@ -19,6 +21,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use self::gaps::GapLine;
 use super::context::Context;
 use super::ledger::Ledger;
 use super::pending::PendingActions;
@@ -35,6 +38,7 @@ pub struct Leader {
     ledger: Ledger,
     queue: WorkQueue,
     pending: PendingActions,
+    gap_line: GapLine,
     /// The pods that fall due up to here have had their notice.
     noticed_until: Timestamp,
     /// When the next pause runs out by itself.
@@ -54,13 +58,17 @@ impl Leader {
             context.notice(Notice::LedgerUnusable(error));
         }
         if let Some(previous) = previous {
-            ledger.brake.note_edit(&previous.ledger.brake);
+            let because = "it was cleared on the Lease";
+            ledger
+                .brake
+                .announce_changes(&previous.ledger.brake, because);
         }
         let mut leader = Self {
             pause_ends_at: release::next_pause_end(&ledger, now),
             ledger,
             queue: WorkQueue::default(),
             pending: PendingActions::new(tenure.term),
+            gap_line: GapLine::default(),
             noticed_until: now,
             has_failed: false,
         };
@@ -70,6 +78,14 @@ impl Leader {
 
     fn fill_queue(&mut self, context: &Context) {
         let now = context.now.time;
+        // Their pods may have crashed while nobody led.
+        for key in self.ledger.watched() {
+            let state = State::Sleeping {
+                timer: Timer::Watch,
+                until: now,
+            };
+            self.queue.set_state(&Arc::new(key), state);
+        }
         for key in self.ledger.followed() {
             let state = State::Sleeping {
                 timer: Timer::Follow,

@@ -1,7 +1,7 @@
 //! What becomes of a workload when its read returns.
 //!
-//! If it was found, it is filed under its real key and reconciled. If it is gone, it is dropped from the ledger and the
-//! index. If it could not be read, its due pods show why, and it is tried again.
+//! If it was found, it is filed under its real key and reconciled. If it is gone or out of scope, it is dropped from the
+//! ledger and the index. If it could not be read, its due pods show why, and it is tried again.
 
 use std::sync::Arc;
 
@@ -50,7 +50,14 @@ impl Leader {
         }
         self.pending.ledger_changed();
 
+        let is_in_scope = context
+            .config
+            .rules
+            .scope
+            .has_namespace(&finished.key.namespace);
         match reading.facts {
+            // An earlier leader followed it, under a wider scope.
+            Facts::Found(_) if !is_in_scope => self.gone(context, &finished),
             Facts::Found(workload) => self.found(context, &finished, *workload),
             Facts::Gone => self.gone(context, &finished),
             Facts::Unreadable(reason, message) => {
@@ -105,6 +112,7 @@ impl Leader {
         };
         reconcile.run(context, read.began);
         self.pass_locks_on(context, &key, &workload, &locks_before);
+        self.update_gap_line(&key);
         self.requeue(context, &key);
     }
 
@@ -117,7 +125,6 @@ impl Leader {
                 tracked.needs_early_read = false;
             }
         }
-        self.ledger.abandon(key);
         if read.is_newest {
             let due_pods: Vec<_> = context.index.due_pods(key).map(|(id, _)| id).collect();
             for id in due_pods {
@@ -129,6 +136,12 @@ impl Leader {
                 }
             }
         }
+        let is_in_scope = context.config.rules.scope.has_namespace(&key.namespace);
+        if is_in_scope && let Some(without_pods) = self.ledger.awaited_owner(key) {
+            self.found(context, read, without_pods);
+            return;
+        }
+        self.ledger.abandon(key);
         self.set_children(context, key, Vec::new());
         self.requeue(context, key);
     }

@@ -31,11 +31,13 @@ impl Leader {
     /// Acts on each change of the brake, and on each pause that has run out, since the last call.
     pub(super) fn follow_brake_and_pauses(&mut self, context: &mut Context) {
         for news in std::mem::take(&mut self.ledger.brake.news) {
-            match news {
-                BrakeNews::Released { .. } => self.brake_opened(context),
-                BrakeNews::Engaged { .. } | BrakeNews::Unreadable => self.cancel_unsent(context),
+            if !matches!(news, BrakeNews::Released { .. }) {
+                self.cancel_unsent(context);
             }
             context.notice(Notice::Brake(news));
+        }
+        if std::mem::take(&mut self.ledger.brake.may_have_eased) {
+            self.brake_changed(context);
         }
         if self
             .pause_ends_at
@@ -45,12 +47,19 @@ impl Leader {
         }
     }
 
-    fn brake_opened(&mut self, context: &Context) {
+    fn brake_changed(&mut self, context: &Context) {
+        let now = context.now.time;
         for key in self.held_by(Reason::Braked) {
-            let is_still_braked = self.ledger.brake.next_trial(&key.namespace).is_some();
-            if is_still_braked {
-                // The time of its trial may have changed.
-                self.queue.wake(&key, context.now.time);
+            let Some(workload) = self.queue.find(&key) else {
+                continue;
+            };
+            let braking = self.ledger.brake.braking(&key, now);
+            if !braking.has_dropped_a_rule_of(workload.status.braking) {
+                continue;
+            }
+            if braking.failures.is_some() {
+                // It is still held, but it may have become fit for a trial.
+                self.queue.wake(&key, now);
             } else {
                 self.release(context, &key, Reason::Braked);
             }
@@ -93,14 +102,14 @@ impl Leader {
         };
         // Without a reason of their own, its pods show as waiting for their turn.
         workload.status.reasons.retain(|_, reason| *reason != ended);
-        workload.status.suits_a_trial = false;
+        workload.status.possible_trial = None;
         if matches!(workload.state, State::Reading { .. }) {
             workload.must_wait_for_turn = true;
         }
         self.return_to_line(context, key);
     }
 
-    fn return_to_line(&mut self, context: &Context, key: &Key) {
+    pub(super) fn return_to_line(&mut self, context: &Context, key: &Key) {
         let Some(workload) = self.queue.find(key) else {
             return;
         };

@@ -10,7 +10,7 @@ use crate::decision::{Nature, Reason};
 use crate::engine::action::{Contention, Outcome, ReservedAction};
 use crate::engine::announce::{self, Hold};
 use crate::engine::context::Context;
-use crate::engine::ledger::Permit;
+use crate::engine::ledger::{Permit, Refund};
 use crate::engine::tracked::{RefusedRequest, State, TrackedWorkload};
 use crate::lifetime::Rules;
 use crate::time::Now;
@@ -105,8 +105,12 @@ impl Leader {
             Some(Outcome::HandedOver(_)) => self.ledger.hand_over(permit, pod_uid, now.latest),
             // The request may yet land, so its reservation stays until it runs out.
             Some(Outcome::Unknown(_)) => {}
-            Some(Outcome::Refused(refusal)) => self.ledger.refund(permit, !refusal.firm, now.time),
-            Some(Outcome::Outdated) | None => self.ledger.refund(permit, false, now.time),
+            Some(Outcome::Refused(refusal)) if !refusal.firm => {
+                self.ledger.refund(permit, Refund::Failed, now.time);
+            }
+            Some(Outcome::Refused(_) | Outcome::Outdated) | None => {
+                self.ledger.refund(permit, Refund::Declined, now.time);
+            }
         }
         self.pending.ledger_changed();
     }

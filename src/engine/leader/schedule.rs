@@ -8,13 +8,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Leader;
-use crate::decision::{Nature, Reason};
+use crate::decision::{Impact, Nature, Reason};
 use crate::engine::context::Context;
 use crate::engine::index::Index;
 use crate::engine::queue::Key;
 use crate::engine::tracked::{State, Timer, TrackedWorkload};
 use crate::engine::turns::TurnRequest;
+use crate::objects::Object;
 use crate::owners::OwnerKey;
+use crate::time::Moment;
 
 /// For a workload that only waits for something of which we would hear anyway.
 const IDLE_SLEEP: Duration = Duration::from_mins(5);
@@ -54,6 +56,20 @@ impl Leader {
         }
     }
 
+    /// The last steps of an old pod say nothing about the new ones, so a workload that is only watched sleeps on.
+    pub fn can_ignore(&self, pod: &Object, owner: &OwnerKey) -> bool {
+        let is_only_watched = |workload: &TrackedWorkload| {
+            matches!(
+                workload.state,
+                State::Sleeping {
+                    timer: Timer::Watch,
+                    ..
+                }
+            )
+        };
+        pod.gone_by().is_some() && self.queue.find(owner).is_some_and(is_only_watched)
+    }
+
     /// Has a workload read before it is due: to see whether an `expires-at` came from its template, and for `--notice`.
     pub fn read_early(&mut self, owner: &Key, now: Timestamp) {
         let key = match self.queue.find(owner) {
@@ -68,7 +84,7 @@ impl Leader {
         if matches!(
             workload.state,
             State::Sleeping {
-                timer: Timer::Recheck,
+                timer: Timer::Recheck | Timer::Watch,
                 ..
             }
         ) {
@@ -139,12 +155,20 @@ impl Leader {
             self.queue.remove(key);
             return;
         }
-        let timer = self.timer_for(workload);
-        let delay = if self.is_idle(workload, &context.index) {
-            IDLE_SLEEP
-        } else {
-            workload.backoff.delay(timer)
-        };
+        let is_idle = self.is_idle(workload, &context.index);
+        let mut timer = self.timer_for(workload);
+        let mut delay = workload.backoff.delay(timer);
+        if is_idle {
+            delay = IDLE_SLEEP;
+        }
+        if let Some(until) = self.ledger.watched_until(key)
+            && is_idle
+            && workload.status.is_empty()
+            && workload.at_risk.is_empty()
+        {
+            timer = Timer::Watch;
+            delay = until.after(now);
+        }
         let a_pod_fell_due_meanwhile = workload.backoff.is_outdated
             && self
                 .queue
@@ -180,9 +204,17 @@ impl Leader {
     /// Whether reading the workload again would tell nothing that we would not hear of anyway.
     fn is_idle(&self, workload: &TrackedWorkload, index: &Index) -> bool {
         let status = &workload.status;
+        // It is called when there is room.
+        if status.waits_for_gap.is_some() && !self.ledger.follows(&workload.key) {
+            return true;
+        }
+        // Another workload may hand the trial back, or turn out not to be the better choice.
+        let competes_for_trial = status
+            .possible_trial
+            .is_some_and(|impact| impact <= Impact::Surge || status.changes_at.is_none());
         let has_work = status.can_start_at.is_some()
             || !status.refused.is_empty()
-            || status.suits_a_trial
+            || competes_for_trial
             || workload.needs_early_read
             || self.ledger.follows(&workload.key);
         if has_work {
@@ -197,9 +229,10 @@ impl Leader {
         })
     }
 
-    fn needs_attention(&self, key: &Key, index: &Index) -> bool {
+    pub(super) fn needs_attention(&self, key: &Key, index: &Index) -> bool {
         let has_due_pod = self.queue.due_pods(key, index).next().is_some();
-        if has_due_pod || self.ledger.follows(key) {
+        let is_watched = self.ledger.watched_until(key).is_some();
+        if has_due_pod || is_watched || self.ledger.follows(key) {
             return true;
         }
         self.queue

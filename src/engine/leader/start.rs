@@ -4,18 +4,20 @@
 use super::Leader;
 use crate::engine::context::Context;
 use crate::engine::protocol::{Effect, Read};
+use crate::engine::tracked::Timer;
 use crate::time::Moment;
 
 impl Leader {
     /// `stored` is the number of the latest draft that is on the Lease.
     pub fn start_work(&mut self, context: &mut Context, stored: u64) {
-        // These two come first, so that nothing is sent under a brake that has just engaged, or on an old decision.
+        self.ledger.expire(context.now.time);
+        // These two come before the sending, so that nothing is sent under a brake that has just engaged, or on an old decision.
         self.follow_brake_and_pauses(context);
         self.cancel_stale(context);
         for action in self.pending.take_stored(stored) {
             context.emit(Effect::Send(Box::new(action)));
         }
-        self.ledger.expire(context.now.time);
+        self.call_from_gap_line(context);
         self.queue_notices(context);
         self.start_reads(context);
     }
@@ -48,9 +50,16 @@ impl Leader {
     fn start_reads(&mut self, context: &mut Context) {
         let now = context.now.time;
         let rollout_timeout = context.config.limits.pace.rollout_timeout;
-        while let Some(next) = self.queue.start_next_read(&self.ledger, now)
-            && let Some(workload) = self.queue.get_mut(&next.key)
-        {
+        while let Some(next) = self.queue.start_next_read(&self.ledger, now) {
+            let watch_is_over = next.timer == Some(Timer::Watch)
+                && !self.needs_attention(&next.key, &context.index);
+            if watch_is_over {
+                self.queue.remove(&next.key);
+                continue;
+            }
+            let Some(workload) = self.queue.get_mut(&next.key) else {
+                continue;
+            };
             let plan = workload.begin_read(next.timer, rollout_timeout, now);
             let read = Read {
                 term: self.term(),

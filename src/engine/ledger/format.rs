@@ -1,26 +1,21 @@
-//! The ledger as it is stored on the Lease. Every release reads version 1, and the first one refuses another version,
-//! kind or step. It skips fields that it does not know, so new state goes into optional ones.
+//! The annotation `pod-reaper/ledger`, as it is stored.
+//!
+//! Every release reads version 1, and the first one refuses another version, kind or step. It skips fields that it does
+//! not know, so new state goes into optional ones.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{limits::Limits, spending::Spending};
-use crate::decision::{History, Workload};
-use crate::owners::{Kind, OwnerKey, UNKNOWN};
-use crate::text::{fingerprint, is_namespace_name, is_object_name};
+use super::limits::Limits;
+use super::spending::Spending;
+use super::subject::Subject;
+use crate::decision::History;
+use crate::owners::UNKNOWN;
 use crate::time::Moment;
 
-const KINDS: [&str; 7] = [
-    "Pod",
-    "Deployment",
-    "ReplicaSet",
-    "StatefulSet",
-    "DaemonSet",
-    "ReplicationController",
-    "Job",
-];
 const VERSION: u64 = 1;
 /// Kubernetes allows 256 KiB for all annotations of an object.
 pub const MAX_BYTES: usize = 96 << 10;
@@ -29,7 +24,7 @@ const SPENDING_BYTES: usize = 32 << 10;
 /// Each replica knows the API server's time to within this.
 const CLOCK_DOUBT: Duration = Duration::from_secs(1);
 /// No reservation is made for longer than the longest Lease.
-const FURTHEST_AHEAD: Duration = Duration::from_secs(3_600);
+const FURTHEST_AHEAD: Duration = Duration::from_hours(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerError {
@@ -41,14 +36,17 @@ pub enum LedgerError {
     Unreadable,
 }
 
+/// `E` is `Entry`, or a reference to one while encoding.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+pub struct Stored<E> {
     version: u64,
-    spending: Spending,
-    workloads: BTreeMap<u64, Entry>,
+    pub spending: Spending,
+    pub workloads: BTreeMap<u64, E>,
 }
 
+/// What the ledger keeps of one workload.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Entry {
     pub subject: Subject,
     /// Fingerprints of the names of its PodDisruptionBudgets.
@@ -57,16 +55,24 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<u64>,
     pub history: History,
+    /// What an owner of an unknown kind calls its kind. Once its last pod is gone, nothing else tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner_kind: Option<String>,
+    /// Whether its failure has done damage. None until that has been looked into, which older releases do not do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub did_damage: Option<bool>,
 }
 
-/// An `OwnerKey` as it is stored, under the first release's name. It is the direct owner of the workload's pods.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Subject {
-    /// The fingerprint of the UID, by which the first release recognizes it.
-    id: u64,
-    pub namespace: Arc<str>,
-    kind: Box<str>,
-    name: Box<str>,
+/// What a successor can least do without comes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    /// The limit on slots depends on it.
+    HoldsSlot,
+    /// A fresh read does not show that a replacement is missing, or has failed.
+    KnownOnlyHere,
+    Open,
+    Watched,
+    Cooldown,
 }
 
 impl Entry {
@@ -76,92 +82,72 @@ impl Entry {
             budgets: Vec::new(),
             group: None,
             history: History::default(),
+            owner_kind: None,
+            did_damage: None,
         }
     }
-}
 
-impl Subject {
-    pub fn of(workload: &Workload) -> Self {
-        let (key, uid) = workload
-            .children
-            .last()
-            .map_or((&workload.key, &workload.reference.uid), |(a, b)| (a, b));
-        let kind = if KINDS.contains(&key.kind.name) {
-            key.kind
+    fn need(&self) -> Need {
+        let history = &self.history;
+        let hides_a_missing_pod = self.subject.kind() == UNKNOWN || self.group.is_some();
+        if history.holds_slot() {
+            Need::HoldsSlot
+        } else if history.has_failed() || (hides_a_missing_pod && history.is_in_flight()) {
+            Need::KnownOnlyHere
+        } else if history.is_open() {
+            Need::Open
+        } else if history.watched_until().is_some() {
+            Need::Watched
         } else {
-            UNKNOWN
-        };
-        let (id, namespace) = (fingerprint(&[uid]), key.namespace.clone());
-        Self {
-            id,
-            namespace,
-            kind: kind.name.into(),
-            name: key.name.clone(),
-        }
-    }
-
-    /// Its names go into URLs.
-    pub fn is_sound(&self) -> bool {
-        is_namespace_name(&self.namespace) && (self.name.is_empty() || is_object_name(&self.name))
-    }
-
-    pub fn key(&self, id: u64) -> OwnerKey {
-        OwnerKey {
-            id,
-            namespace: self.namespace.clone(),
-            kind: Kind::named(&self.kind),
-            name: self.name.clone(),
+            Need::Cooldown
         }
     }
 }
 
 pub fn encode(spending: &Spending, workloads: &BTreeMap<u64, Entry>) -> String {
-    let size = |(id, entry): (&u64, &Entry)| json(&(id.to_string(), entry)).len();
-    let flying: usize = workloads
-        .iter()
-        .filter(|(_, entry)| entry.history.holds_slot())
-        .map(size)
-        .sum();
-    let spending = spending.compact(flying > MAX_BYTES - SPENDING_BYTES);
+    let whole = json(&Stored {
+        version: VERSION,
+        spending: spending.compact(),
+        workloads: workloads.iter().map(|(id, entry)| (*id, entry)).collect(),
+    });
+    if whole.len() <= MAX_BYTES {
+        return whole;
+    }
+    encode_what_fits(spending, workloads)
+}
+
+fn encode_what_fits(spending: &Spending, workloads: &BTreeMap<u64, Entry>) -> String {
+    let mut entries = Vec::new();
+    let mut bytes_in_flight = 0;
+    for (id, entry) in workloads {
+        let bytes = json(&(id.to_string(), entry)).len();
+        if entry.history.holds_slot() {
+            bytes_in_flight += bytes;
+        }
+        entries.push((*id, entry, bytes));
+    }
+    entries.sort_by_key(|(_, entry, _)| entry.need());
+
     let mut stored = Stored {
         version: VERSION,
-        spending,
+        spending: spending.compact(),
         workloads: BTreeMap::new(),
     };
+    if bytes_in_flight > MAX_BYTES - SPENDING_BYTES {
+        stored.spending = spending.without_namespaces();
+    }
     let mut room = MAX_BYTES.saturating_sub(json(&stored).len());
-    // What does not fit is what a successor can best do without: only for an unknown kind or a group does a fresh read
-    // not show that a replacement is missing.
-    let mut entries: Vec<_> = workloads.iter().collect();
-    entries.sort_by_key(
-        |(
-            _,
-            Entry {
-                history,
-                subject,
-                group,
-                ..
-            },
-        )| {
-            let only_known_here =
-                (*subject.kind == *UNKNOWN.name || group.is_some()) && history.is_unfinished();
-            (!history.holds_slot(), !only_known_here, !history.is_open())
-        },
-    );
-    for (id, entry) in entries {
-        let Some(rest) = room.checked_sub(size((id, entry))) else {
+    for (id, entry, bytes) in entries {
+        if bytes > room {
             break;
-        };
-        room = rest;
-        stored.workloads.insert(*id, entry.clone());
+        }
+        room -= bytes;
+        stored.workloads.insert(id, entry);
     }
     json(&stored)
 }
 
-pub fn decode(
-    text: &str,
-    limits: &Limits,
-    now: Timestamp,
-) -> Result<(Spending, BTreeMap<u64, Entry>), LedgerError> {
+pub fn decode(text: &str, limits: &Limits, now: Timestamp) -> Result<Stored<Entry>, LedgerError> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u64,
@@ -173,23 +159,17 @@ pub fn decode(
     if version != VERSION {
         return Err(LedgerError::Version(version));
     }
-    let Stored {
-        mut spending,
-        mut workloads,
-        ..
-    } = serde_json::from_str(text).map_err(|_| LedgerError::Unreadable)?;
+    let mut stored: Stored<Entry> =
+        serde_json::from_str(text).map_err(|_| LedgerError::Unreadable)?;
     let latest = now.plus(FURTHEST_AHEAD);
-    spending.adopt(CLOCK_DOUBT, latest, limits);
-    for Entry {
-        subject, history, ..
-    } in workloads.values_mut()
-    {
-        if !subject.is_sound() {
+    stored.spending.adopt(CLOCK_DOUBT, latest, limits);
+    for entry in stored.workloads.values_mut() {
+        if !entry.subject.is_sound() {
             return Err(LedgerError::Unreadable);
         }
-        history.clamp(latest);
+        entry.history.clamp(latest, limits.pace);
     }
-    Ok((spending, workloads))
+    Ok(stored)
 }
 
 fn json(value: &impl Serialize) -> String {

@@ -1,4 +1,4 @@
-//! The evictions and deletes that count against `--max-per-node`.
+//! The evictions and deletes that count against `--max-per-node`. They are stored as they stand.
 
 use std::time::Duration;
 
@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::limits::Limits;
-use crate::{text::fingerprint, time::Moment};
+use crate::text::fingerprint;
+use crate::time::Moment;
 
 /// This bounds the size of the ledger. Past it, every node waits.
 const MOST_ENTRIES: usize = 256;
@@ -21,13 +22,29 @@ pub struct NodeSpending(Vec<NodeTicket>);
 
 impl NodeTicket {
     pub fn new(node: &str, until: Timestamp) -> Self {
-        Self(fingerprint(&[node]) as u32, until.as_second() + 1)
+        #[expect(
+            clippy::cast_possible_truncation,
+            reason = "half of the hash is stored"
+        )]
+        let node = fingerprint(&[node]) as u32;
+        Self::of_node(node, until)
+    }
+
+    /// The time is rounded up, so that the ticket never ends early.
+    fn of_node(node: u32, landed_by: Timestamp) -> Self {
+        Self(node, landed_by.as_second() + 1)
+    }
+
+    fn node(self) -> u32 {
+        self.0
+    }
+
+    fn landed_by(self) -> Timestamp {
+        Timestamp::from_second(self.1).unwrap_or_default()
     }
 
     fn ends_at(self, limits: &Limits) -> Timestamp {
-        Timestamp::from_second(self.1)
-            .unwrap_or_default()
-            .plus(limits.interval)
+        self.landed_by().plus(limits.interval)
     }
 }
 
@@ -44,23 +61,26 @@ impl NodeSpending {
         limits: &Limits,
     ) -> Result<(), Timestamp> {
         let is_full = self.0.len() >= MOST_ENTRIES;
-        let in_the_way = || self.0.iter().filter(|other| is_full || other.0 == ticket.0);
-        if is_full || in_the_way().count() >= most as usize {
-            return Err(in_the_way()
-                .map(|other| other.ends_at(limits))
-                .min()
-                .unwrap_or_default());
+        let in_the_way = |other: &&NodeTicket| is_full || other.node() == ticket.node();
+        let in_the_way: Vec<_> = self.0.iter().filter(in_the_way).collect();
+        if is_full || in_the_way.len() >= most as usize {
+            let ends = in_the_way.iter().map(|other| other.ends_at(limits));
+            return Err(ends.min().unwrap_or_default());
         }
         self.0.push(ticket);
         Ok(())
     }
 
-    /// With the time by which it has landed, or none if it has not.
-    pub fn close(&mut self, ticket: NodeTicket, landed: Option<Timestamp>) {
+    /// The request has landed by `now`, so it counts from then.
+    pub fn settle(&mut self, ticket: NodeTicket, now: Timestamp) {
+        if let Some(own) = self.0.iter_mut().find(|other| **other == ticket) {
+            *own = NodeTicket::of_node(ticket.node(), now);
+        }
+    }
+
+    pub fn refund(&mut self, ticket: NodeTicket) {
         if let Some(position) = self.0.iter().position(|other| *other == ticket) {
             self.0.remove(position);
-            self.0
-                .extend(landed.map(|time| NodeTicket(ticket.0, time.as_second() + 1)));
         }
     }
 
@@ -68,14 +88,11 @@ impl NodeSpending {
         self.0.retain(|ticket| now < ticket.ends_at(limits));
     }
 
+    /// Prepares another replica's tickets: its clock may be `doubt` behind ours, and no time is past `latest`.
     pub fn adopt(&mut self, doubt: Duration, latest: Timestamp) {
-        let later = |second: i64| {
-            second
-                .saturating_add(doubt.as_secs() as i64)
-                .min(latest.as_second())
-        };
-        self.0
-            .iter_mut()
-            .for_each(|ticket| ticket.1 = later(ticket.1));
+        for NodeTicket(_, second) in &mut self.0 {
+            let later = second.saturating_add_unsigned(doubt.as_secs());
+            *second = later.min(latest.as_second());
+        }
     }
 }

@@ -45,10 +45,10 @@ fn braked_with_crowd() -> Harness {
     harness.run_for(1);
     harness.start_pod("broken", PodState::Crashing);
     harness.run_for(300);
-    add_crowd(&mut harness, stateful_set);
+    add_crowd(&mut harness, |name| stateful_set(name).replicas(2));
     harness.run_for(100);
     assert_eq!(harness.braked(), ["shop"]);
-    assert_eq!(harness.reasons("app19"), [Reason::Braked]);
+    assert_eq!(harness.reasons("app19"), [Reason::Braked; 2]);
     harness
 }
 
@@ -57,7 +57,7 @@ fn when_the_brake_opens_by_itself() {
     let mut harness = braked_with_crowd();
     harness.finish_replacement("broken");
     harness.run_for(1);
-    assert_eq!(harness.reasons("app19"), [Reason::RateLimited]);
+    assert_eq!(harness.reasons("app19"), [Reason::RateLimited; 2]);
     assert_crowd_goes_in_order(&mut harness, 1);
 }
 

@@ -1,0 +1,32 @@
+//! Checks for whether this is the right time, and whether a new pod would be any better.
+
+use super::case::{Case, Hold};
+use crate::decision::reason::Reason;
+
+/// Without this, a workload whose issuer gives no later expiry would be replaced over and over.
+pub fn certificate_not_renewed(case: &Case) -> Option<Hold> {
+    let situation = case.situation;
+    let is_futile = situation.history.is_futile(case.pod, situation.now);
+    Hold::when(is_futile, Reason::CertificateNotRenewed)
+}
+
+/// Without this, a lifetime of seconds would keep a workload rolling all the time.
+pub fn cooldown(case: &Case) -> Option<Hold> {
+    let situation = case.situation;
+    let end = situation.history.cools_until(case.pod, situation.pace)?;
+    Hold::until(end, situation.now, Reason::Cooldown)
+}
+
+/// The pod was made due early, for a window or before a freeze, and that span has ended with the work undone.
+pub fn outside_the_window(case: &Case) -> Option<Hold> {
+    let closed = case.pod.closed_window()?;
+    if case.situation.now < closed.start {
+        return None;
+    }
+    Hold::until(closed.end, case.situation.now, Reason::OutsideWindow)
+}
+
+/// A pod that has renewed its certificate in place need not go.
+pub fn reading_the_certificate(case: &Case) -> Option<Hold> {
+    Hold::when(case.pod.awaits_lookup, Reason::ReadingCertificate)
+}
