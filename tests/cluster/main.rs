@@ -25,6 +25,7 @@ mod operators;
 mod order;
 mod owners;
 mod pause;
+mod replacement;
 mod reports;
 mod restarts;
 mod running;
