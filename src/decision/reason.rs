@@ -114,8 +114,8 @@ reasons! {
         "new pods have failed to start, so no more ready pods are put at risk. It passes when new pods start again. \
          Run pod-reaper status to see which have failed";
     CertificateNotRenewed, Blocked, Never,
-        "new pods get no later expiry than the old ones, so replacing does not help. Renew the issuer's own \
-         certificate, and then restart the workload";
+        "new pods get no later expiry than the old ones, so they are replaced ever more rarely. Renew the issuer's \
+         own certificate, and the next round follows within an hour";
     Excepted, Intended, Never,
         "an exception in the settings covers it. That ends by itself";
     Held, Intended, Never,

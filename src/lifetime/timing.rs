@@ -21,6 +21,8 @@ pub struct Timing {
     pub deadline: Option<Timestamp>,
     /// The certificate's expiry or `expires-at`, if that makes it due. Only a new certificate can move it.
     pub expiry: Option<Timestamp>,
+    /// Beside such an expiry: when its lifetime or a cap would make it due.
+    pub due_by_age: Option<Timestamp>,
     /// From the close of its window, or the start of a freeze, until the pod would have been due without either.
     pub closed_window: Option<Range<Timestamp>>,
     /// The pod has windows, but none opens between a tenth of its life and the time at which it is due.
@@ -129,6 +131,7 @@ impl Timing {
             due: time,
             deadline: Some(time),
             expiry: None,
+            due_by_age: None,
             closed_window: None,
             window_cannot_apply: false,
             inside_freeze: None,
@@ -229,6 +232,12 @@ impl<'a> PodRules<'a, '_> {
         }
     }
 
+    fn due_by_age(&self, ends: &[End]) -> Option<Timestamp> {
+        let mut ends_by_age = ends.to_vec();
+        ends_by_age.retain(|end| !end.source.is_expiry());
+        Some(self.unscheduled(&ends_by_age, self.jitter())?.timing.due)
+    }
+
     /// The whole timing of the pod. There is none without an end.
     fn schedule(&self, ends: &[End]) -> Option<Draft<'a>> {
         let mut draft = self.unscheduled(ends, self.jitter())?;
@@ -243,6 +252,9 @@ impl<'a> PodRules<'a, '_> {
             }
         }
         draft.timing.window_cannot_apply = fit == WindowFit::CannotApply;
+        if draft.timing.expiry.is_some() {
+            draft.timing.due_by_age = self.due_by_age(ends);
+        }
 
         if let Some(slot) = self.earlier_slot(draft.timing.due, fit) {
             draft.timing.closed_window = Some(slot.closes..draft.timing.due);

@@ -6,6 +6,8 @@ use testbed::{Scene, manifests::*, wait_until};
 
 use crate::scene;
 
+const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+
 fn pod_calls(scene: &Scene, account: &str) -> Vec<String> {
     let named = scene
         .calls()
@@ -170,33 +172,45 @@ fn silent_ports_delay_no_other_namespace() {
 }
 
 #[test]
-fn one_expires_at_for_every_new_pod_causes_four_rounds_at_most() {
+fn pods_that_start_on_an_expired_certificate_are_replaced_ever_more_rarely_until_it_is_renewed() {
     let scene = scene("cert-fixed");
-    scene.run(deployment("web", 1));
-    let (reaper, expiry) = (
-        scene
-            .reaper()
-            .args("--lead-time 1h --cooldown 100ms")
-            .start(),
-        in_seconds(30),
-    );
-    let mut stamped = Vec::new();
-    wait_until("the reaper to give up", || {
-        let new: Vec<_> = scene
-            .pods("web")
-            .into_iter()
-            .filter(|pod| !stamped.contains(&pod.name))
-            .collect();
-        scene.annotate(&new, "pod-reaper/expires-at", &expiry.to_string());
-        stamped.extend(new.into_iter().map(|pod| pod.name));
-        reaper.metric("overdue_pods CertificateNotRenewed") + reaper.metric("invalid_annotations")
-            > 0
-    });
-    let event = scene.wait_for_event("CertificateNotRenewed", &expiry.to_string());
+    let mut pods = scene.run(deployment("web", 1));
+    let reaper = scene.reaper().args("--cooldown 2s").start();
+    for _ in 0..3 {
+        scene.annotate(&pods, CERTIFICATE_EXPIRY, LONG_AGO);
+        scene.wait_replaced("web", &pods);
+        pods = scene.pods("web");
+    }
+    scene.annotate(&pods, CERTIFICATE_EXPIRY, &in_seconds(3_600).to_string());
+    reaper.wait_for_metric("overdue_pods", 0);
+
+    let restarts = scene
+        .calls()
+        .into_iter()
+        .filter(|call| call.action().is_some());
+    let times: Vec<_> = restarts.map(|call| call.received).collect();
+    assert_eq!(times.len(), 3);
+    // The second wait is two cooldowns, counted from a whole second.
     assert!(
-        (2..=4).contains(&scene.actions().len()) && event["type"] == "Warning",
-        "{:?}",
-        scene.actions()
+        times[2].duration_since(times[1]).as_secs() >= 3,
+        "{times:?}"
     );
-    assert_eq!(scene.events("CertificateNotRenewed").len(), 1);
+    let event = scene.wait_for_event("CertificateNotRenewed", LONG_AGO);
+    assert_eq!(event["type"], "Warning");
+}
+
+#[test]
+fn a_certificate_that_is_never_renewed_does_not_switch_the_cap_off() {
+    let scene = scene("cert-capped");
+    let old = scene.run(deployment("web", 1));
+    scene.annotate(&old, CERTIFICATE_EXPIRY, LONG_AGO);
+    let policy = json!({"name": "cap", "namespaces": [scene.namespace], "maxLifetime": "5s"});
+    let settings = json!({"policies": [policy]}).to_string();
+    let _reaper = scene
+        .reaper()
+        .config(&settings)
+        .args("--cooldown 1h")
+        .start();
+    scene.wait_replaced("web", &old);
+    assert_eq!(scene.actions(), ["restart web"]);
 }

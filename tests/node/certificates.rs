@@ -76,19 +76,17 @@ pub fn pods_are_replaced_by_their_real_expiry_unless_they_renew_in_place(node: &
     );
 }
 
-pub fn one_fixed_expiry_causes_four_rounds_at_most(node: &Node) {
-    let settings = json!({"readCertificates": true, "leadTime": "1h", "cooldown": "1s"});
+pub fn rounds_for_one_fixed_expiry_go_on_past_it(node: &Node) {
+    let settings = json!({"readCertificates": true, "leadTime": "1h", "cooldown": "5s"});
     let installation = Installation::new(node, "fixed", settings);
-    let (apps, expiry) = (&installation.apps, in_seconds(50));
+    let (apps, expiry) = (&installation.apps, in_seconds(40));
     let issuer = Issuer::start(Terms::Until(expiry.into()));
     apps.run(serving(deployment("web", 1), &issuer.address).annotated(CERTIFICATE, "port:https"));
     apps.wait_for_event("CertificateNotRenewed", &expiry.to_string());
-    apps.wait_for_event("LifetimeBlocked", "held back by CertificateNotRenewed");
-    let actions = installation.home.actions();
-    assert!(
-        (1..=4).contains(&actions.len()) && apps.events("CertificateNotRenewed").len() == 1,
-        "{actions:?}"
-    );
+    wait_until("a round after the expiry", || {
+        let mut calls = installation.home.calls().into_iter();
+        calls.any(|call| call.action().is_some() && call.received > expiry)
+    });
 }
 
 fn rsa() -> KeyPair {

@@ -38,7 +38,7 @@ fn main() {
     let trials = scenarios![
         rotation::no_call_fails_through_rotations_and_an_upgrade,
         certificates::pods_are_replaced_by_their_real_expiry_unless_they_renew_in_place,
-        certificates::one_fixed_expiry_causes_four_rounds_at_most,
+        certificates::rounds_for_one_fixed_expiry_go_on_past_it,
         certificates::every_key_and_version_is_read_and_each_bad_source_gets_one_warning,
         audit::the_charts_job_logs_a_snapshot_that_proves_the_time_after_it,
         takeover::a_killed_leader_is_followed_before_its_lease_ends_by_a_standby_or_its_next_container,

@@ -6,8 +6,12 @@ use crate::decision::reason::Reason;
 /// Without this, a workload whose issuer gives no later expiry would be replaced over and over.
 pub fn certificate_not_renewed(case: &Case) -> Option<Hold> {
     let situation = case.situation;
-    let is_futile = situation.history.is_futile(case.pod, situation.now);
-    Hold::when(is_futile, Reason::CertificateNotRenewed)
+    let mut end = situation.history.next_round_at(case.pod, situation.pace)?;
+    // A failing issuer must not switch a lifetime or a cap off.
+    if let Some(due_by_age) = case.pod.timing()?.due_by_age {
+        end = end.min(due_by_age);
+    }
+    Hold::until(end, situation.now, Reason::CertificateNotRenewed)
 }
 
 /// Without this, a lifetime of seconds would keep a workload rolling all the time.

@@ -233,8 +233,9 @@ impl History {
         Renewal::unrenewed_expiry(self.renewal, pod)
     }
 
-    pub fn is_futile(&self, pod: &Pod, now: Timestamp) -> bool {
-        Renewal::is_futile(self.renewal, pod, now)
+    /// Set if the pod comes from a round that was in vain.
+    pub fn next_round_at(&self, pod: &Pod, pace: Pace) -> Option<Timestamp> {
+        Renewal::next_round_at(self.renewal, pod, pace)
     }
 
     /// Set if the pod comes from the latest round.
