@@ -8,18 +8,21 @@ use std::{
 
 use futures::StreamExt;
 use http::Method;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::ResourceExt;
 use kube_runtime::watcher::{self, Event};
 use serde_json::{Value, json};
 
-use crate::{Api, RUNTIME};
+use crate::{Api, RUNTIME, manifests::Manifest};
 
 pub const NODES: usize = 3;
 /// A pod with this annotation never finishes terminating.
 pub const DEAD_NODE: &str = "testbed/dead-node";
 const START_UP: Duration = Duration::from_millis(250);
 const SHUT_DOWN: Duration = Duration::from_millis(100);
+/// A real kubelet waits longer after each exit.
+const BACK_OFF: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(200);
 const NAMED_NODE: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields/0/values/0";
 
@@ -47,6 +50,19 @@ pub struct State {
 pub struct App {
     pub ready: HashSet<String>,
     pub fewest_ready: usize,
+    pub new_pods: NewPods,
+}
+
+/// What becomes of the pods of an app that are created from now on.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum NewPods {
+    #[default]
+    Work,
+    /// They run, and show no cause.
+    StayUnready,
+    LackTheirImage,
+    /// They have no probe, so they are ready whenever their container runs. That exits each time after so long.
+    ExitAfter(Duration),
 }
 
 impl Kubelet {
@@ -136,10 +152,16 @@ impl State {
         }
         let is_new = self.started.insert(uid_of(&pod));
         if is_new {
-            let becomes_ready = !self.broken.contains(&pod.namespace().unwrap_or_default());
-            let status = running_status(&pod, becomes_ready);
-            tokio::spawn(start_up(api.clone(), pod, status));
+            let fate = self.fate_of(&pod);
+            tokio::spawn(start_up(api.clone(), pod, fate));
         }
+    }
+
+    fn fate_of(&mut self, pod: &Pod) -> NewPods {
+        if self.broken.contains(&pod.namespace().unwrap_or_default()) {
+            return NewPods::StayUnready;
+        }
+        self.app_of(pod).new_pods
     }
 }
 
@@ -200,8 +222,8 @@ fn has_host_port(spec: &PodSpec) -> bool {
         .any(|port| port.host_port.is_some())
 }
 
-/// Binds the pod to the node that its affinity names, or else to the first, and then gives it `status`.
-async fn start_up(api: Api, pod: Pod, status: Value) {
+/// Binds the pod to the node that its affinity names, or else to the first, and then reports on its containers.
+async fn start_up(api: Api, pod: Pod, fate: NewPods) {
     let path = path_of(&pod);
     let metadata = json!({"name": pod.name_any(), "uid": uid_of(&pod)});
     let named = json!(pod).pointer(NAMED_NODE).cloned();
@@ -210,8 +232,61 @@ async fn start_up(api: Api, pod: Pod, status: Value) {
     send(&api, Method::POST, &format!("{path}/binding"), &binding).await;
 
     tokio::time::sleep(START_UP).await;
+    let container = match fate {
+        NewPods::Work => json!({"ready": true, "state": {"running": {}}}),
+        NewPods::StayUnready => json!({"ready": false, "state": {"running": {}}}),
+        NewPods::LackTheirImage => waiting("ImagePullBackOff"),
+        NewPods::ExitAfter(run) => return crash_loop(&api, &pod, run).await,
+    };
+    report(&api, &pod, &container).await;
+}
+
+/// Reports exits until the pod is gone. As under a real kubelet, only the first restart comes without a wait.
+async fn crash_loop(api: &Api, pod: &Pod, run: Duration) {
+    let mut last_state = json!({});
+    for restarts in 0_u32.. {
+        let started_at = now();
+        let running = json!({
+            "ready": true,
+            "state": {"running": {"startedAt": started_at}},
+            "restartCount": restarts,
+            "lastState": last_state,
+        });
+        if !report(api, pod, &running).await {
+            return;
+        }
+        tokio::time::sleep(run).await;
+
+        let end = json!({"exitCode": 1, "startedAt": started_at, "finishedAt": now()});
+        last_state = json!({"terminated": end});
+        if restarts > 0 {
+            let mut backing_off = waiting("CrashLoopBackOff");
+            backing_off["restartCount"] = json!(restarts);
+            backing_off["lastState"] = last_state.clone();
+            report(api, pod, &backing_off).await;
+            tokio::time::sleep(BACK_OFF).await;
+        }
+    }
+}
+
+fn waiting(reason: &str) -> Value {
+    json!({"ready": false, "state": {"waiting": {"reason": reason, "message": "backing off"}}})
+}
+
+/// Gives each container of the pod this status. Returns false if the pod is gone.
+async fn report(api: &Api, pod: &Pod, container: &Value) -> bool {
+    let has_never_run = container["state"]["running"].is_null() && container["lastState"].is_null();
+    let phase = if has_never_run { "Pending" } else { "Running" };
+    let mut status = status(phase, container["ready"] == true);
+    // kubectl's READY column counts the containers, so all are listed.
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    status["containerStatuses"] = containers
+        .map(|listed| container.clone().with(json!({"name": listed.name})))
+        .collect();
+    let metadata = json!({"name": pod.name_any(), "uid": uid_of(pod)});
     let change = json!({"metadata": metadata, "status": status});
-    send(&api, Method::PATCH, &format!("{path}/status"), &change).await;
+    let path = format!("{}/status", path_of(pod));
+    send(api, Method::PATCH, &path, &change).await
 }
 
 async fn shut_down(api: Api, pod: Pod) {
@@ -220,28 +295,25 @@ async fn shut_down(api: Api, pod: Pod) {
     send(&api, Method::DELETE, &path_of(&pod), &options).await;
 }
 
-/// It lists the containers, because kubectl's READY column counts them.
-fn running_status(pod: &Pod, ready: bool) -> Value {
-    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
-    let mut running = status("Running", ready);
-    running["containerStatuses"] = containers
-        .map(|container| json!({"name": container.name, "ready": ready, "state": {"running": {}}}))
-        .collect();
-    running
-}
-
 pub fn status(phase: &str, ready: bool) -> Value {
-    let since = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
-    json!({"phase": phase, "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": since}]})
+    let status = if ready { "True" } else { "False" };
+    let condition = json!({"type": "Ready", "status": status, "lastTransitionTime": now()});
+    json!({"phase": phase, "conditions": [condition]})
 }
 
-/// Keeps trying while the API server is away.
-async fn send(api: &Api, method: Method, path: &str, body: &Value) {
+/// In whole seconds, as a kubelet writes it.
+fn now() -> String {
+    Timestamp::now().strftime("%FT%TZ").to_string()
+}
+
+/// Keeps trying while the API server is away. Returns whether the request was accepted.
+async fn send(api: &Api, method: Method, path: &str, body: &Value) -> bool {
     for _ in 0..300 {
         let (code, _) = api.send(method.clone(), path, body).await;
         if (200..429).contains(&code) {
-            return;
+            return code < 300;
         }
         tokio::time::sleep(RETRY).await;
     }
+    false
 }

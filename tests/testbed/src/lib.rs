@@ -24,7 +24,7 @@ use std::{
 pub use api::Api;
 pub use audit::Call;
 pub use control_plane::ControlPlane;
-pub use kubelet::DEAD_NODE;
+pub use kubelet::{DEAD_NODE, NewPods};
 pub use link::{Fault, Link};
 pub use nix::sys::signal::Signal;
 pub use processes::{Output, Process, free_port, http_get};

@@ -264,6 +264,11 @@ impl Scene {
         };
     }
 
+    /// Sets what becomes of one app's new pods, and leaves the rest of the namespace as it is.
+    pub fn new_pods_of(&self, app: &str, fate: kubelet::NewPods) {
+        self.with_app(app, |app| app.new_pods = fate);
+    }
+
     pub fn events(&self, reason: &str) -> Vec<Value> {
         self.cluster.api.items(&format!(
             "{}?fieldSelector=reason%3D{reason}",
