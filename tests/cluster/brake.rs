@@ -136,13 +136,15 @@ fn one_tenants_broken_namespace_brakes_only_itself_until_a_failed_workload_recov
     let broken = scene("brake-own");
     let healthy = broken.neighbour("healthy");
     let (others, bare) = (healthy.run(stateful_set("db", 2)), broken.run(pod("bare")));
+    // Workloads of one pod would never engage it: a namespace may have only two of them down.
     let old = doomed(
         &broken,
-        (0..9).map(|number| replica_set(&format!("set-{number}"), 1)),
+        (0..9).map(|number| replica_set(&format!("set-{number}"), 2)),
     );
     let reaper = broken
         .reaper()
         .args("--namespaces brake-own,brake-own-healthy --rollout-timeout 4s")
+        .args("--namespace-rate 30/1m")
         .start();
     broken.wait_for_event(
         "BrakeEngaged",
@@ -154,11 +156,10 @@ fn one_tenants_broken_namespace_brakes_only_itself_until_a_failed_workload_recov
     healthy.expire(&others);
     healthy.wait_replaced("db", &others);
     broken.wait_gone(&bare);
-    assert!(
-        broken.survivors(&old) >= 2 && reaper.metric("braked") == 1,
-        "{:?}",
-        broken.actions()
-    );
+    // The namespace has five slots, and the two failures before the brake free one each.
+    let lost = old.len() - broken.survivors(&old);
+    assert!(lost <= 7, "{:?}", broken.actions());
+    assert_eq!(reaper.metric("braked"), 1);
 
     repair(&broken);
     broken.wait_for_event("BrakeReleased", "new pods start again");
@@ -179,8 +180,9 @@ fn a_trial_in_a_healthy_namespace_opens_the_cluster_and_deleting_the_failed_open
         scenes[2].run(stateful_set("db", 1)),
     ];
     let spare = scenes[0].run(deployment("spare", 1));
+    // These restarts only surge. Damage would hold the cluster whatever a trial shows.
     for scene in &scenes[..2] {
-        doomed(scene, [stateful_set("db", 1)]);
+        doomed(scene, [deployment("broken", 1)]);
     }
     let reaper = home
         .reaper()
@@ -206,7 +208,7 @@ fn a_trial_in_a_healthy_namespace_opens_the_cluster_and_deleting_the_failed_open
     wait_braked(&reaper, "", 0);
 
     wait_braked(&reaper, "brake-trial-b", 1);
-    scenes[1].delete("StatefulSet", "db");
+    scenes[1].delete("Deployment", "broken");
     home.wait_for_event(
         "BrakeReleased",
         "namespace brake-trial-b, since the failed workloads were deleted",

@@ -9,6 +9,7 @@ mod client;
 mod confinement;
 mod controls;
 mod crowds;
+mod damage;
 mod evictions;
 mod evidence;
 mod faults;
