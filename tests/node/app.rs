@@ -28,6 +28,8 @@ pub const OTHER_PORTS: [(&str, u16); 4] = [
     ("endless", 8003),
     ("closed", 8004),
 ];
+/// Long enough for the kubelet to report the pod as ready.
+const RUN_WITHOUT_ISSUER: Duration = Duration::from_secs(5);
 const MESSAGE: &str = "/dev/termination-log";
 const BUNDLE: &str = "/certificates/bundle.pem";
 
@@ -57,17 +59,39 @@ pub fn serving_with(workload: Value, fetch: &[&str], serve: &[&str]) -> Value {
     }}}))
 }
 
+/// Gives a workload's pods one container without a probe. If the issuer is down at its start, it exits a little later.
+pub fn exiting_without(workload: Value, issuer: &str) -> Value {
+    let container = json!({"name": "app", "image": IMAGE, "args": ["app", "depend", issuer]});
+    workload.spec(json!({"template": {"spec": {
+        "containers": [container],
+        "dnsPolicy": "Default",
+        "terminationGracePeriodSeconds": 1,
+    }}}))
+}
+
 pub fn main(arguments: &[&str]) -> io::Result<()> {
     match arguments {
         ["fetch", issuer] => fetch(issuer).and_then(|bundle| fs::write(MESSAGE, leaf_of(&bundle))),
         ["fetch", issuer, message] => {
             fetch(issuer).and_then(|bundle| fs::write(MESSAGE, spoiled(&bundle, message)))
         }
+        ["depend", issuer] => depend_on(issuer),
         ["serve"] => serve(rustls::ALL_VERSIONS, None),
         ["serve", "TLS1.2"] => serve(&[&rustls::version::TLS12], None),
         ["serve", "TLS1.3"] => serve(&[&rustls::version::TLS13], None),
         ["serve", issuer] => serve(rustls::ALL_VERSIONS, Some(issuer)),
         _ => Err(io::Error::other("unknown arguments")),
+    }
+}
+
+fn depend_on(issuer: &str) -> io::Result<()> {
+    let bundle = io::read_to_string(TcpStream::connect(issuer)?)?;
+    if bundle.is_empty() {
+        std::thread::sleep(RUN_WITHOUT_ISSUER);
+        return Err(io::Error::other("the issuer is down"));
+    }
+    loop {
+        std::thread::park();
     }
 }
 

@@ -43,7 +43,8 @@ fn main() {
         audit::the_charts_job_logs_a_snapshot_that_proves_the_time_after_it,
         takeover::a_killed_leader_is_followed_before_its_lease_ends_by_a_standby_or_its_next_container,
         takeover::a_frozen_leader_is_waited_for,
-        outage::the_brake_engages_early_and_opens_when_the_issuer_is_back
+        outage::the_brake_engages_early_and_opens_when_the_issuer_is_back,
+        outage::the_work_stops_when_three_workloads_have_crashed_after_turning_ready
     ]
     .map(|(name, scenario)| {
         let node = node.clone();

@@ -1,12 +1,12 @@
-//! The issuer goes down, so that init containers crash.
+//! The issuer goes down, so that new pods crash: in their init container, or after they have turned ready.
 
 use std::time::Duration;
 
 use serde_json::json;
-use testbed::{manifests::*, node::Node};
+use testbed::{manifests::*, node::Node, wait_until};
 
 use crate::{
-    app::serving,
+    app::{exiting_without, serving},
     installation::Installation,
     issuer::{Issuer, Terms},
 };
@@ -57,4 +57,35 @@ pub fn the_brake_engages_early_and_opens_when_the_issuer_is_back(node: &Node) {
         ),
         (4, [1; 4])
     );
+}
+
+pub fn the_work_stops_when_three_workloads_have_crashed_after_turning_ready(node: &Node) {
+    let settings = json!({"rolloutTimeout": "90s", "maxPerRun": 3, "interval": "45s"});
+    let installation = Installation::new(node, "late-crash", settings);
+    let home = &installation.home;
+    let apps = &installation.apps;
+    let issuer = Issuer::start(Terms::ValidFor(Duration::from_secs(3_600)));
+    let names = ["a", "b", "c", "d", "e"];
+    let old = names.map(|name| apps.run(exiting_without(deployment(name, 1), &issuer.address)));
+    let old = old.concat();
+
+    issuer.set(Terms::Down);
+    apps.expire(&old);
+    home.wait_for_event("BrakeEngaged", "container app of pod ");
+    wait_until("the brake to hold the other two", || {
+        let events = apps.events("LifetimeBlocked");
+        let braked = events
+            .iter()
+            .filter(|event| event["message"].to_string().contains("Braked"));
+        braked.count() >= 2
+    });
+
+    // A Deployment stops its old pod only for a new one that is ready, so three have passed for successes.
+    assert_eq!(apps.survivors(&old), 2);
+    let actions = home.actions();
+    assert_eq!(actions.len(), 3, "{actions:?}");
+    for name in names {
+        let is_spared = !actions.contains(&format!("restart {name}"));
+        assert_eq!(apps.fewest_ready(name), usize::from(is_spared), "{name}");
+    }
 }

@@ -38,6 +38,8 @@ pub fn no_call_fails_through_rotations_and_an_upgrade(node: &Node) {
         });
     });
 
+    let failed = traffic.failures.len();
+    println!("{} calls, of which {failed} failed", traffic.calls);
     assert!(
         traffic.failures.is_empty() && traffic.served_by.len() >= 7,
         "{traffic:?}"
