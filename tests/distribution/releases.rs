@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::{Value, json};
 use testbed::manifests::{Manifest, deployment, expired_pod, from_yaml, replica_set, stateful_set};
-use testbed::{ControlPlane, Launch, Reaper, Scene, wait_until};
+use testbed::{ControlPlane, Launch, NewPods, Reaper, Scene, wait_until};
 
 use crate::run;
 
@@ -192,6 +192,67 @@ fn a_pause_survives_handovers_with_the_second_release() {
         scene.wait_gone(&due);
         hand_over(&leader);
     });
+}
+
+/// The earlier release knows nothing of damage, and must leave its record for the next upgrade.
+fn keep_damage_through_a_rollback_to(commit: &str) {
+    const FLAGS: &str = "--max-stalled 1 --rollout-timeout 6s";
+    let release = build(commit);
+    let this_build = Path::new(THIS_BUILD);
+    let scene = Scene::new(&ControlPlane::start(), THIS_BUILD, "damage");
+    drop(scene.replica_with_defaults("reaper"));
+    let handover = Handover {
+        scene,
+        from: this_build,
+        to: &release,
+    };
+    let scene = &handover.scene;
+    let damage = || scene.lease()["metadata"]["annotations"]["pod-reaper/damage"].take();
+    let broken = scene.run(stateful_set("broken", 2));
+    let trial = scene.run(deployment("trial", 1));
+    let database = scene.run(stateful_set("database", 2));
+
+    // The trial ends the row of failures, so that only the damage is left to hold anything.
+    scene.new_pods_of("broken", NewPods::StayUnready);
+    scene.expire(&broken);
+    let leader = handover.lead(this_build, FLAGS);
+    leader.wait_for_metric("damaged_workloads", 1);
+    scene.expire(&trial);
+    scene.wait_replaced("trial", &trial);
+    leader.wait_for_metric("in_flight", 0);
+    hand_over(&leader);
+    let recorded = damage();
+    assert!(recorded.to_string().contains("StatefulSet/broken"));
+
+    // An eviction shows that the earlier release has written its own state to the Lease.
+    let due = scene.run(expired_pod("due"));
+    let leader = handover.lead(&release, "");
+    scene.wait_gone(&due);
+    hand_over(&leader);
+    assert_eq!(damage(), recorded);
+
+    scene.expire(&database);
+    let leader = handover.lead(this_build, FLAGS);
+    leader.wait_held("Braked", 2);
+    leader.wait_for_metric("damaged_workloads", 1);
+    assert_eq!(
+        scene.actions(),
+        ["restart broken", "restart trial", "evict due"]
+    );
+
+    scene.delete("StatefulSet", "broken");
+    scene.wait_replaced("database", &database);
+    hand_over(&leader);
+}
+
+#[test]
+fn damage_survives_a_rollback_to_the_first_release() {
+    keep_damage_through_a_rollback_to(FIRST_RELEASE);
+}
+
+#[test]
+fn damage_survives_a_rollback_to_the_second_release() {
+    keep_damage_through_a_rollback_to(SECOND_RELEASE);
 }
 
 /// The flags allow two evictions. Each binary spends one, and neither may then make a third.
