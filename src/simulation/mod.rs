@@ -3,16 +3,19 @@
 //! A seed draws a `scenario`: the workloads from `population`, and the rules from `calendar`. The `world` runs it,
 //! passing `messages` through the `network` between each `replica` and the `model` with its `lease`. A `storm` brings
 //! faults and people. The `witness` holds all that happens against the promises, and the `timeline` tells the story.
+//! The runs themselves are in `tests`, `outages` and `proof`, and `seeds` spreads them over the cores.
 
 mod calendar;
 mod lease;
 mod messages;
 mod model;
 mod network;
+mod outages;
 mod population;
 mod proof;
 mod replica;
 mod scenario;
+mod seeds;
 mod storm;
 mod tests;
 mod timeline;

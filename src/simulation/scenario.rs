@@ -87,6 +87,52 @@ impl Scenario {
         Self::with_defaults(seed, population.draw(&mut Rng::with_seed(seed)))
     }
 
+    /// The default limits, and pods that are overdue or fall due within half an hour.
+    pub fn overdue(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let population = Population {
+            pods: 100,
+            namespaces: random.u32(1..=8),
+            lifetimes: DAY..DAY + 1,
+            ages: 0.98..1.05,
+            variety: Variety::Common,
+        };
+        Self {
+            starting: 5_000..30_000,
+            ..Self::with_defaults(seed, population.draw(&mut random))
+        }
+    }
+
+    /// A few overdue Deployments that only surge, whose numbers are returned too. The other workloads fall due a quarter
+    /// of an hour later. With an odd seed none of those can surge, so that only a wider trial can open the brake.
+    pub fn few_broken(seed: u64) -> (Self, Range<usize>) {
+        let mut random = Rng::with_seed(seed);
+        let lifetime = Duration::from_secs(DAY);
+        let namespaces = random.u32(1..=4);
+        let broken = 0..random.usize(3..=5);
+        let mut apps = Vec::new();
+        for _ in broken.clone() {
+            let namespace = format!("team-{}", random.u32(..namespaces));
+            let mut app = Blueprint::plain(namespace, Shape::SURGING, 2, lifetime);
+            app.age = lifetime;
+            apps.push(app);
+        }
+        let others = Population {
+            pods: random.u32(3..40),
+            namespaces,
+            lifetimes: DAY..DAY + 1,
+            ages: 0.98..0.988,
+            variety: Variety::Common,
+        };
+        for mut app in others.draw(&mut random) {
+            if seed % 2 == 1 && app.shape == Shape::SURGING {
+                app.shape = Shape::DaemonSet;
+            }
+            apps.push(app);
+        }
+        (Self::with_defaults(seed, apps), broken)
+    }
+
     /// The default limits, and pods of all ages. The lifetimes are in seconds.
     pub fn fleet(seed: u64, pods: u32, lifetimes: Range<u64>) -> Self {
         let population = Population {

@@ -1,95 +1,17 @@
-//! The runs of the simulation, and the variables that steer them.
+//! The runs of the simulation with storms, queues and whole fleets. Those with long outages are in `outages`.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use super::model::{Symptom, app_named};
-use super::population::pick;
+use super::model::Symptom;
 use super::scenario::{DAY, Sabotage, Scenario};
+use super::seeds::{judge, run_seeds, seed_count, timeline, variable};
 use super::storm::{ALL_SYMPTOMS, FAILURES_TO_START, Loss, Storm, calm, pause, resume};
-use super::timeline::Timeline;
-use super::witness::{Finding, Violation};
-use super::world::{REPLICAS, World};
+use super::witness::Violation;
+use super::world::World;
 use crate::engine::CLUSTER;
 
 const SECOND: Duration = Duration::from_secs(1);
-
-fn variable<T: std::str::FromStr>(name: &str) -> Option<T> {
-    let text = std::env::var(name).ok()?;
-    let Ok(value) = text.parse() else {
-        panic!("{name} must be a number");
-    };
-    Some(value)
-}
-
-fn seed_count() -> u64 {
-    variable("SIMULATED_SEEDS").unwrap_or(200)
-}
-
-fn timeline() -> Timeline {
-    if variable::<u64>("SIMULATED_SEED").is_none() {
-        return Timeline::Off;
-    }
-    match std::env::var("SIMULATED_APP") {
-        Ok(name) => Timeline::OneApp(app_named(&name)),
-        Err(_) => Timeline::Everything,
-    }
-}
-
-/// Runs the seeds below `count` on all cores, or only the one in `SIMULATED_SEED`.
-fn run_seeds(count: u64, run: impl Fn(u64) -> Vec<Finding> + Sync) -> BTreeMap<u64, Vec<Finding>> {
-    if let Some(seed) = variable("SIMULATED_SEED") {
-        return BTreeMap::from([(seed, run(seed))]);
-    }
-    let next = AtomicU64::new(0);
-    let work = || {
-        let mut results = Vec::new();
-        loop {
-            let seed = next.fetch_add(1, Ordering::Relaxed);
-            if seed >= count {
-                return results;
-            }
-            let Ok(findings) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(seed)))
-            else {
-                panic!("seed {seed} has panicked");
-            };
-            results.push((seed, findings));
-        }
-    };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-        let results = workers.into_iter().map(|worker| worker.join().unwrap());
-        results.flatten().collect()
-    })
-}
-
-/// Prints how many seeds showed each violation, and fails with every finding.
-fn judge(results: &BTreeMap<u64, Vec<Finding>>) {
-    let mut seeds_of: BTreeMap<Violation, Vec<u64>> = BTreeMap::new();
-    let mut report = String::new();
-    for (seed, findings) in results {
-        for finding in findings {
-            seeds_of.entry(finding.violation).or_default().push(*seed);
-            writeln!(report, "seed {seed}: {finding}").unwrap();
-        }
-    }
-    for (violation, mut seeds) in seeds_of {
-        seeds.dedup();
-        let first = &seeds[..seeds.len().min(5)];
-        let total = results.len();
-        println!(
-            "{violation:?}: {} of {total} seeds, first {first:?}",
-            seeds.len()
-        );
-    }
-    assert!(
-        report.is_empty(),
-        "\n{report}Set SIMULATED_SEED, and perhaps SIMULATED_APP, for a timeline."
-    );
-}
 
 fn weather_a_storm(seed: u64, sabotage: Option<Sabotage>) -> World {
     let mut scenario = Scenario::crowded(seed);
@@ -134,35 +56,6 @@ fn each_rule_of_the_runtime_that_is_broken_on_purpose_is_caught() {
         });
         assert!(is_caught, "{sabotage:?} never led to {expected:?}");
     }
-}
-
-#[test]
-fn an_outage_of_any_length_touches_twelve_workloads_at_most_and_passes_by_itself() {
-    let most_harmed = AtomicU64::new(0);
-    judge(&run_seeds(seed_count().div_ceil(50), |seed| {
-        let mut world = World::new(Scenario::outage(seed + 4), timeline());
-        for number in 0..world.cluster.apps.len() {
-            let symptom = pick(FAILURES_TO_START, &mut world.random);
-            world.cluster.set_outage(number, Some(symptom));
-        }
-        for _ in 0..8 {
-            let span = world.random.u32(600..1_400) * SECOND;
-            world.run_for(span);
-            let crashed = world.random.usize(..REPLICAS);
-            world.start_replica(crashed);
-        }
-        let harmed = world.witness.harmed.len() as u64;
-        most_harmed.fetch_max(harmed, Ordering::Relaxed);
-        if harmed > 12 {
-            world.witness.flag(Violation::OutageSpread, &world.cluster);
-        }
-        world.cluster.heal();
-        calm(&mut world, 3_600 * SECOND);
-        world.witness.findings
-    }));
-    let came_near = most_harmed.into_inner() >= 10;
-    let is_one_seed = variable::<u64>("SIMULATED_SEED").is_some();
-    assert!(came_near || is_one_seed, "no outage came near the bound");
 }
 
 /// With one slot and no faults nothing can overtake, so the order is exact here. In a storm it is not.

@@ -17,7 +17,7 @@ pub struct Limits {
     pub namespace_rate: Rate,
     pub max_per_node: Option<u32>,
     pub max_in_flight: u32,
-    /// Failures in a row that engage the brake. Zero turns it off.
+    /// How many failures in a row, or damaged workloads, engage the brake. Zero turns it off.
     pub max_stalled: u32,
     pub pace: Pace,
 }
@@ -32,15 +32,12 @@ mod tests {
     impl Limits {
         /// Both limits are per `seconds`.
         pub fn of(max_per_run: u32, per_namespace: u32, seconds: u64, max_in_flight: u32) -> Self {
-            let (interval, count) = (
-                Duration::from_secs(seconds),
-                per_namespace.try_into().unwrap(),
-            );
+            let interval = Duration::from_secs(seconds);
             Self {
                 interval,
                 max_per_run,
                 namespace_rate: Rate {
-                    count,
+                    count: per_namespace.try_into().unwrap(),
                     period: interval,
                 },
                 max_in_flight,
@@ -50,26 +47,31 @@ mod tests {
             }
         }
 
-        /// Checks sorted actions against the limits as the documentation words them, without the ledger's arithmetic.
+        /// Checks actions against the limits as the manual words them, without the ledger's arithmetic. Each action is a
+        /// time and a namespace, and the earliest comes first.
         pub fn hold_for(&self, actions: &[(Timestamp, &str)]) -> bool {
-            let Rate { count, period } = self.namespace_rate;
-            actions
-                .iter()
-                .enumerate()
-                .all(|(first, (start, namespace))| {
-                    let in_span = actions[first..]
-                        .iter()
-                        .take_while(|(time, _)| time.after(*start) < self.interval)
-                        .count();
-                    let mut own = actions[first..]
-                        .iter()
-                        .filter(|(_, other)| other == namespace)
-                        .zip(1u32..);
-                    let within_rate = |((time, _), nth): (&(Timestamp, &str), u32)| {
-                        period / count.get() * nth.saturating_sub(count.get()) <= time.after(*start)
-                    };
-                    in_span <= self.max_per_run as usize && own.all(within_rate)
-                })
+            (0..actions.len()).all(|first| self.hold_from_the_first(&actions[first..]))
+        }
+
+        fn hold_from_the_first(&self, actions: &[(Timestamp, &str)]) -> bool {
+            let (start, first_namespace) = actions[0];
+            let burst = self.namespace_rate.count.get();
+            let spacing = self.namespace_rate.period / burst;
+            let mut in_run = 0;
+            let mut in_namespace: u32 = 0;
+            for (time, namespace) in actions {
+                let elapsed = time.after(start);
+                if elapsed < self.interval {
+                    in_run += 1;
+                }
+                if *namespace == first_namespace {
+                    in_namespace += 1;
+                    if elapsed < spacing * in_namespace.saturating_sub(burst) {
+                        return false;
+                    }
+                }
+            }
+            in_run <= self.max_per_run
         }
     }
 }

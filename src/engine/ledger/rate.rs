@@ -28,16 +28,21 @@ impl Rate {
             return Ok(full_at);
         };
         // Governor counts nanoseconds in 64 bits, and a stored ledger could make it overflow.
-        if actions > self.count || full_at.after(now) > Duration::from_nanos(u64::MAX / 2) {
+        let would_overflow = full_at.after(now) > Duration::from_nanos(u64::MAX / 2);
+        if actions > self.count || would_overflow {
             return Err(Timestamp::MAX);
         }
-        let quota = Quota::with_period(self.spacing())
-            .ok_or(Timestamp::MAX)?
-            .allow_burst(self.count);
+        let Some(quota) = Quota::with_period(self.spacing()) else {
+            return Err(Timestamp::MAX);
+        };
+        let quota = quota.allow_burst(self.count);
         let debt = Debt(Cell::new(full_at.after(now).into()));
         let limiter = RateLimiter::<_, _, _, NoOpMiddleware<Duration>>::new(quota, debt, Now);
         match limiter.check_n(actions) {
-            Ok(Ok(())) => Ok(now.plus(limiter.into_state_store().0.get().into())),
+            Ok(Ok(())) => {
+                let Debt(new_debt) = limiter.into_state_store();
+                Ok(now.plus(new_debt.get().into()))
+            }
             Ok(Err(refused)) => Err(now.plus(refused.earliest_possible())),
             Err(_more_than_a_burst) => Err(Timestamp::MAX),
         }
@@ -54,7 +59,7 @@ impl Rate {
     }
 }
 
-/// Governor's one number, counted from the moment of the question.
+/// All of governor's state: how long the bucket takes to be full again.
 struct Debt(Cell<Nanos>);
 
 impl StateStore for Debt {
@@ -70,6 +75,7 @@ impl StateStore for Debt {
     }
 }
 
+/// A clock that stands at zero, so that governor's times are counted from the moment of the question.
 struct Now;
 
 impl Clock for Now {

@@ -33,21 +33,23 @@ impl Suspects {
         self.failed.remove(namespace);
     }
 
-    /// From when their half of the run has room beside `open` unanswered requests.
-    pub fn admitted_at(&self, open: usize, limits: &Limits) -> Timestamp {
-        let Some(room) = (limits.max_per_run.div_ceil(2) as usize).checked_sub(open + 1) else {
+    /// From when these namespaces, which share half of a run, may send a request beside those that are unanswered.
+    pub fn admitted_at(&self, unanswered: usize, limits: &Limits) -> Timestamp {
+        let half_a_run = limits.max_per_run.div_ceil(2) as usize;
+        let Some(room_for_wasted) = half_a_run.checked_sub(unanswered + 1) else {
             return Timestamp::MAX;
         };
-        self.wasted
-            .iter()
-            .rev()
-            .nth(room)
-            .map_or(Timestamp::MIN, |time| time.plus(limits.interval))
+        let mut latest_first = self.wasted.iter().rev();
+        match latest_first.nth(room_for_wasted) {
+            Some(one_too_many) => one_too_many.plus(limits.interval),
+            None => Timestamp::MIN,
+        }
     }
 
     pub fn expire(&mut self, now: Timestamp, limits: &Limits) {
         self.wasted.retain(|time| time.plus(limits.interval) > now);
+        let remembered_for = limits.interval.max(limits.pace.rollout_timeout);
         self.failed
-            .retain(|_, time| time.plus(limits.interval.max(limits.pace.rollout_timeout)) > now);
+            .retain(|_, time| time.plus(remembered_for) > now);
     }
 }

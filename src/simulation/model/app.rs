@@ -60,7 +60,6 @@ pub struct Past {
     pub disturbed: Option<Timestamp>,
     pub scaled: Option<Timestamp>,
     pub undone: Option<Timestamp>,
-    pub edited: Option<Timestamp>,
 }
 
 /// What an outage does to the new pods of an app.
@@ -108,8 +107,6 @@ pub struct Pod {
     pub wakes_at: Option<Duration>,
     /// Of the certificate that it holds.
     pub expiry: Option<Timestamp>,
-    /// The issuer gave it less than the full validity.
-    pub was_cut_short: bool,
     pub recorded_expiry: Option<Timestamp>,
     /// As the watch last reported it.
     pub object: Rc<Object>,
@@ -264,7 +261,6 @@ impl App {
             last_exit: None,
             wakes_at: None,
             expiry,
-            was_cut_short: expiry.is_some() && expiry == self.issuer_ends,
             recorded_expiry: None,
             object: Rc::default(),
         });

@@ -13,7 +13,7 @@ mod kubelet;
 mod objects;
 mod people;
 
-pub use app::{App, Pod, Symptom, app_named};
+pub use app::{App, Phase, Pod, Symptom, app_named};
 pub use blueprint::{Blueprint, Certificate, Marking, Quirk, Rollout, Shape};
 pub use cluster::{Cluster, PodEvent};
 pub use objects::{APP_LABEL, operator};

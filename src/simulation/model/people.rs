@@ -35,10 +35,7 @@ pub fn carry_out(act: Act, app: &mut App, now: Timestamp) -> bool {
             spec.replicas = replicas;
             app.past.scaled = Some(now);
         }
-        Act::EditTemplate if owns_its_template => {
-            spec.template.version = spec.generation;
-            app.past.edited = Some(now);
-        }
+        Act::EditTemplate if owns_its_template => spec.template.version = spec.generation,
         Act::Delete => app.is_deleted = true,
         _ => return false,
     }

@@ -62,5 +62,7 @@ fn has_a_gentler_way(action: &Action) -> bool {
     }
     // After a failure that was undone, evictions are barred until a new pod has been ready.
     let may_be_barred = app.past.undone.is_some() || app.quirk() == Quirk::WebhookMovesPods;
-    ways::eviction_works(app) && app.is_whole() && !may_be_barred
+    // An unknown owner that was scaled down looks as if it were still a pod short.
+    let may_look_degraded = app.shape() == Shape::Unknown && app.past.scaled.is_some();
+    ways::eviction_works(app) && app.is_whole() && !may_be_barred && !may_look_degraded
 }

@@ -5,6 +5,7 @@
 //! hold for every correct engine, so each race that no engine could win has an allowance, with a comment.
 
 mod action;
+mod bounds;
 mod controls;
 mod failures;
 mod flights;
@@ -22,6 +23,7 @@ use jiff::Timestamp;
 pub use violation::{Finding, Violation};
 
 use self::action::{Action, Deed};
+use self::bounds::Bounds;
 use self::controls::Controls;
 use self::failures::Failures;
 use self::flights::Flights;
@@ -33,7 +35,7 @@ use super::model::{App, Cluster};
 use super::scenario::Scenario;
 use super::timeline::Timeline;
 use crate::election::Record;
-use crate::engine::{Change, Engine};
+use crate::engine::{Change, Engine, Limits};
 use crate::time::Moment;
 
 /// The leader's metrics are looked at no more often than this.
@@ -46,11 +48,13 @@ pub struct Witness {
     trials: BTreeSet<usize>,
     calendar: Calendar,
     renew_deadline: Duration,
-    rollout_timeout: Duration,
+    limits: Limits,
     timeline: Timeline,
     memory: Memory,
     /// By app: the reads that a request may still rest on, oldest first.
     reads: Vec<VecDeque<DeliveredRead>>,
+    /// Only for a run that asks for them.
+    bounds: Option<Bounds>,
     controls: Controls,
     failures: Failures,
     flights: Flights,
@@ -70,11 +74,12 @@ impl Witness {
             trials: BTreeSet::new(),
             calendar: scenario.calendar.clone(),
             renew_deadline: config.renew_deadline,
-            rollout_timeout: config.limits.pace.rollout_timeout,
+            limits: config.limits,
             timeline,
             memory: Memory::Intact,
             reads: vec![VecDeque::new(); scenario.apps.len()],
-            controls: Controls::default(),
+            bounds: None,
+            controls: Controls::new(config.limits.pace.rollout_timeout),
             failures: Failures::new(config.limits.pace.rollout_timeout),
             flights: Flights::new(config),
             rates: Rates::new(config.limits),
@@ -82,6 +87,15 @@ impl Witness {
             calm_since: None,
             excess_since: None,
         }
+    }
+
+    pub fn watch_bounds(&mut self) {
+        self.bounds = Some(Bounds::new(&self.limits));
+    }
+
+    /// The most workloads that were without a ready pod at once, since the bounds are watched.
+    pub fn most_down(&self) -> usize {
+        self.bounds.as_ref().map_or(0, |bounds| bounds.most_down)
     }
 
     pub fn accepted_requests(&self) -> &[Accepted] {
@@ -127,6 +141,7 @@ impl Witness {
         if record.is_none() {
             self.memory = Memory::Lost;
             self.failures.forget();
+            self.rates.forget_patches();
         }
         let stored = record.map(Record::stored_state).unwrap_or_default();
         if self.controls.lease_changed(stored, cluster.now) {
@@ -190,6 +205,9 @@ impl Witness {
             self.failures.check(&action),
             self.rates.check(&action, cluster),
         ];
+        if let Some(bounds) = &self.bounds {
+            violations.push(bounds.check(&action, cluster));
+        }
         let of_flights = self.flights.check(&action, cluster);
         // With the ledger goes the knowledge of what is in flight.
         if self.memory == Memory::Intact {
@@ -205,6 +223,11 @@ impl Witness {
 
     pub fn apps_changed(&mut self, cluster: &Cluster) {
         self.failures.apps_changed(cluster);
+        if let Some(bounds) = &mut self.bounds
+            && let Some(violation) = bounds.apps_changed(cluster)
+        {
+            self.flag(violation, cluster);
+        }
         for number in self.flights.apps_changed(cluster) {
             self.flag_app(Violation::BudgetBroken, &cluster.apps[number], cluster);
         }
@@ -239,7 +262,7 @@ impl Witness {
             return;
         }
         let since = *self.excess_since.get_or_insert(cluster.now);
-        if cluster.now.after(since) > self.rollout_timeout * 3 {
+        if cluster.now.after(since) > self.limits.pace.rollout_timeout * 3 {
             self.flag(Violation::StaysInFlight, cluster);
         }
     }
@@ -275,7 +298,7 @@ impl Witness {
             let violation = if self.controls.is_braked(app) {
                 Violation::StuckUnderTheBrake
             } else {
-                progress::circumstances(app)
+                Violation::NeverReplaced
             };
             self.flag_app(violation, app, cluster);
         }

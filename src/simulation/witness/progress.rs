@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 
 use super::harm::Memory;
-use super::violation::Violation;
 use super::{timing, ways};
 use crate::simulation::calendar::Calendar;
 use crate::simulation::model::{App, Marking, Pod, Quirk, Shape};
@@ -23,6 +22,9 @@ fn was_overdue(app: &App, pod: &Pod, since: Timestamp) -> bool {
 }
 
 fn can_be_replaced(app: &App, calendar: &Calendar, memory: Memory) -> bool {
+    if app.outage.is_some() {
+        return false;
+    }
     if calendar.force_after.is_some() {
         return true;
     }
@@ -35,23 +37,10 @@ fn can_be_replaced(app: &App, calendar: &Calendar, memory: Memory) -> bool {
     let may_be_foreign = app.past.disturbed.is_some() || memory == Memory::Lost;
     let is_left_without_room =
         app.quirk() == Quirk::FullQuota && app.is_rolling() && may_be_foreign;
-    if is_left_paused || is_left_without_room {
+    // An unknown owner that was scaled down looks like one that brings no pod back, and is awaited for a day.
+    let may_be_awaited = app.shape() == Shape::Unknown && app.past.scaled.is_some();
+    if is_left_paused || is_left_without_room || may_be_awaited {
         return false;
     }
     ways::restart_works(app) || ways::eviction_works(app)
-}
-
-/// Names the circumstances of an app that is stuck although no brake holds it.
-pub fn circumstances(app: &App) -> Violation {
-    let is_unrecorded =
-        |pod: &Pod| pod.recorded_expiry.is_some() && pod.recorded_expiry < pod.expiry;
-    if app.live().any(is_unrecorded) {
-        Violation::StuckOnUnrecordedExpiry
-    } else if app.live().any(|pod| pod.was_cut_short) {
-        Violation::StuckAfterVainRenewal
-    } else if app.shape() == Shape::Unknown && app.past.scaled.is_some() {
-        Violation::StuckAfterScaling
-    } else {
-        Violation::NeverReplaced
-    }
 }

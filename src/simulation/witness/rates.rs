@@ -25,7 +25,7 @@ pub struct Rates {
 pub struct Accepted {
     pub at: Timestamp,
     pub app: usize,
-    is_patch: bool,
+    is_known_patch: bool,
 }
 
 impl Rates {
@@ -36,11 +36,18 @@ impl Rates {
         }
     }
 
+    /// With the ledger goes the knowledge of which patches were in vain.
+    pub fn forget_patches(&mut self) {
+        for request in &mut self.accepted {
+            request.is_known_patch = false;
+        }
+    }
+
     pub fn check(&mut self, action: &Action, cluster: &Cluster) -> Option<Violation> {
         self.accepted.push(Accepted {
             at: action.now,
             app: action.app.number,
-            is_patch: matches!(action.deed, Deed::Restart | Deed::TakeBack),
+            is_known_patch: matches!(action.deed, Deed::Restart | Deed::TakeBack),
         });
         let mut recent = Vec::new();
         for request in &self.accepted[self.accepted.len().saturating_sub(RECENT)..] {
@@ -65,7 +72,7 @@ impl Rates {
         let last_news = ready.map(|pod| pod.since).max().max(app.past.disturbed);
         let in_vain = own
             .iter()
-            .filter(|old| old.is_patch && Some(old.at) > last_news);
+            .filter(|old| old.is_known_patch && Some(old.at) > last_news);
         own.len() > MOST_REQUESTS || in_vain.count() > MOST_VAIN_PATCHES
     }
 }

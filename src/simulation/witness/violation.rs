@@ -24,21 +24,23 @@ pub enum Violation {
     ForcedNeedlessly,
     ForcedUnderTheBrake,
     StartedUnderTheBrake,
+    /// It stops more ready pods than a trial may after so short a wait.
+    TrialTooBold,
     TwoOfAGroup,
     RequestLoop,
     OutageSpread,
+    TooManyDown,
+    TooManyDamaged,
+    ReplacedDespiteCrashLoops,
 
     // Never silently late.
     OverdueWithoutReason,
     OutOfOrder,
 
-    // Never stuck. The last four tell the circumstances, so that one known fault does not hide every other.
+    // Never stuck.
     StaysInFlight,
     NeverReplaced,
     StuckUnderTheBrake,
-    StuckAfterScaling,
-    StuckOnUnrecordedExpiry,
-    StuckAfterVainRenewal,
 
     // Limits hold.
     LimitExceeded,
