@@ -14,6 +14,7 @@ use super::witness::Violation;
 use super::world::{REPLICAS, World};
 
 const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_mins(1);
 const HOUR: Duration = Duration::from_hours(1);
 
 /// How an outage unfolds. Each spares some workloads, whose successes would hide it from a count of failures in a row.
@@ -36,7 +37,12 @@ const COURSES: [Course; 4] = [
 fn an_outage_of_any_length_touches_twelve_workloads_at_most_and_passes_by_itself() {
     let most_harmed = AtomicU64::new(0);
     judge(&run_seeds(seed_count().div_ceil(50), |seed| {
-        let mut world = World::new(Scenario::outage(seed + 4), timeline());
+        let scenario = if seed.is_multiple_of(3) {
+            Scenario::overdue(seed)
+        } else {
+            Scenario::outage(seed)
+        };
+        let mut world = World::new(scenario, timeline());
         for number in 0..world.cluster.apps.len() {
             let symptom = pick(FAILURES_TO_START, &mut world.random);
             world.cluster.set_outage(number, Some(symptom));
@@ -53,7 +59,7 @@ fn an_outage_of_any_length_touches_twelve_workloads_at_most_and_passes_by_itself
             world.witness.flag(Violation::OutageSpread, &world.cluster);
         }
         world.cluster.heal();
-        calm(&mut world, 3_600 * SECOND);
+        calm(&mut world, 6 * HOUR);
         world.witness.findings
     }));
     let came_near = most_harmed.into_inner() >= 10;
@@ -130,10 +136,11 @@ fn a_few_broken_apps_keep_no_other_workload_from_being_replaced() {
             let symptom = pick(FAILURES_TO_START, &mut world.random);
             world.cluster.set_outage(number, Some(symptom));
         }
-        world.run_for(HOUR / 4);
+        // The broken apps time out after 15 minutes, and the others fall due between the 17th and the 29th.
+        world.run_for(16 * MINUTE);
         let is_braked = world.witness.is_braked(&world.cluster.apps[0]);
         assert!(is_braked, "the broken apps did not engage the brake");
-        world.run_for(HOUR / 4);
+        world.run_for(14 * MINUTE);
         calm(&mut world, 6 * HOUR);
         world.witness.findings
     }));

@@ -1,6 +1,6 @@
 //! The state of one workload of the model: its spec, its revisions and its pods.
 
-use std::{rc::Rc, time::Duration};
+use std::{ops::Range, rc::Rc, time::Duration};
 
 use jiff::Timestamp;
 
@@ -81,7 +81,7 @@ pub enum Phase {
     InitCrashing,
     PullingInVain,
     Ready,
-    /// It has been ready, has exited, and waits in `CrashLoopBackOff`.
+    /// It has been ready, has exited, and waits to be started again.
     CrashLooping,
     /// It has been ready, and fails its probe for a reason of its own.
     Sick,
@@ -102,7 +102,8 @@ pub struct Pod {
     pub since: Timestamp,
     pub has_been_ready: bool,
     pub restarts: u32,
-    pub last_exit: Option<Timestamp>,
+    /// The last run of its container that has ended.
+    pub last_run: Option<Range<Timestamp>>,
     /// When its kubelet next looks at it, since the start of the run.
     pub wakes_at: Option<Duration>,
     /// Of the certificate that it holds.
@@ -258,7 +259,7 @@ impl App {
             since: now,
             has_been_ready: false,
             restarts: 0,
-            last_exit: None,
+            last_run: None,
             wakes_at: None,
             expiry,
             recorded_expiry: None,

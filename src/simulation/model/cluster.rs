@@ -328,7 +328,7 @@ impl Cluster {
             pod.restarts += 1;
         }
         if phase == Phase::CrashLooping {
-            pod.last_exit = Some(self.now.whole_seconds());
+            pod.last_run = Some(pod.since.whole_seconds()..self.now.whole_seconds());
         }
         pod.phase = phase;
         pod.since = self.now;

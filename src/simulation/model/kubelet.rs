@@ -28,7 +28,10 @@ pub fn stay(pod: &Pod, outage: Option<Symptom>, usual: Duration) -> Option<Durat
     }
 }
 
-/// Ten seconds, doubled each time up to five minutes.
+/// The first restart comes at once. The next waits ten seconds, doubled each time up to five minutes.
 fn backoff(restarts: u32) -> Duration {
-    Duration::from_secs((10 << restarts.min(5)).min(300))
+    let Some(doublings) = restarts.checked_sub(1) else {
+        return Duration::from_secs(1);
+    };
+    Duration::from_secs((10 << doublings.min(5)).min(300))
 }

@@ -87,15 +87,20 @@ pub fn pod(app: &App, pod: &Pod) -> Object {
 fn pod_status(pod: &Pod) -> Value {
     let mut container =
         json!({"name": "main", "ready": pod.is_ready(), "restartCount": pod.restarts});
+    let last_end = pod.last_run.as_ref().map(
+        |run| json!({"terminated": {"exitCode": 1, "startedAt": run.start, "finishedAt": run.end}}),
+    );
     container["state"] = match pod.phase {
         Phase::PullingInVain => json!({"waiting": {"reason": "ImagePullBackOff"}}),
+        // The kubelet backs off only from the second exit on.
+        Phase::CrashLooping if pod.restarts == 0 => json!(last_end),
         Phase::InitCrashing | Phase::CrashLooping => {
             json!({"waiting": {"reason": "CrashLoopBackOff"}})
         }
-        _ => json!({"running": {}}),
+        _ => json!({"running": {"startedAt": pod.since.whole_seconds()}}),
     };
-    if let Some(time) = pod.last_exit {
-        container["lastState"] = json!({"terminated": {"exitCode": 1, "finishedAt": time}});
+    if let Some(end) = last_end {
+        container["lastState"] = end;
     }
     let containers = match pod.phase {
         Phase::InitCrashing => "initContainerStatuses",

@@ -88,5 +88,5 @@ impl Bounds {
 }
 
 fn has_crashed(app: &App) -> bool {
-    app.pods.iter().any(|pod| pod.last_exit.is_some())
+    app.pods.iter().any(|pod| pod.last_run.is_some())
 }
