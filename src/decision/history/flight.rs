@@ -19,6 +19,8 @@ pub struct Flight {
     /// How often replacements of this workload have failed since a new pod last worked.
     pub earlier_failures: u32,
     pub symptom: Option<Symptom>,
+    /// A read has found this restart still under way after a fifth of the timeout, so no operator undid it at once.
+    pub has_stood: bool,
 }
 
 /// A new pod shows why it does not start.
@@ -36,6 +38,8 @@ pub enum Status {
     Failed(String),
     /// It ended without showing whether new pods start.
     CalledOff,
+    /// The restart was undone while no leader looked, so nothing tells whether by an operator or by a person.
+    UndoneUnseen,
 }
 
 impl Flight {
@@ -46,6 +50,7 @@ impl Flight {
             is_trial: false,
             earlier_failures: 0,
             symptom: None,
+            has_stood: false,
         }
     }
 
@@ -92,6 +97,17 @@ impl Flight {
         }
         self.cause_of_failure(seen)
             .map_or(Status::InFlight, Status::Failed)
+    }
+
+    /// What a read has to leave behind of a restart that is still under way.
+    pub fn still_restarting(mut self, seen: &Observation) -> Self {
+        self.has_stood |= self.prompt_undo_ends_at(seen.pace) <= seen.at;
+        self.with_symptom_from(seen)
+    }
+
+    /// An undo before this time is an operator's, unless a new pod has shown a cause.
+    pub fn prompt_undo_ends_at(&self, pace: Pace) -> Timestamp {
+        self.start.at.plus(pace.patience_with_a_cause())
     }
 
     /// Starts, keeps or stops the clock that runs while a new pod shows a cause.
@@ -172,10 +188,13 @@ impl Flight {
     /// An operator undoes our patch at once, and evictions are then the way. A person undoes it when the new pods do
     /// not start, and evictions would then take the only good ones.
     fn status_of_undone_restart(&self, seen: &Observation) -> Status {
-        let patience_ended_at = self.start.at.plus(seen.pace.patience_with_a_cause());
+        let came_late = self.prompt_undo_ends_at(seen.pace) <= seen.at;
+        let got_nowhere = came_late && !seen.has_a_good_new_pod(&self.start);
         let was_failing = match self.symptom {
             Some(symptom) => !symptom.lacks_room,
-            None => patience_ended_at <= seen.at && !seen.has_a_good_new_pod(&self.start),
+            // A failure would bar evictions for good if it was an operator, which undoes every further try too.
+            None if got_nowhere && !self.has_stood => return Status::UndoneUnseen,
+            None => got_nowhere,
         };
         if was_failing {
             let cause = "the restart was undone or paused while its new pods were not ready";

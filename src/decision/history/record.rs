@@ -277,6 +277,9 @@ impl History {
         if let Some(flight) = self.replacement.flight() {
             times.extend(flight.patience_ends_at(pace));
         }
+        if let Replacement::Restarting(flight) = &self.replacement {
+            times.push(flight.prompt_undo_ends_at(pace));
+        }
         if self.is_in_flight() || self.has_failed() {
             let pods = workload.live();
             times.extend(pods.filter_map(|pod| pace.crash_loop_ends_at(pod)));

@@ -68,7 +68,7 @@ pub enum Ending {
         /// False for a trial, and for a workload that has been counted already or had no ready pod.
         counts_in_a_row: bool,
     },
-    /// A failure has stopped mattering, without a sign of whether new pods start.
+    /// It has stopped mattering, without a sign of whether new pods start. The next one begins afresh.
     Dropped,
 }
 
@@ -111,10 +111,13 @@ impl Replacement {
                 return Self::Resting.ending(Ending::Dropped);
             }
             (Self::Restarting(flight), Event::Read(seen)) => match flight.status_of_restart(seen) {
-                Status::InFlight => Self::Restarting(flight.with_symptom_from(seen)),
+                Status::InFlight => Self::Restarting(flight.still_restarting(seen)),
                 Status::Succeeded => return succeeded(&flight, seen),
                 Status::Failed(cause) => return failed(&flight, None, cause, seen),
-                Status::CalledOff => called_off(&flight, None, seen.at),
+                Status::UndoneUnseen if flight.earlier_failures == 0 => {
+                    return Self::Resting.ending(Ending::Dropped);
+                }
+                Status::CalledOff | Status::UndoneUnseen => called_off(&flight, None, seen.at),
             },
             (Self::AwaitingSuccessor { flight, ready }, Event::Read(seen)) => {
                 match flight.status_of_eviction(ready, seen) {
@@ -126,7 +129,9 @@ impl Replacement {
                     Status::Succeeded if seen.rollout == Rollout::Ours => Self::Restarting(flight),
                     Status::Succeeded => return succeeded(&flight, seen),
                     Status::Failed(cause) => return failed(&flight, Some(ready), cause, seen),
-                    Status::CalledOff => called_off(&flight, Some(ready), seen.at),
+                    Status::CalledOff | Status::UndoneUnseen => {
+                        called_off(&flight, Some(ready), seen.at)
+                    }
                 }
             }
             (Self::Watching { start, until }, Event::Read(seen)) => {

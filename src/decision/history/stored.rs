@@ -70,6 +70,8 @@ struct Stored {
     retry_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Not::not")]
     lacks_room: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    stood: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     watch_until: Option<Timestamp>,
 }
@@ -174,6 +176,7 @@ impl Stored {
         self.trial = flight.is_trial;
         self.troubled = flight.symptom.map(|symptom| symptom.since);
         self.lacks_room = flight.symptom.is_some_and(|symptom| symptom.lacks_room);
+        self.stood = flight.has_stood;
         self.write_failures(flight.earlier_failures);
         self.write_start(&flight.start);
     }
@@ -236,6 +239,7 @@ impl Stored {
                 since,
                 lacks_room: self.lacks_room,
             }),
+            has_stood: self.stood,
         };
         if let Some(ready) = self.awaited_ready {
             Replacement::AwaitingSuccessor { flight, ready }

@@ -129,19 +129,30 @@ fn after_the_undo_of_a_failed_restart_no_pod_goes_and_each_retry_waits_twice_as_
 
 #[test]
 fn an_undo_is_an_operators_only_if_it_comes_at_once_and_no_cause_has_shown() {
-    for (shows_why, undone_at, expected) in [
-        (false, 160, "p0 evict"),
-        (true, 160, "p0 RolloutStalled"),
-        (false, 280, "p0 RolloutStalled"),
+    for (shows_why, last_read, undone_at, expected) in [
+        (false, 110, 160, "p0 evict"),
+        (true, 110, 160, "p0 RolloutStalled"),
+        (false, 280, 281, "p0 RolloutStalled"),
     ] {
         let mut web = restarted(1);
         if shows_why {
             show_a_cause(&mut web);
         }
-        web.read(110);
+        web.read(last_read);
         web.undo();
         assert_eq!(web.verdicts(undone_at), expected);
     }
+}
+
+#[test]
+fn a_restart_that_was_undone_while_no_leader_looked_is_sent_again() {
+    let mut web = restarted(1);
+    web.read(110);
+    web.undo();
+    assert_eq!(web.verdicts(280), "p0 restart");
+    web.act(280);
+    web.undo();
+    assert_eq!(web.verdicts(290), "p0 evict");
 }
 
 #[test]

@@ -80,7 +80,8 @@ impl History {
         self.keep_time(&seen, old_pods);
         // Pods that outlive a failed restart were kept by us or by a person's undo. Another restart may well work.
         let failure_is_over = had_failed && !self.has_failed();
-        if failure_is_over || !self.last_restart_still_matters(&seen) {
+        let begins_afresh = failure_is_over || ending == Some(Ending::Dropped);
+        if begins_afresh || !self.last_restart_still_matters(&seen) {
             self.last_restart = None;
             self.apply(Event::RestartForgotten);
         }
