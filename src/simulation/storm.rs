@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use super::messages::Message;
-use super::model::{Act, App, Symptom};
+use super::model::{Act, App, Shape, Symptom, app_named};
 use super::population::pick;
 use super::world::{REPLICAS, World};
 use crate::election::{BRAKE, DAMAGE, PAUSE, Pause, Pauses};
@@ -286,6 +286,7 @@ pub fn calm(world: &mut World, longest: Duration) {
     world.witness.calm_began(world.time());
     while !world.witness.is_done(&world.cluster) && world.elapsed() < end {
         end_endless_pauses(world);
+        clear_damage_of_unknown_owners(world);
         world.run_for(longest / 200);
     }
     world.witness.calm_ended(&world.cluster);
@@ -300,6 +301,24 @@ fn end_endless_pauses(world: &mut World) {
     for pause in pauses.at(world.time()) {
         if pause.until.is_none() {
             resume(world, &pause.namespace);
+        }
+    }
+}
+
+/// An owner of an unknown kind that a person has deleted or scaled down counts as damaged for a day. The person need
+/// not wait that long.
+fn clear_damage_of_unknown_owners(world: &mut World) {
+    let Some(record) = &world.lease.record else {
+        return;
+    };
+    let limits = world.scenario.config.limits;
+    let brake = Brake::inherit(&record.stored_state(), limits, world.time());
+    for damaged in brake.damaged() {
+        let (_, name) = damaged.workload.split_once('/').unwrap();
+        let app = &world.cluster.apps[app_named(name)];
+        let has_shrunk = app.is_deleted || app.past.scaled.is_some();
+        if app.shape() == Shape::Unknown && has_shrunk {
+            resume(world, &damaged.subject.namespace);
         }
     }
 }

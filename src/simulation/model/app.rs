@@ -60,6 +60,8 @@ pub struct Past {
     pub disturbed: Option<Timestamp>,
     pub scaled: Option<Timestamp>,
     pub undone: Option<Timestamp>,
+    /// When a new pod last failed to start, or crashed.
+    pub failed: Option<Timestamp>,
 }
 
 /// What an outage does to the new pods of an app.

@@ -323,6 +323,12 @@ impl Cluster {
         if matches!(phase, Phase::Sick | Phase::CrashLooping) {
             app.past.disturbed = Some(self.now);
         }
+        if matches!(
+            phase,
+            Phase::InitCrashing | Phase::PullingInVain | Phase::CrashLooping
+        ) {
+            app.past.failed = Some(self.now);
+        }
         let pod = app.pod_mut(serial).unwrap();
         if pod.phase == Phase::CrashLooping && phase == Phase::Ready {
             pod.restarts += 1;

@@ -17,7 +17,7 @@ pub struct Flights {
     longest_slot: Duration,
     /// A failure that shows its cause frees the slot sooner.
     shortest_slot: Duration,
-    /// By app. One ends when its app has settled, or when somebody else has had a hand in it.
+    /// By app. One ends when its new pods are ready, or when somebody else has had a hand in it.
     flights: BTreeMap<usize, Flight>,
 }
 
@@ -27,8 +27,19 @@ struct Flight {
     slot_ends: Timestamp,
     /// For a restart, which no budget is enforced on: the fewest ready pods that the budget allows.
     least_ready: Option<u32>,
-    /// Its app has changed. A webhook that takes an eviction over leaves it as it is for a while.
-    has_begun: bool,
+    /// The serial of the evicted pod. None for a restart.
+    evicted: Option<u32>,
+}
+
+impl Flight {
+    fn is_done(&self, app: &App) -> bool {
+        let Some(serial) = self.evicted else {
+            return app.is_settled();
+        };
+        // A webhook that takes an eviction over leaves the pod as it is for a while.
+        let has_gone = app.live().all(|pod| pod.serial != serial);
+        has_gone && app.is_whole()
+    }
 }
 
 impl Flights {
@@ -73,11 +84,15 @@ impl Flights {
             Deed::Restart => app.blueprint.min_available,
             _ => None,
         };
+        let evicted = match action.deed {
+            Deed::Evict(pod) => Some(pod.serial),
+            _ => None,
+        };
         let flight = Flight {
             began: action.now,
             slot_ends: action.now.plus(self.longest_slot),
             least_ready: least_ready.map(|least| least.min(app.ready())),
-            has_begun: false,
+            evicted,
         };
         self.flights.insert(app.number, flight);
     }
@@ -86,13 +101,11 @@ impl Flights {
     pub fn apps_changed(&mut self, cluster: &Cluster) -> Vec<usize> {
         self.flights.retain(|number, flight| {
             let app = &cluster.apps[*number];
-            let is_done = flight.has_begun && app.is_settled();
-            !is_done && !app.was_disturbed_since(flight.began)
+            !flight.is_done(app) && !app.was_disturbed_since(flight.began)
         });
         let mut broken = Vec::new();
         for (number, flight) in &mut self.flights {
             let app = &cluster.apps[*number];
-            flight.has_begun |= !app.is_settled();
             if app.outage.is_some() || app.is_refused_a_pod {
                 flight.slot_ends = flight.slot_ends.min(flight.began.plus(self.shortest_slot));
             }

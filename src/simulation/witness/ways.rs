@@ -42,5 +42,7 @@ pub fn eviction_works(app: &App) -> bool {
     let restart_is_barred =
         app.spec.paused || matches!(app.quirk(), Quirk::FullQuota | Quirk::WebhookDeniesRestarts);
     let keeps_its_only_pod = app.spec.replicas == 1 && restart_is_barred;
-    !is_refused && !keeps_its_only_pod
+    // After a failure only a new pod that is ready frees the old ones, and none gets that far if every restart is undone.
+    let stays_barred = app.quirk() == Quirk::PatchUndone && app.past.failed.is_some();
+    !is_refused && !keeps_its_only_pod && !stays_barred
 }
