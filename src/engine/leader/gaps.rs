@@ -50,6 +50,16 @@ impl Leader {
         }
     }
 
+    /// Behind workloads that are down the line does not move. Those in it must show `Braked`, or people would raise
+    /// the limits in an outage, and `--once` would wait for its whole interval.
+    pub(super) fn wake_gap_line_if_braked(&mut self, now: Timestamp) {
+        for (_, key) in &self.gap_line.waiting {
+            if self.ledger.brake.has_too_many_down(&key.namespace) {
+                self.queue.wake(key, now);
+            }
+        }
+    }
+
     fn next_with_room_for_a_gap(&self) -> Option<(Timestamp, Key)> {
         let mut gaps = self.ledger.gaps();
         gaps.extend(self.gap_line.called.iter().map(|key| &*key.namespace));

@@ -49,6 +49,7 @@ impl Leader {
 
     fn brake_changed(&mut self, context: &Context) {
         let now = context.now.time;
+        self.wake_gap_line_if_braked(now);
         for key in self.held_by(Reason::Braked) {
             let Some(workload) = self.queue.find(&key) else {
                 continue;

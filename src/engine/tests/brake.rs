@@ -37,6 +37,20 @@ fn three_workloads_at_a_time_stop_their_only_pod_and_the_most_overdue_is_next() 
 }
 
 #[test]
+fn those_that_wait_for_a_gap_show_the_brake_as_soon_as_the_others_are_down() {
+    let mut harness = Harness::new();
+    add_single_pods(&mut harness, 4);
+    harness.run_for(1);
+    for name in ["db0", "db1", "db2"] {
+        harness.remove_pod(&format!("{name}-0"));
+        harness.start_pod(name, PodState::Crashing);
+    }
+    harness.run_until(190);
+    assert_eq!(harness.gauges().damaged.len(), 3);
+    assert_eq!(harness.reasons("db3"), [Reason::Braked]);
+}
+
+#[test]
 fn workloads_that_are_down_hold_further_gaps_across_failovers_whatever_succeeds() {
     let mut harness = Harness::new();
     add_single_pods(&mut harness, 4);

@@ -144,16 +144,21 @@ impl Brake {
             return Braking::default();
         }
         let namespace = &*key.namespace;
-        let down: Vec<_> = self
-            .down()
-            .map(|damaged| &*damaged.subject.namespace)
-            .collect();
         let another_is_failing = self.damage.is_another_failing(key.id, &self.limits, now);
         Braking {
             failures: self.trial(namespace, now),
             damage: self.damage.holds(namespace, &self.limits),
-            forbids_gaps: another_is_failing || !self.admits_a_gap(namespace, &down),
+            forbids_gaps: another_is_failing || self.has_too_many_down(namespace),
         }
+    }
+
+    /// Whether the workloads that are down leave no room for a gap in this namespace, even with none in flight.
+    pub fn has_too_many_down(&self, namespace: &str) -> bool {
+        let down: Vec<_> = self
+            .down()
+            .map(|damaged| &*damaged.subject.namespace)
+            .collect();
+        !self.admits_a_gap(namespace, &down)
     }
 
     /// None unless failures in a row hold this namespace. The longer no trial comes, the more may serve as one.
