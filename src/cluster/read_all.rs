@@ -103,9 +103,13 @@ async fn read_part(
         }
     }
     for (kind, resource) in Kind::known() {
-        // A cluster that does not serve a kind, such as a custom one, has no owners of that kind.
-        let owners = if_found(all(resource).list::<OwnerObject>().await)?;
-        for mut owner in owners.unwrap_or_default() {
+        // A cluster that does not serve a kind, such as a custom one, has no owners of that kind. For a group that it
+        // does not know, its 404 is plain text, and no Status.
+        let owners = match all(resource).list::<OwnerObject>().await {
+            Err(error) if error.code() == Some(404) => continue,
+            owners => owners?,
+        };
+        for mut owner in owners {
             read_revisions(connection, kind, &mut owner).await?;
             builders
                 .entry(owner.head.namespace().to_owned())
