@@ -168,11 +168,13 @@ fn one_node_loses_no_more_than_its_share_also_across_runs() {
         });
         reaper.stop();
     }
-    scene
+    // The node's share is free again within the hour of this run, so the run waits for it.
+    let once = scene
         .replica("once")
         .args("--once --max-per-node 2 --interval 1h")
-        .finish()
-        .expect(0);
+        .spawn();
+    assert_eq!(once.wait_for_log("held back")["reason"], "RateLimited");
+    once.stop();
     assert_eq!(scene.survivors(&crowded), 1);
 
     // However long the runs above took, this interval is still open when the last run starts.
