@@ -27,8 +27,11 @@ fn check_the_dashboard(namespace: &str, honor_labels: bool) {
     scene.run(expired_pod("evicted"));
     scene.run(pod("unread").annotated(CERTIFICATE, "port:https"));
     scene.run(pod("read").annotated(CERTIFICATE_EXPIRY, "2099-01-01T00:00:00Z"));
+    let damaged = other.run(stateful_set("damaged", 1));
+    other.new_pods_become_ready(false);
+    other.expire(&damaged);
     let flags = format!(
-        "--read-certificates --namespaces {namespace},{}",
+        "--read-certificates --rollout-timeout 2s --namespaces {namespace},{}",
         other.namespace
     );
     let replicas = ["a", "b"].map(|name| scene.replica(name).args(&flags).start());
@@ -81,9 +84,11 @@ fn check_the_dashboard(namespace: &str, honor_labels: bool) {
             "Overdue pods"
             | "Certificates unread"
             | "Leaders"
+            | "Workloads down or damaged"
             | "Overdue pods by reason"
             | "Due and held back now" => Some(1.0),
-            "Invalid annotations" | "Actions in 5 minutes" | "Pods with a lifetime" => Some(2.0),
+            "Invalid annotations" | "Pods with a lifetime" => Some(2.0),
+            "Actions in 5 minutes" => Some(3.0),
             _ => None,
         };
         if title == "Due and held back now" {

@@ -263,15 +263,20 @@ fn promtool_accepts_every_metric() {
     scene.run(pod("unread").annotated(CERTIFICATE, "port:https"));
     scene.run(pod("read").annotated(CERTIFICATE_EXPIRY, "2099-01-01T00:00:00Z"));
     scene.run(pod("soon").annotated(LIFETIME, "1h"));
+    // A gauge by namespace is exported only while it has something to count.
+    let damaged = scene.run(stateful_set("damaged", 1));
+    scene.new_pods_become_ready(false);
+    scene.expire(&damaged);
     let reaper = scene
         .reaper()
-        .args("--read-certificates --notice 2h")
+        .args("--read-certificates --notice 2h --rollout-timeout 2s")
         .start();
+    reaper.wait_for_metric("damaged_workloads", 1);
     reaper.wait_for_metric("at_risk_pods", 1);
     reaper.wait_held("ReportOnly", 1);
-    reaper.wait_for_metric("actions_total", 1);
+    reaper.wait_for_metric("actions_total", 2);
     let metrics = reaper.get("/metrics").1;
-    assert_eq!(metrics.matches("# TYPE pod_reaper_").count(), 18);
+    assert_eq!(metrics.matches("# TYPE pod_reaper_").count(), 20);
     run(Command::new("promtool")
         .args(["check", "metrics"])
         .stdin(fs::File::open(scene.cluster.file("metrics", metrics)).unwrap()));
