@@ -37,8 +37,7 @@ pub fn command() -> Command {
 }
 
 fn status() -> Command {
-    report("status")
-        .about("Show the leader, pauses, brakes, and what is in flight, overdue and next")
+    report("status").about("Show what is down, expiring, failing or overdue, and what to run next")
 }
 
 fn explain() -> Command {

@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::ArgMatches;
+use jiff::Timestamp;
 
 use super::cluster::Cluster;
 use super::output::{Conclusion, Progress};
 use crate::cluster::{ScopeError, read_all};
 use crate::decision::Workload;
-use crate::election::Record;
-use crate::engine::{Engine, Input, Mode};
-use crate::{report::Snapshot, settings::Settings};
+use crate::election::{Record, StoredState};
+use crate::engine::{Engine, Input, Ledger, Mode};
+use crate::report::Snapshot;
+use crate::report::failing::{Failures, Survey};
+use crate::settings::Settings;
 
 pub struct ClusterState {
     workloads: Vec<Workload>,
@@ -44,13 +47,14 @@ impl ClusterState {
         cluster: &Cluster,
         mut watch: impl FnMut(&Input),
     ) -> (Self, Engine) {
-        let (config, start) = (
-            settings.engine(Mode::Plan),
-            cluster.connection.clock().now(),
-        );
-        let (mut engine, mut progress) = (Engine::new(config.clone()), Progress::new());
+        let config = settings.engine(Mode::Plan);
+        let start = cluster.connection.clock().now();
+        let mut engine = Engine::new(config.clone());
+        let mut progress = Progress::new();
         let see = |input: Input| {
-            matches!(input, Input::Pod(_)).then(|| progress.count_pod());
+            if matches!(input, Input::Pod(_)) {
+                progress.count_pod();
+            }
             watch(&input);
             engine.handle(start, input);
         };
@@ -60,28 +64,43 @@ impl ClusterState {
             Ok(record) => record.ok_or(format!("there is no Lease {lease}")),
             Err(error) => Err(format!("the Lease {lease} cannot be read ({error})")),
         };
-        (
-            Self {
-                workloads,
-                record,
-                errors: errors.iter().map(ScopeError::to_string).collect(),
-            },
-            engine,
-        )
+        let state = Self {
+            workloads,
+            record,
+            errors: errors.iter().map(ScopeError::to_string).collect(),
+        };
+        (state, engine)
     }
 
     pub fn judge(&self, engine: Engine, cluster: &Cluster) -> Snapshot<'_> {
-        let stored = self
-            .record
-            .as_ref()
-            .map(Record::stored_state)
-            .unwrap_or_default();
-        Snapshot::judge(
-            engine,
-            &self.workloads,
-            stored,
-            cluster.connection.clock().now(),
-        )
+        let now = cluster.connection.clock().now();
+        Snapshot::judge(engine, &self.workloads, self.stored_state(), now)
+    }
+
+    /// As the leader last stored it. It is empty if the Lease cannot be read.
+    pub fn ledger(&self, settings: &Settings, now: Timestamp) -> Ledger {
+        let renew_deadline = settings.election.timings.renew_deadline;
+        let (ledger, _) =
+            Ledger::inherit(&self.stored_state(), settings.limits, renew_deadline, now);
+        ledger
+    }
+
+    pub fn failures(&self, snapshot: &Snapshot, ledger: &Ledger, settings: &Settings) -> Failures {
+        let survey = Survey {
+            snapshot,
+            ledger,
+            scope: &settings.rules.scope,
+            pace: settings.limits.pace,
+            is_complete: self.errors.is_empty(),
+        };
+        survey.failures()
+    }
+
+    fn stored_state(&self) -> StoredState {
+        match &self.record {
+            Ok(record) => record.stored_state(),
+            Err(_) => StoredState::default(),
+        }
     }
 
     /// Part of a report is no report.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::ArgMatches;
 use k8s_openapi::api::core::v1::Event;
 
@@ -13,6 +13,7 @@ use crate::lifetime::Scope;
 use crate::objects::Resource;
 use crate::report::Target;
 use crate::report::explain::{Explanation, Originals, PastEvent};
+use crate::report::failing::Failures;
 use crate::{engine::Input, settings::Settings};
 
 pub async fn explain(
@@ -40,11 +41,10 @@ pub async fn explain(
 
     let mut originals = Originals::default();
     let keep = |input: &Input| match input {
-        Input::Pod(pod) => drop(
-            originals
-                .pods
-                .insert(pod.uid().to_owned(), pod.metadata.clone().into()),
-        ),
+        Input::Pod(pod) => {
+            let metadata = pod.metadata.clone().into();
+            originals.pods.insert(pod.uid().to_owned(), metadata);
+        }
         Input::Namespace(_, labels) => {
             originals.namespace_labels = labels.clone().unwrap_or_default();
         }
@@ -53,26 +53,22 @@ pub async fn explain(
     let (state, engine) = ClusterState::read(&settings, cluster, keep).await;
     state.conclude(Conclusion::Fine)?;
     let snapshot = state.judge(engine, cluster);
-    let unknown = || {
-        format!(
-            "no pod of {target} is in namespace {namespace}; check the name, or give -n NAMESPACE"
-        )
+    let ledger = state.ledger(&settings, snapshot.now);
+    let failures = state.failures(&snapshot, &ledger, &settings);
+    let rules = &settings.rules;
+    let explanation = Explanation::new(&snapshot, target, rules, &originals, &ledger, &failures);
+    let Some(mut explanation) = explanation else {
+        let advice = why_no_pod(target, &failures);
+        bail!("no pod of {target} is in namespace {namespace}; {advice}");
     };
-    let mut explanation =
-        Explanation::new(&snapshot, target, &settings.rules, &originals).with_context(unknown)?;
-    match events(
-        cluster,
-        namespace,
-        [explanation.pod(), &explanation.workload.reference.name],
-    )
-    .await
-    {
+    let owner = &explanation.workload.reference.name;
+    match events(cluster, namespace, explanation.pod(), owner).await {
         Ok(events) => explanation.recall(events),
         Err(error) => output::remark(&format!("Events are left out: {error}.")),
     }
     if let Err(why) = &state.record {
         output::remark(&format!(
-            "Pauses, brakes and spent limits do not show, since {why}."
+            "Pauses, brakes, failing replacements and spent limits do not show, since {why}."
         ));
     }
     output::report(
@@ -83,11 +79,24 @@ pub async fn explain(
     Ok(Conclusion::Fine)
 }
 
-/// Ours, about these objects or about their earlier pods.
+/// A workload that a replacement has left without any pod must not pass for a misspelling.
+fn why_no_pod(target: &Target, failures: &Failures) -> String {
+    let mut workloads = failures.workloads.iter();
+    match workloads.find(|failing| target.is_shown_as(&failing.workload)) {
+        Some(failing) => format!(
+            "its replacement is failing ({}). Run {}",
+            failing.cause, failing.command
+        ),
+        None => "check the name, or give -n NAMESPACE".to_owned(),
+    }
+}
+
+/// Our Events about this pod, its owner, and the owner's earlier pods.
 async fn events(
     cluster: &Cluster,
     namespace: &str,
-    [pod, owner]: [&str; 2],
+    pod: &str,
+    owner: &str,
 ) -> Result<Vec<PastEvent>, ApiError> {
     let all = Collection::new(
         &cluster.connection,
@@ -99,7 +108,8 @@ async fn events(
         .list()
         .await?;
     let past = |event: Event| {
-        let (about, kind) = (event.involved_object.name?, event.involved_object.kind?);
+        let about = event.involved_object.name?;
+        let kind = event.involved_object.kind?;
         let is_its_pod = kind == "Pod"
             && about
                 .strip_prefix(owner)

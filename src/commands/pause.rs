@@ -13,7 +13,7 @@ use super::cluster::Cluster;
 use super::output::{self, Conclusion};
 use crate::cluster::{is_missing_namespace, lease::is_conflict};
 use crate::election::{BRAKE, DAMAGE, PAUSE, Pause, Pauses, Record};
-use crate::engine::{Brake, CLUSTER, Limits, place};
+use crate::engine::{Brake, CLUSTER, Damaged, Limits, place};
 use crate::settings::Settings;
 use crate::text::{count, printable};
 use crate::time::Moment;
@@ -119,12 +119,13 @@ fn end_pause_and_open_brake(
             lines.push(format!("Opened the brake of {}.", place(braked)));
         }
     }
-    let damaged_before = brake.damaged().len();
+    let mut forgotten = brake.damaged().to_vec();
     brake.open(scope);
-    let cleared = damaged_before - brake.damaged().len();
-    if cleared > 0 {
-        let cleared = count(cleared, "damaged workload");
-        lines.push(format!("The brake no longer counts {cleared}."));
+    forgotten.retain(|damaged| brake.damage_of(damaged.id).is_none());
+    if !forgotten.is_empty() {
+        let workloads = count(forgotten.len(), "damaged workload");
+        lines.push(format!("The brake no longer counts {workloads}:"));
+        lines.extend(forgotten.iter().map(forgotten_damage));
     }
     let opened = brake.stored_state();
     record.annotate(BRAKE, opened.brake.as_deref());
@@ -143,6 +144,17 @@ fn end_pause_and_open_brake(
         }
     }
     lines.join("\n") + "\n"
+}
+
+/// From now on neither the gauge nor the alert tells of this workload, though nothing has repaired it.
+fn forgotten_damage(damaged: &Damaged) -> String {
+    format!(
+        "  {} in {}, last seen with {} of its {} good pods",
+        printable(&damaged.workload, 160),
+        damaged.subject.namespace,
+        damaged.good,
+        damaged.had
+    )
 }
 
 /// Applies `change` to the Lease, and returns what it said about the attempt that was stored.

@@ -7,7 +7,7 @@ use super::cluster::Cluster;
 use super::cluster_state::{ClusterState, narrow};
 use super::output::{self, Conclusion};
 use crate::report::{plan::Plan, status::Status};
-use crate::{election::Record, engine::Ledger, settings::Settings};
+use crate::settings::Settings;
 
 pub async fn plan(
     mut settings: Settings,
@@ -20,19 +20,17 @@ pub async fn plan(
     narrow(&mut settings, arguments)?;
     let (state, engine) = ClusterState::read(&settings, cluster, |_| ()).await;
     let snapshot = state.judge(engine, cluster);
-    let has_nothing = snapshot.workloads.is_empty() && !state.errors.is_empty();
-    let plan = Plan::new(snapshot, arguments.get_one("within").copied());
-    output::report(
-        arguments,
-        || plan.json(),
-        |layout| {
-            if has_nothing {
-                String::new()
-            } else {
-                plan.text(layout)
-            }
-        },
-    )?;
+    let ledger = state.ledger(&settings, snapshot.now);
+    let failures = state.failures(&snapshot, &ledger, &settings);
+    let nothing_was_read = snapshot.workloads.is_empty() && !state.errors.is_empty();
+    let plan = Plan::new(snapshot, failures, arguments.get_one("within").copied());
+    let text = |layout| {
+        if nothing_was_read {
+            return String::new();
+        }
+        plan.text(layout)
+    };
+    output::report(arguments, || plan.json(), text)?;
     state.conclude(Conclusion::Fine)
 }
 
@@ -43,27 +41,11 @@ pub async fn status(
 ) -> Result<Conclusion> {
     narrow(&mut settings, arguments)?;
     let (state, engine) = ClusterState::read(&settings, cluster, |_| ()).await;
-    let (snapshot, stored) = (
-        state.judge(engine, cluster),
-        state
-            .record
-            .as_ref()
-            .map(Record::stored_state)
-            .unwrap_or_default(),
-    );
-    let (ledger, _) = Ledger::inherit(
-        &stored,
-        settings.limits,
-        settings.election.timings.renew_deadline,
-        snapshot.now,
-    );
-    let record = state.record.as_ref().map_err(String::clone);
-    let status = Status::new(
-        &snapshot,
-        cluster.lease(&settings).to_string(),
-        record,
-        &ledger,
-    );
+    let snapshot = state.judge(engine, cluster);
+    let ledger = state.ledger(&settings, snapshot.now);
+    let failures = state.failures(&snapshot, &ledger, &settings);
+    let lease = cluster.lease(&settings).to_string();
+    let status = Status::new(&snapshot, lease, state.record.as_ref(), &ledger, &failures);
     output::report(arguments, || &status, |layout| status.text(layout))?;
     state.conclude(Conclusion::Fine)
 }

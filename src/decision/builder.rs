@@ -110,6 +110,7 @@ impl WorkloadBuilder {
             pending: object.is_pending(),
             finished: object.is_finished(),
             crash_loop: object.status.crash_loop(),
+            suspect_container: object.status.suspect_container(),
             runs_once: workload.has_unknown_owner() && object.spec.runs_once(),
             restarted_at: object.annotations().get(RESTARTED_AT).cloned(),
             budgets: self.budgets.iter().filter(covering).cloned().collect(),

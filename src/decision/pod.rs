@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::lifetime::{PodLifetime, Timing};
-use crate::objects::{Budget, CrashLoop, Trouble};
+use crate::objects::{Budget, CrashLoop, SuspectContainer, Trouble};
 use crate::time::Moment;
 
 /// A healthy kubelet reports the end of a pod a moment after the grace period.
@@ -37,6 +37,8 @@ pub struct Pod {
     pub trouble: Option<Trouble>,
     /// Set if one of its containers has exited more than once. The pod may be ready just now.
     pub crash_loop: Option<CrashLoop>,
+    /// Only reports read this, to say whose log to look at.
+    pub suspect_container: Option<SuspectContainer>,
     /// Its owner is of an unknown kind, and it is not restarted when it ends, as a Job's pod is not.
     pub runs_once: bool,
     /// The `restartedAt` of the template that it was made from.

@@ -11,7 +11,7 @@ mod trouble;
 
 pub use budget::{Budget, scaled};
 pub use object::{Labels, NO_LABELS, Object, metadata_only};
-pub use pod::CrashLoop;
+pub use pod::{CrashLoop, SuspectContainer};
 pub use reference::Reference;
 pub use resource::Resource;
 pub use trouble::{Condition, Trouble};

@@ -101,6 +101,14 @@ pub struct CrashLoop {
     pub last_run: Duration,
 }
 
+/// The container whose log is the likeliest to say why its pod does not work.
+#[derive(Debug, Clone, PartialEq)]
+pub struct SuspectContainer {
+    pub name: String,
+    /// It has been started anew since it exited, so the cause is in the log of its previous run.
+    pub runs_again: bool,
+}
+
 impl PodSpec {
     pub fn runs_once(&self) -> bool {
         self.restart_policy == "Never" || self.restart_policy == "OnFailure"
@@ -191,9 +199,35 @@ impl PodStatus {
         }
         None
     }
+
+    /// The container that fails, or else the one that the pod waits for. None if that has never run, and so has no log.
+    pub fn suspect_container(&self) -> Option<SuspectContainer> {
+        let init_containers = self.init_container_statuses.iter();
+        let unfinished = init_containers.filter(|container| !container.has_succeeded());
+        let mut containers = unfinished.chain(&self.container_statuses);
+        let failing = containers.clone().find(|container| container.is_failing());
+        let suspect = failing.or_else(|| containers.find(|container| !container.ready))?;
+        let runs = suspect.state.running.is_some();
+        if !runs && !suspect.has_exited() {
+            return None;
+        }
+        Some(SuspectContainer {
+            name: suspect.name.clone(),
+            runs_again: runs && suspect.has_exited(),
+        })
+    }
 }
 
 impl Container {
+    fn is_failing(&self) -> bool {
+        self.failure().is_some() || self.crash_loop().is_some()
+    }
+
+    fn has_exited(&self) -> bool {
+        let has_ended = self.state.terminated.is_some() || self.last_state.terminated.is_some();
+        has_ended || self.crash_loop().is_some()
+    }
+
     fn has_succeeded(&self) -> bool {
         let end = self.state.terminated.as_ref();
         end.is_some_and(|end| end.exit_code == 0)
@@ -263,6 +297,31 @@ mod tests {
         let container = json!({"restartCount": restarts, "state": state, "lastState": last_run});
         let status = PodStatus::deserialize(json!({list: [container]})).unwrap();
         status.crash_loop()
+    }
+
+    #[test]
+    fn the_suspect_is_the_container_that_fails_or_hangs_and_has_a_log() {
+        let suspect = |vault: Value| {
+            let done = json!({"name": "setup", "state": {"terminated": {"exitCode": 0}}});
+            let app = json!({"name": "app", "state": {"waiting": {"reason": "PodInitializing"}}});
+            let status =
+                json!({"initContainerStatuses": [done, vault], "containerStatuses": [app]});
+            let suspect = PodStatus::deserialize(status)
+                .unwrap()
+                .suspect_container()?;
+            Some((suspect.name, suspect.runs_again))
+        };
+        let vault = |state: Value| json!({"name": "vault", "state": state});
+        let waiting = |reason: &str| vault(json!({"waiting": {"reason": reason}}));
+        let hanging = vault(json!({"running": {}}));
+        let mut restarted = hanging.clone();
+        restarted["lastState"] = json!({"terminated": {"exitCode": 1}});
+
+        let current_log = Some(("vault".to_owned(), false));
+        assert_eq!(suspect(waiting("CrashLoopBackOff")), current_log);
+        assert_eq!(suspect(hanging), current_log);
+        assert_eq!(suspect(restarted), Some(("vault".to_owned(), true)));
+        assert_eq!(suspect(waiting("ImagePullBackOff")), None);
     }
 
     #[test]

@@ -1,17 +1,21 @@
 //! The report of `pod-reaper explain`: when one pod is replaced, and why.
 //!
 //! It answers in one sentence, and then shows how that came about: the sources of the deadline, each shift of the time
-//! at which the pod is due, what holds it back, and the latest Events.
+//! at which the pod is due, what holds it back, and the latest Events. If the workload's replacement is failing, that
+//! comes before all else.
 
 use std::collections::HashMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::failing::{Failing, Failures};
 use super::snapshot::{Item, Snapshot, WorkloadPlan};
 use super::table::{Layout, PLAIN, paint, time};
 use super::target::Target;
-use crate::decision::{Action, Pod, Reason, Verdict, Workload, gap_in_service};
+use super::wording::{GAPS_ARE_HELD, describe_pause};
+use crate::decision::{Action, Method, Pod, Reason, Verdict, Workload, gap_in_service};
+use crate::engine::{CLUSTER, Ledger, place};
 use crate::lifetime::Rules;
 use crate::lifetime::annotations::{CERTIFICATE_EXPIRY, EXPIRES_AT, LIFETIME};
 use crate::lifetime::timing::{DeadlineSource, Derivation, Shift};
@@ -20,7 +24,8 @@ use crate::text::{count, printable, quote};
 use crate::time::{Moment, brief};
 
 const MOST_EVENTS: usize = 5;
-const LONGEST_VALUE: usize = 400;
+/// A `kubectl logs` command with the longest names must not be cut.
+const LONGEST_VALUE: usize = 420;
 
 /// The objects that a snapshot was made from.
 #[derive(Default)]
@@ -40,6 +45,9 @@ pub struct Explanation<'a> {
     policy: Option<&'a str>,
     sources: Vec<Source>,
     shifts: Vec<Step>,
+    failing: Option<&'a Failing>,
+    pauses: Vec<String>,
+    brake: Option<String>,
     hold: Option<String>,
     exception: Option<String>,
     no_restart: Option<String>,
@@ -55,6 +63,9 @@ pub struct Explanation<'a> {
 struct Source {
     #[serde(rename = "source")]
     name: String,
+    /// The annotation's value, as it was written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<String>,
     time: Timestamp,
     won: bool,
 }
@@ -79,6 +90,15 @@ struct Named<'s, 'a> {
     verdict: Option<Verdict>,
 }
 
+/// What becomes of a pod once it is due.
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Held(Reason),
+    /// The brake lets one replacement through, and the controller may choose another workload for that.
+    Trial,
+    Goes(Action),
+}
+
 /// The labelled lines below the answer.
 #[derive(Default)]
 struct Fields {
@@ -92,6 +112,8 @@ impl<'a> Explanation<'a> {
         target: &Target,
         rules: &'a Rules,
         originals: &Originals,
+        ledger: &Ledger,
+        failures: &'a Failures,
     ) -> Option<Self> {
         let now = snapshot.now;
         let named = named_pods(snapshot, target);
@@ -107,12 +129,29 @@ impl<'a> Explanation<'a> {
         }
         let exception = pod.lifetime.exception_at(now);
         let obstacle = verdict.and_then(Verdict::obstacle);
+        let is_trial = ledger.brake.braking(&workload.key, now).failures.is_some()
+            && verdict
+                .and_then(Verdict::method)
+                .is_some_and(Method::is_replacement);
+        let outcome = match (reason, verdict.and_then(Verdict::action)) {
+            (Some(reason), _) => Outcome::Held(reason),
+            (None, _) if is_trial => Outcome::Trial,
+            (None, action) => Outcome::Goes(action.unwrap_or(Action::Evict)),
+        };
+        let mut answer = answer(pod, outcome, now);
+        let failing = failures.of(workload);
+        if let Some(failing) = failing {
+            answer = format!("{} {answer}", failing.sentence());
+        }
         Some(Self {
-            answer: answer(pod, verdict, reason, now),
+            answer,
             item: plan.item(pod, verdict),
             policy: derivation.policy,
-            sources: sources(&derivation, pod),
+            sources: sources(&derivation, pod, original),
             shifts: shifts(&derivation),
+            failing,
+            pauses: pauses(ledger, workload, now),
+            brake: brake(ledger, workload, reason),
             hold: hold(&derivation, pod, now),
             exception: exception
                 .map(|exception| format!("{}, until {:.0}", exception.reason, exception.until)),
@@ -140,6 +179,7 @@ impl<'a> Explanation<'a> {
 
     pub fn text(&self, layout: Layout) -> String {
         let mut fields = Fields::default();
+        self.describe_failure(&mut fields);
         self.describe_pod(&mut fields);
         self.describe_timing(&mut fields);
         self.describe_obstacles(&mut fields);
@@ -152,6 +192,15 @@ impl<'a> Explanation<'a> {
             text.push_str(&self.table_of_pods(layout));
         }
         text
+    }
+
+    fn describe_failure(&self, fields: &mut Fields) {
+        let Some(failing) = self.failing else {
+            return;
+        };
+        fields.add("Cause", [&failing.cause]);
+        fields.add("Run", [&failing.command]);
+        fields.add("Good pods", [failing.pods()]);
     }
 
     fn describe_pod(&self, fields: &mut Fields) {
@@ -180,6 +229,8 @@ impl<'a> Explanation<'a> {
     }
 
     fn describe_obstacles(&self, fields: &mut Fields) {
+        fields.add("Pause", &self.pauses);
+        fields.add("Brake", &self.brake);
         fields.add("Hold", &self.hold);
         fields.add("Exception", &self.exception);
         fields.add("No restart", &self.no_restart);
@@ -223,7 +274,10 @@ impl Fields {
 impl Source {
     fn line(&self) -> String {
         let mark = if self.won { "  (wins)" } else { "" };
-        format!("{:.0}  {}{mark}", self.time, self.name)
+        match &self.value {
+            Some(value) => format!("{:.0}  {}: {value}{mark}", self.time, self.name),
+            None => format!("{:.0}  {}{mark}", self.time, self.name),
+        }
     }
 }
 
@@ -256,14 +310,48 @@ fn named_pods<'s, 'a>(snapshot: &'s Snapshot<'a>, target: &Target) -> Vec<Named<
     named
 }
 
-fn sources(derivation: &Derivation, pod: &Pod) -> Vec<Source> {
+fn sources(derivation: &Derivation, pod: &Pod, original: &Object) -> Vec<Source> {
     let ends = derivation.ends.iter();
     ends.map(|end| Source {
         name: source_name(end.source),
+        value: stated_value(end.source, original),
         time: end.time,
         won: Some(end.time) == pod.deadline(),
     })
     .collect()
+}
+
+fn stated_value(source: DeadlineSource, pod: &Object) -> Option<String> {
+    let key = match source {
+        DeadlineSource::Lifetime => LIFETIME,
+        DeadlineSource::ExpiresAt => EXPIRES_AT,
+        _ => return None,
+    };
+    pod.annotations().get(key).cloned()
+}
+
+/// The pauses that cover the workload, even if another reason is shown for its pod.
+fn pauses(ledger: &Ledger, workload: &Workload, now: Timestamp) -> Vec<String> {
+    let scopes = [CLUSTER, &workload.key.namespace];
+    let pauses = ledger.pauses.at(now);
+    pauses
+        .filter(|pause| scopes.contains(&&*pause.namespace))
+        .map(|pause| describe_pause(pause, now))
+        .collect()
+}
+
+fn brake(ledger: &Ledger, workload: &Workload, reason: Option<Reason>) -> Option<String> {
+    let engaged = ledger.brake.scopes();
+    for scope in [CLUSTER, &workload.key.namespace] {
+        if engaged.contains(scope) {
+            return Some(format!(
+                "{}: {}",
+                place(scope),
+                ledger.brake.describe(scope)
+            ));
+        }
+    }
+    (reason == Some(Reason::Braked)).then(|| GAPS_ARE_HELD.to_owned())
 }
 
 fn shifts(derivation: &Derivation) -> Vec<Step> {
@@ -288,9 +376,9 @@ fn hold(derivation: &Derivation, pod: &Pod, now: Timestamp) -> Option<String> {
     Some(format!("by {annotation}, until {until:.0}"))
 }
 
-fn answer(pod: &Pod, verdict: Option<Verdict>, reason: Option<Reason>, now: Timestamp) -> String {
+fn answer(pod: &Pod, outcome: Outcome, now: Timestamp) -> String {
     let subject = format!("Pod {}", pod.name);
-    if reason == Some(Reason::OutOfScope) {
+    if outcome == Outcome::Held(Reason::OutOfScope) {
         return format!("{subject} will not be replaced: the installation does not cover it.");
     }
     let Some(timing) = pod.timing() else {
@@ -307,12 +395,13 @@ fn answer(pod: &Pod, verdict: Option<Verdict>, reason: Option<Reason>, now: Time
     } else {
         format!("is due in {}", brief(due.after(now)))
     };
-    let outcome = match (reason, verdict.and_then(Verdict::action)) {
-        (Some(reason), _) if due <= now => format!("It is held back by {reason}"),
-        (Some(reason), _) => format!("As things stand, {reason} will hold it back"),
-        (None, Some(Action::Restart)) => "Its workload will be restarted".to_owned(),
-        (None, Some(Action::Delete)) => "It will be deleted by force".to_owned(),
-        (None, _) => "It will be evicted".to_owned(),
+    let outcome = match outcome {
+        Outcome::Held(reason) if due <= now => format!("It is held back by {reason}"),
+        Outcome::Held(reason) => format!("As things stand, {reason} will hold it back"),
+        Outcome::Trial => "The brake holds it back, unless it is chosen as the trial".to_owned(),
+        Outcome::Goes(Action::Restart) => "Its workload will be restarted".to_owned(),
+        Outcome::Goes(Action::Delete) => "It will be deleted by force".to_owned(),
+        Outcome::Goes(Action::Evict) => "It will be evicted".to_owned(),
     };
     format!("{subject} {when} ({due:.0}). {outcome}.")
 }

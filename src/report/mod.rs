@@ -4,6 +4,7 @@ pub mod audit;
 pub mod check;
 pub mod evidence;
 pub mod explain;
+pub mod failing;
 pub mod lint;
 pub mod plan;
 mod policy_report;
@@ -11,6 +12,7 @@ mod snapshot;
 pub mod status;
 pub mod table;
 mod target;
+mod wording;
 
 pub use snapshot::Snapshot;
 pub use target::Target;

@@ -1,7 +1,7 @@
 //! The report of `pod-reaper plan`: each pod's deadline, its action and what holds it back.
 //!
 //! The JSON has one item for each pod. The text has a chart of how many pods fall due on which day, one row for each
-//! workload, and a closing remark on pods whose deadline is in doubt.
+//! workload, and closing remarks on failing replacements and on pods whose deadline is in doubt.
 
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use anstyle::Style;
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::failing::{Failing, Failures};
 use super::snapshot::{Snapshot, WorkloadPlan};
 use super::table::{BAD, DOUBTFUL, Layout, PLAIN, time};
 use crate::decision::{Action, Decision, Obstacle, Pod, Workload, gap_in_service};
@@ -34,12 +35,13 @@ const WIDE_COLUMNS: usize = 2;
 
 pub struct Plan<'a> {
     snapshot: Snapshot<'a>,
+    failures: Failures,
     within: Option<Duration>,
 }
 
 impl<'a> Plan<'a> {
     /// Keeps the pods that are due `within` that time, and puts first the workload that is due first.
-    pub fn new(mut snapshot: Snapshot<'a>, within: Option<Duration>) -> Self {
+    pub fn new(mut snapshot: Snapshot<'a>, failures: Failures, within: Option<Duration>) -> Self {
         let horizon = within.map_or(Timestamp::MAX, |within| snapshot.now.plus(within));
         for plan in &mut snapshot.workloads {
             plan.decisions.retain(|decision| due(decision) <= horizon);
@@ -53,7 +55,11 @@ impl<'a> Plan<'a> {
                 &owner.name,
             )
         });
-        Self { snapshot, within }
+        Self {
+            snapshot,
+            failures,
+            within,
+        }
     }
 
     pub fn json(&self) -> serde_json::Value {
@@ -71,7 +77,10 @@ impl<'a> Plan<'a> {
     pub fn text(&self, layout: Layout) -> String {
         let plans = &self.snapshot.workloads;
         let now = self.snapshot.now;
-        let rows: Vec<_> = plans.iter().filter_map(|plan| row(plan, now)).collect();
+        let rows: Vec<_> = plans
+            .iter()
+            .filter_map(|plan| row(plan, self.failures.of(plan.workload), now))
+            .collect();
         let is_empty = rows.is_empty();
         let table = layout.table(COLUMNS, WIDE_COLUMNS, rows);
         if layout.bare {
@@ -111,6 +120,14 @@ impl<'a> Plan<'a> {
                 .count();
         }
         let mut remarks = Vec::new();
+        // Such a workload may have no pod with a deadline, and so no row.
+        if let Some(worst) = self.failures.workloads.first() {
+            let workloads = count(self.failures.workloads.len(), "workload");
+            remarks.push(format!(
+                "{} New pods do not work in {workloads}; pod-reaper status says why.\n",
+                worst.sentence()
+            ));
+        }
         if invalid > 0 {
             let pods = count(invalid, "pod");
             remarks.push(format!(
@@ -142,7 +159,11 @@ fn due(decision: &Decision) -> Timestamp {
 }
 
 /// A workload's row of the table. It has none if none of its pods has a deadline.
-fn row(plan: &WorkloadPlan, now: Timestamp) -> Option<(Style, [String; 9])> {
+fn row(
+    plan: &WorkloadPlan,
+    failing: Option<&Failing>,
+    now: Timestamp,
+) -> Option<(Style, [String; 9])> {
     let WorkloadPlan {
         workload,
         decisions,
@@ -165,7 +186,7 @@ fn row(plan: &WorkloadPlan, now: Timestamp) -> Option<(Style, [String; 9])> {
         .verdict
         .reason()
         .is_some_and(|reason| !reason.is_routine());
-    let style = if is_blocked && missed_deadline.is_some() {
+    let style = if failing.is_some() || (is_blocked && missed_deadline.is_some()) {
         BAD
     } else if is_blocked || gap_in_service(workload, next.verdict).is_some() {
         DOUBTFUL
@@ -179,7 +200,7 @@ fn row(plan: &WorkloadPlan, now: Timestamp) -> Option<(Style, [String; 9])> {
         brief(now.after(oldest)),
         due_in,
         Action::name_of(next.verdict.action()).to_owned(),
-        notes(workload, next).join("; "),
+        notes(workload, next, failing).join("; "),
         time(Some(due(next))),
         time(next.pod.deadline()),
     ];
@@ -187,9 +208,16 @@ fn row(plan: &WorkloadPlan, now: Timestamp) -> Option<(Style, [String; 9])> {
 }
 
 /// What a reader would not expect from the time and the action alone.
-fn notes(workload: &Workload, next: &Decision) -> Vec<String> {
+fn notes(workload: &Workload, next: &Decision, failing: Option<&Failing>) -> Vec<String> {
     let verdict = next.verdict;
     let mut notes = Vec::new();
+    if let Some(failing) = failing {
+        notes.push(format!(
+            "{}: {} good pods",
+            failing.state.name(),
+            failing.pods()
+        ));
+    }
     if let Some(reason) = verdict.reason() {
         notes.push(format!("held: {reason}"));
     }

@@ -29,19 +29,24 @@ impl Target {
     }
 
     pub fn includes(&self, workload: &Workload, pod: &Pod) -> bool {
-        let is = |kind: &str, name: &str| {
-            let rest = self.kind.strip_prefix(&kind.to_lowercase());
-            name == self.name && matches!(rest, Some("" | "s" | "es"))
-        };
         let above = workload.operated.iter().map(|operated| &operated.resource);
-        is("Pod", &pod.name)
-            || above
-                .chain([&workload.reference])
-                .any(|owner| is(&owner.kind, &owner.name))
-            || workload
-                .children
-                .iter()
-                .any(|(key, _)| is(key.kind.name, &key.name) && pod.name.starts_with(&*key.name))
+        let mut owners = above.chain([&workload.reference]);
+        let children = workload.children.iter().map(|(key, _)| key);
+        let mut parents_of_pod = children.filter(|key| pod.name.starts_with(&*key.name));
+        self.is("Pod", &pod.name)
+            || owners.any(|owner| self.is(&owner.kind, &owner.name))
+            || parents_of_pod.any(|key| self.is(key.kind.name, &key.name))
+    }
+
+    /// Whether it is the workload that reports show as `Kind/name`.
+    pub fn is_shown_as(&self, workload: &str) -> bool {
+        let parts = workload.split_once('/');
+        parts.is_some_and(|(kind, name)| self.is(kind, name))
+    }
+
+    fn is(&self, kind: &str, name: &str) -> bool {
+        let plural_ending = self.kind.strip_prefix(&kind.to_lowercase());
+        name == self.name && matches!(plural_ending, Some("" | "s" | "es"))
     }
 }
 

@@ -160,7 +160,7 @@ tests:
           - exp_labels: {job: r, namespace: shop, severity: critical}
             exp_annotations:
               summary: A pod's certificate in shop has expired or is about to
-              description: "List the expiries with: pod-reaper plan -n shop"
+              description: "List the expiries with: pod-reaper status -n shop"
               runbook: docs/monitoring.md#podreapercertificateexpiring
       - alertname: PodReaperCertificatesUnread
         eval_time: 35m

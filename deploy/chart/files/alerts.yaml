@@ -185,7 +185,7 @@ groups:
           severity: critical
         annotations:
           summary: "A pod's certificate in {{ $labels.namespace }} has expired or is about to"
-          description: "List the expiries with: pod-reaper plan -n {{ $labels.namespace }}"
+          description: "List the expiries with: pod-reaper status -n {{ $labels.namespace }}"
           runbook: docs/monitoring.md#podreapercertificateexpiring
       - alert: PodReaperCertificatesUnread
         expr: |

@@ -9,6 +9,7 @@ use super::pace::Pace;
 use super::progress::Progress;
 use super::renewal::Renewal;
 use super::replacement::Replacement;
+use super::start::Start;
 use super::step::{Attempt, Step};
 use crate::decision::impact::Impact;
 use crate::decision::pod::Pod;
@@ -132,6 +133,14 @@ impl History {
         match &self.replacement {
             Replacement::Failed(failure) => Some(failure),
             _ => None,
+        }
+    }
+
+    /// How the replacement began that is in flight or has failed.
+    pub fn start(&self) -> Option<Start> {
+        match self.replacement.underlying() {
+            Replacement::Failed(failure) => Some(failure.start),
+            other => Some(other.flight()?.start),
         }
     }
 

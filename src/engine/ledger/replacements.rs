@@ -6,7 +6,7 @@ use super::brake::Damaged;
 use super::format::Entry;
 use super::state::Ledger;
 use super::subject::Subject;
-use crate::decision::{Ending, History, Owner, Reason, Workload};
+use crate::decision::{Ending, History, Owner, Reason, Start, Workload};
 use crate::owners::{OwnerKey, UNKNOWN};
 use crate::text::printable;
 
@@ -244,6 +244,11 @@ impl Ledger {
     pub fn is_unfinished(&self, key: &OwnerKey) -> bool {
         let is_unfinished = |history: &History| history.is_in_flight() || history.has_failed();
         self.history(key.id).is_some_and(is_unfinished)
+    }
+
+    /// How its replacement began, if that is in flight or has failed.
+    pub fn start_of(&self, key: &OwnerKey) -> Option<Start> {
+        self.history(key.id)?.start()
     }
 
     /// Whether a replacement of it has failed, or has a new pod that shows why it does not start.

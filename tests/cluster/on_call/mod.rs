@@ -1,0 +1,4 @@
+//! The commands as someone on call uses them.
+
+mod lease;
+mod outage;
