@@ -17,6 +17,13 @@ fn the_dashboard_tells_namespaces_apart_where_honor_labels_is_overridden() {
     check_the_dashboard("overridden", false);
 }
 
+/// Narrows a query to its series that have this label.
+fn only_with(expression: &str, label: &str, value: &str) -> String {
+    format!(
+        r#"{expression} and on ({label}) label_replace(vector(1), "{label}", "{value}", "", "")"#
+    )
+}
+
 fn check_the_dashboard(namespace: &str, honor_labels: bool) {
     let scene = scene(namespace);
     let (cluster, other) = (&scene.cluster, scene.neighbour("other"));
@@ -79,7 +86,11 @@ fn check_the_dashboard(namespace: &str, honor_labels: bool) {
         .filter(|panel| panel["type"] != "row")
     {
         let title = panel["title"].as_str().unwrap();
-        let expression = panel["targets"][0]["expr"].as_str().unwrap();
+        let mut expression = panel["targets"][0]["expr"].as_str().unwrap().to_owned();
+        // The refused eviction is tried again and again, so only the accepted actions have a steady count.
+        if title == "Actions in 5 minutes" {
+            expression = only_with(&expression, "result", "accepted");
+        }
         let expected = match title {
             "Overdue pods"
             | "Certificates unread"
@@ -87,21 +98,18 @@ fn check_the_dashboard(namespace: &str, honor_labels: bool) {
             | "Workloads down or damaged"
             | "Overdue pods by reason"
             | "Due and held back now" => Some(1.0),
-            "Invalid annotations" | "Pods with a lifetime" => Some(2.0),
-            "Actions in 5 minutes" => Some(3.0),
+            "Invalid annotations" | "Pods with a lifetime" | "Actions in 5 minutes" => Some(2.0),
             _ => None,
         };
         if title == "Due and held back now" {
-            let in_namespace = format!(
-                r#"{expression} and on (namespace) label_replace(vector(1), "namespace", "{namespace}", "", "")"#
-            );
+            let in_namespace = only_with(&expression, "namespace", namespace);
             wait_until("the pods' own namespace", || {
                 query(&in_namespace) == expected
             });
         }
         wait_until(title, || match expected {
-            Some(_) => query(expression) == expected,
-            None => query(expression).is_some(),
+            Some(_) => query(&expression) == expected,
+            None => query(&expression).is_some(),
         });
     }
     assert_eq!(query("pod_reaper_overdue_pods"), Some(1.0));
