@@ -45,7 +45,8 @@ pub async fn status(
     let ledger = state.ledger(&settings, snapshot.now);
     let failures = state.failures(&snapshot, &ledger, &settings);
     let lease = cluster.lease(&settings).to_string();
-    let status = Status::new(&snapshot, lease, state.record.as_ref(), &ledger, &failures);
+    let record = state.record.as_ref();
+    let status = Status::new(&snapshot, lease, record, &ledger, &failures, &state.errors);
     output::report(arguments, || &status, |layout| status.text(layout))?;
     state.conclude(Conclusion::Fine)
 }

@@ -38,6 +38,8 @@ pub struct Status<'a> {
     failures: &'a Failures,
     #[serde(skip)]
     first_expiry: Option<FirstExpiry<'a>>,
+    #[serde(skip)]
+    is_complete: bool,
 }
 
 #[derive(Serialize)]
@@ -56,13 +58,14 @@ struct FirstExpiry<'a> {
 }
 
 impl<'a> Status<'a> {
-    /// `record` is an error if the Lease cannot be read, and says why.
+    /// `record` is an error if the Lease cannot be read, and says why. `errors` has what else could not be read.
     pub fn new(
         snapshot: &Snapshot<'a>,
         lease: String,
         record: Result<&Record, &String>,
         ledger: &'a Ledger,
         failures: &'a Failures,
+        errors: &[String],
     ) -> Self {
         let now = snapshot.now;
         let holder = record.ok().and_then(|record| record.live_holder(now));
@@ -85,6 +88,7 @@ impl<'a> Status<'a> {
             next: rows::by_due_time(snapshot, |pod| !is_overdue(pod, now)),
             failures,
             first_expiry: first_expiry(snapshot),
+            is_complete: errors.is_empty(),
         };
         status.answer = status.answer(record.err());
         status
@@ -104,6 +108,9 @@ impl<'a> Status<'a> {
         let braked: Vec<_> = self.brakes.iter().map(|brake| brake.namespace).collect();
         if let Some(places) = places(&braked) {
             sentences.push(format!("The brake holds {places}."));
+        }
+        if !self.is_complete {
+            sentences.push("Not all pods could be read.".to_owned());
         }
         if sentences.is_empty() {
             sentences.push("Running.".to_owned());

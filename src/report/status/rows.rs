@@ -87,7 +87,7 @@ pub fn by_due_time<'a>(snapshot: &Snapshot<'a>, is_wanted: impl Fn(&Pod) -> bool
         .map(|plan| Row::of_pods(plan, &is_wanted))
         .filter(|row| row.pods > 0)
         .collect();
-    rows.sort_by_key(|row| (row.due, row.namespace));
+    rows.sort_by_cached_key(|row| (row.due, row.namespace, row.workload.clone()));
     rows
 }
 
@@ -117,7 +117,7 @@ pub fn expiring<'a>(
             expired_pods: pods.iter().filter(|pod| pod.expiry <= now).count(),
         });
     }
-    entries.sort_by_key(|entry| (entry.certificate_expiry, entry.row.namespace));
+    entries.sort_by_key(|entry| (entry.certificate_expiry, entry.row.namespace, entry.pod));
     entries
 }
 

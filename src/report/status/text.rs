@@ -83,7 +83,7 @@ impl Status<'_> {
         if !self.harm().is_empty() || self.leader.is_none() || !self.brakes.is_empty() {
             return BAD;
         }
-        if !self.pauses.is_empty() || !self.overdue.is_empty() {
+        if !self.pauses.is_empty() || !self.overdue.is_empty() || !self.is_complete {
             return DOUBTFUL;
         }
         GOOD

@@ -82,6 +82,8 @@ fn get_and_update_on_the_lease_are_enough_to_pause_and_resume() {
     let status: Value = on_call(cluster, "status -o json").expect(2).json();
     assert_eq!(status["lease"], "pod-reaper/pod-reaper");
     assert_eq!(status["pauses"][0]["reason"], "INC-42");
+    let answer = status["answer"].as_str().unwrap();
+    assert!(answer.contains("Not all pods could be read."), "{answer}");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use testbed::manifests::*;
-use testbed::{ControlPlane, Pod, Reaper, Scene, wait_for, wait_until};
+use testbed::{ControlPlane, NewPods, Pod, Reaper, Scene, wait_for, wait_until};
 
 use crate::{BINARY, scene};
 
@@ -178,7 +178,7 @@ fn a_single_pod_waits_while_replacements_crash_and_status_tells_all_of_it() {
 
 #[test]
 fn an_expired_certificate_comes_before_the_pods_that_are_due_in_four_weeks() {
-    let scene = scene("outage-expired");
+    let scene = scene("on-call-expired");
     let outage = Outage::begin(&scene);
     expire_certificate(&scene, &outage.db);
     outage.reaper.wait_held("Braked", 1);
@@ -200,7 +200,7 @@ fn an_expired_certificate_comes_before_the_pods_that_are_due_in_four_weeks() {
 
 #[test]
 fn only_a_hold_that_outlasts_a_certificate_is_harm_and_none_of_it_gives_way_to_routine() {
-    let scene = scene("outage-many");
+    let scene = scene("on-call-many");
     scene.create(lease(json!({})));
     scene.run(pod("later").annotated(LIFETIME, "672h"));
     let far = scene.run(pod("far"));
@@ -234,7 +234,7 @@ fn only_a_hold_that_outlasts_a_certificate_is_harm_and_none_of_it_gives_way_to_r
 
 #[test]
 fn damage_shows_in_every_command_until_resume_forgets_it() {
-    let scene = scene("outage-damage");
+    let scene = scene("on-call-damage");
     let other = scene.neighbour("other");
     let db = scene.run(stateful_set("db", 3));
     let queue = scene.run(stateful_set("queue", 1));
@@ -243,7 +243,7 @@ fn damage_shows_in_every_command_until_resume_forgets_it() {
     scene.expire(&db);
     scene.expire(&queue);
     let reaper = scene.reaper().args("--rollout-timeout 3s").start();
-    reaper.wait_for_metric("damaged_workloads outage-damage", 2);
+    reaper.wait_for_metric("damaged_workloads on-call-damage", 2);
     reaper.stop();
 
     let status = say(&scene, "status");
@@ -258,12 +258,12 @@ fn damage_shows_in_every_command_until_resume_forgets_it() {
     assert_says(&doctor.stdout, &["FAIL  damage", "2 of its 3 good pods"]);
 
     // A team that sees only its own namespace is held by what has failed in another.
-    let elsewhere = say(&scene, "status -n outage-damage-other");
+    let elsewhere = say(&scene, "status -n on-call-damage-other");
     assert_says(
         &elsewhere,
         &["2 replacements failing elsewhere.", "status -A"],
     );
-    let both = "--namespaces outage-damage,outage-damage-other";
+    let both = "--namespaces on-call-damage,on-call-damage-other";
     let cache = say(
         &scene,
         &format!("explain sts/cache -n {} {both}", other.namespace),
@@ -282,10 +282,51 @@ fn damage_shows_in_every_command_until_resume_forgets_it() {
     let no_pod = scene.replica("person").args("explain sts/queue").finish();
     assert_says(&no_pod.expect(2).stderr, &["its replacement is failing"]);
 
-    let forgotten = "StatefulSet/db in outage-damage, last seen with 2 of its 3 good pods";
+    let forgotten = "StatefulSet/db in on-call-damage, last seen with 2 of its 3 good pods";
     assert_says(&say(&scene, "resume"), &[forgotten]);
     assert_eq!(
         json_of(&scene, "status")["failing"][0]["workload"],
         "StatefulSet/db"
+    );
+}
+
+#[test]
+fn explain_promises_no_restart_that_failures_in_other_namespaces_forbid() {
+    let scene = scene("on-call-brake");
+    let other = scene.neighbour("other");
+    other.run(deployment("cart", 2).annotated(LIFETIME, "1h"));
+    let overdue = other.run(deployment("mail", 2));
+    let third = scene.neighbour("third");
+    for failing in [&scene, &third] {
+        let old = failing.run(deployment("web", 1));
+        failing.new_pods_of("web", NewPods::LackTheirImage);
+        failing.expire(&old);
+    }
+    let flags = "--max-stalled 2 --rollout-timeout 5s \
+                 --namespaces on-call-brake,on-call-brake-other,on-call-brake-third";
+    let reaper = scene.reaper().args(flags).start();
+    scene.wait_for_event("BrakeEngaged", "The brake holds the cluster");
+    wait_until("the brake to be stored", || {
+        json_of(&scene, &format!("status {flags}"))["brakes"] != json!([])
+    });
+    reaper.stop();
+    other.expire(&overdue);
+
+    let explain = |target: &str| say(&scene, &format!("explain {target} {flags}"));
+    let cart = explain("deploy/cart -n on-call-brake-other");
+    assert_says(
+        &cart,
+        &["Braked will hold it back.", "Brake       the cluster: "],
+    );
+    wait_until("the time for a trial", || {
+        let mail = explain("deploy/mail -n on-call-brake-other");
+        assert!(!mail.contains("will be restarted"), "{mail}");
+        mail.contains("unless it is chosen as the trial")
+    });
+    // A container without its image has no log.
+    let web = explain("deploy/web");
+    assert_says(
+        &web,
+        &["ImagePullBackOff", "-n on-call-brake describe pod web-"],
     );
 }
