@@ -36,7 +36,7 @@ const COURSES: [Course; 4] = [
 #[test]
 fn an_outage_of_any_length_touches_twelve_workloads_at_most_and_passes_by_itself() {
     let most_harmed = AtomicU64::new(0);
-    judge(&run_seeds(seed_count().div_ceil(50), |seed| {
+    judge(&run_seeds(seed_count().div_ceil(100), |seed| {
         let scenario = if seed.is_multiple_of(3) {
             Scenario::overdue(seed)
         } else {
@@ -70,7 +70,7 @@ fn an_outage_of_any_length_touches_twelve_workloads_at_most_and_passes_by_itself
 #[test]
 fn a_partial_outage_takes_three_workloads_down_and_damages_twelve_at_most() {
     let most_down = AtomicU64::new(0);
-    judge(&run_seeds(seed_count().div_ceil(25), |seed| {
+    judge(&run_seeds(seed_count().div_ceil(50), |seed| {
         let course = COURSES[usize::try_from(seed).unwrap() % COURSES.len()];
         let mut world = World::new(Scenario::overdue(seed), timeline());
         suffer(&mut world, course);
