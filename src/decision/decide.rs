@@ -101,7 +101,11 @@ impl<'a> Situation<'a, '_> {
         let a_pod_goes = decisions
             .iter()
             .any(|decision| matches!(decision.verdict, Verdict::Act(_)));
-        a_pod_goes || self.history.is_making_progress(self.now, self.pace)
+        // The timeout may have passed during the read. The brake has not heard of the failure then, and a delete would
+        // hide it for another timeout. A restart without room stays in flight, and never fails.
+        let is_yet_to_end = self.history.is_in_flight()
+            && !self.history.lacks_room(self.workload, self.now, self.pace);
+        a_pod_goes || is_yet_to_end || self.history.is_making_progress(self.now, self.pace)
     }
 
     /// The delete has to pass the checks too, so a pause and the brake hold it.

@@ -165,6 +165,17 @@ fn force_ends_a_hold_or_a_report_and_deletes_only_where_no_other_way_works() {
 }
 
 #[test]
+fn force_waits_for_the_read_that_counts_the_failure() {
+    let mut web = Story::of("Deployment", 1);
+    web.timing("p0").force_at = Some(at(100));
+    web.act(100);
+    web.read(999);
+    let read_too_early = in_words(&web.situation(1_001).decide());
+    assert_eq!(read_too_early, "p0 RolloutStalled");
+    assert_eq!(web.verdicts(1_001), "p0 delete");
+}
+
+#[test]
 fn neither_passing_trouble_nor_an_invalid_strategy_is_forced() {
     let mut set = Story::of("ReplicaSet", 3);
     set.timing("p0").force_at = Some(at(100));
