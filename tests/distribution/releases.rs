@@ -102,6 +102,8 @@ fn take_over_each_others_work(handover: &Handover) {
     ] {
         scene.expire(expired);
         let leader = handover.lead(binary, "");
+        // The gauges count a request from its reservation, and a leader that stops before sending it takes it back.
+        wait_until("the request", || scene.actions().len() >= in_flight);
         leader.wait_held("RolloutInProgress", 2);
         leader.wait_held("WaitingForReplacement", 2 * (in_flight - 1));
         leader.wait_for_metric("in_flight", in_flight);
@@ -271,6 +273,13 @@ fn share_a_limit(handover: &Handover, flags: &str) {
         leader.wait_held("RateLimited", 1);
         hand_over(&leader);
         assert_eq!(scene.actions().len(), 2, "{flags}");
+    }
+}
+
+#[test]
+fn spent_limits_hold_across_handovers_with_the_first_release() {
+    for flags in ["--max-per-run 2 --interval 1h", "--namespace-rate 2/1h"] {
+        in_both_directions(FIRST_RELEASE, |handover| share_a_limit(handover, flags));
     }
 }
 
