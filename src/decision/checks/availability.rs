@@ -2,6 +2,7 @@
 
 use super::case::{Case, Hold};
 use crate::decision::impact::Impact;
+use crate::decision::pod::Pod;
 use crate::decision::reason::Reason;
 use crate::decision::verdict::{Method, Obstacle};
 use crate::lifetime::Strategy;
@@ -24,11 +25,24 @@ pub fn degraded(case: &Case) -> Option<Hold> {
     if !case.pod.ready || (case.is_whole && !misses_a_successor) {
         return None;
     }
-    match case.granted {
-        // An unready sibling is being replaced, which is the repair.
-        Some(_) => Some(Hold::new(Reason::WaitingForReplacement)),
-        None => Some(Hold::new(Reason::Degraded)),
+    // Replacing an unready sibling is the repair.
+    let is_being_repaired = case.granted.is_some();
+    // Force overrules `Degraded`, so that reason must not stand for a wait that ends by itself.
+    let only_awaits_an_exit = !misses_a_successor && awaits_only_exits(case);
+    if is_being_repaired || only_awaits_an_exit {
+        return Some(Hold::new(Reason::WaitingForReplacement));
     }
+    Some(Hold::new(Reason::Degraded))
+}
+
+/// An owner of an unknown kind counts as whole only once its terminating pods are gone.
+fn awaits_only_exits(case: &Case) -> bool {
+    let workload = case.situation.workload;
+    let is_fine = |pod: &Pod| {
+        let is_leaving = pod.is_terminating() && !pod.is_stuck(case.situation.now);
+        pod.ready || pod.finished || pod.runs_once || is_leaving
+    };
+    workload.has_unknown_owner() && workload.pods.iter().all(is_fine)
 }
 
 /// After a failure the old pods are the only good ones, even if a `kubectl rollout undo` has made the workload whole.

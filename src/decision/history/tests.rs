@@ -210,6 +210,17 @@ fn an_unknown_owner_that_scales_down_is_awaited_until_a_successor_shows_or_for_a
 }
 
 #[test]
+fn an_unknown_owner_whose_old_pod_is_still_leaving_is_not_degraded() {
+    let mut database = evicted("Database", 2);
+    let mut leaving = starting_pod("leaving", 0);
+    leaving.gone_by = Some(at(130));
+    database.workload.pods.push(leaving);
+    database.pod("new").ready = true;
+    assert!(database.verdicts(110).contains("p1 WaitingForReplacement"));
+    assert!(database.verdicts(1_000).contains("p1 Degraded"));
+}
+
+#[test]
 fn scaling_to_zero_or_leaving_the_scope_ends_a_failure() {
     let retirements: [fn(&mut Story); 2] = [
         |story| story.facts().wanted = 0,
