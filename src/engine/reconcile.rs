@@ -301,6 +301,12 @@ impl Reconcile<'_> {
         }
 
         status.waits_for_gap = reservations.waits_for_gap;
+        status.waits_to_force = decisions.iter().any(|decision| {
+            matches!(
+                decision.verdict,
+                Verdict::Hold(Method::Delete(_), Reason::RateLimited)
+            )
+        });
         status.braking = situation.braking;
         status.possible_trial = None;
         if status.has_reason(Reason::Braked) {

@@ -107,6 +107,8 @@ pub struct Status {
     pub waits_for: Option<LockWait>,
     /// Set while too many others are without a ready pod for this one to stop its last. It is that pod's deadline.
     pub waits_for_gap: Option<Timestamp>,
+    /// Only the limits keep a pod from being deleted by force.
+    pub waits_to_force: bool,
     /// What the brake forbade at the time.
     pub braking: Braking,
     /// Set if failures in a row hold it and it could serve as their trial, with the impact of that.
@@ -225,7 +227,9 @@ impl TrackedWorkload {
         let a_refusal_lapsed = status.refused.len() < refused_before;
 
         // A probe can hang, so it stays out of the reads that healthy workloads depend on.
-        let may_probe = matches!(timer, Some(Timer::Recheck | Timer::Retry));
+        let is_held_back = matches!(timer, Some(Timer::Recheck | Timer::Retry));
+        // The refusal that a forced delete rests on may have ended while the delete waited for its turn.
+        let may_probe = is_held_back || status.waits_to_force;
         let mut probe = None;
         if may_probe && let Some(refused) = status.refused.first() {
             probe = Some(refused.change.clone());
