@@ -2,8 +2,9 @@
 
 use super::action::{Action, Deed};
 use super::violation::Violation;
-use super::ways;
-use crate::simulation::model::{Marking, Pod, Quirk, Shape};
+use super::{timing, ways};
+use crate::simulation::calendar::Calendar;
+use crate::simulation::model::{Pod, Quirk, Shape};
 
 /// Whether the reaper can remember what it has begun.
 #[derive(Clone, Copy, PartialEq)]
@@ -13,7 +14,7 @@ pub enum Memory {
     Lost,
 }
 
-pub fn check(action: &Action, memory: Memory) -> Option<Violation> {
+pub fn check(action: &Action, calendar: &Calendar, memory: Memory) -> Option<Violation> {
     if action.was_overtaken() {
         return None;
     }
@@ -22,7 +23,7 @@ pub fn check(action: &Action, memory: Memory) -> Option<Violation> {
         Deed::Evict(_) if action.evicts_a_ready_pod() && is_visibly_broken(action, memory) => {
             Some(Violation::ReadyPodOfBrokenOwner)
         }
-        Deed::Delete(_) if has_a_gentler_way(action) => Some(Violation::ForcedNeedlessly),
+        Deed::Delete(_) if has_a_gentler_way(action, calendar) => Some(Violation::ForcedNeedlessly),
         _ => None,
     }
 }
@@ -50,19 +51,20 @@ fn is_visibly_broken(action: &Action, memory: Memory) -> bool {
     !(looks_whole && may_not_know)
 }
 
-fn has_a_gentler_way(action: &Action) -> bool {
+fn has_a_gentler_way(action: &Action, calendar: &Calendar) -> bool {
     let app = action.app;
     if app.is_deleted || !action.finds_app_steady() {
         return false;
     }
-    // A restart would take the pods that are still held with it.
-    let spares_a_sibling = matches!(app.blueprint.marking, Marking::FirstPodHeldUntil(_));
-    if ways::restart_works(app) && !spares_a_sibling {
+    // A pod that has crashed is not trusted for a while, though it is ready.
+    if app.pods.iter().any(|pod| pod.last_run.is_some()) {
+        return false;
+    }
+    if ways::restart_works(app) && !timing::spares_a_pod(action, calendar) {
         return true;
     }
-    // After a failure that was undone, evictions are barred until a new pod has been ready.
-    let may_be_barred = app.past.undone.is_some() || app.quirk() == Quirk::WebhookMovesPods;
-    // An unknown owner that was scaled down looks as if it were still a pod short.
-    let may_look_degraded = app.shape() == Shape::Unknown && app.past.scaled.is_some();
-    ways::eviction_works(app) && app.is_whole() && !may_be_barred && !may_look_degraded
+    // A failure bars evictions even after an undo or a scaling has removed its pod.
+    let may_have_failed = app.past.undone.is_some() || app.past.scaled.is_some();
+    let may_be_barred = may_have_failed || app.quirk() == Quirk::WebhookMovesPods;
+    ways::eviction_works(app) && app.is_whole() && !may_be_barred
 }

@@ -200,7 +200,7 @@ impl Witness {
         };
         let mut violations = vec![
             timing::check(&action, &self.calendar),
-            harm::check(&action, self.memory),
+            harm::check(&action, &self.calendar, self.memory),
             self.controls.check_pause(&action, self.renew_deadline),
             self.failures.check(&action),
             self.rates.check(&action, cluster),

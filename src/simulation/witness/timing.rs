@@ -51,6 +51,12 @@ pub fn check(action: &Action, calendar: &Calendar) -> Option<Violation> {
     objections.min().unwrap_or(Some(Violation::Early))
 }
 
+/// Whether a restart would take a pod with it that is still held.
+pub fn spares_a_pod(action: &Action, calendar: &Calendar) -> bool {
+    let mut pods = action.app.live();
+    pods.any(|pod| is_held(action, pod) && !is_past_force(action, pod, calendar))
+}
+
 fn is_past_force(action: &Action, pod: &Pod, calendar: &Calendar) -> bool {
     calendar
         .force_after
