@@ -3,6 +3,7 @@
 
 mod releases;
 
+use std::collections::BTreeSet;
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -251,8 +252,18 @@ fn each_alert_passes_its_unit_test_and_has_a_runbook_entry() {
     }
 }
 
+fn documented_metrics() -> BTreeSet<&'static str> {
+    let manual = include_str!("../../docs/monitoring.md");
+    let (_, rest) = manual.split_once("## Metrics").unwrap();
+    let (table, _) = rest.split_once("## Events").unwrap();
+    table
+        .lines()
+        .filter_map(|row| row.strip_prefix("| `")?.split(['`', '{']).next())
+        .collect()
+}
+
 #[test]
-fn promtool_accepts_every_metric() {
+fn every_metric_is_documented_and_promtool_accepts_it() {
     let scene = Scene::new(
         &ControlPlane::start(),
         env!("CARGO_BIN_EXE_pod-reaper"),
@@ -276,7 +287,11 @@ fn promtool_accepts_every_metric() {
     reaper.wait_held("ReportOnly", 1);
     reaper.wait_for_metric("actions_total", 2);
     let metrics = reaper.get("/metrics").1;
-    assert_eq!(metrics.matches("# TYPE pod_reaper_").count(), 20);
+    let exported: BTreeSet<_> = metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE pod_reaper_")?.split(' ').next())
+        .collect();
+    assert_eq!(exported, documented_metrics());
     run(Command::new("promtool")
         .args(["check", "metrics"])
         .stdin(fs::File::open(scene.cluster.file("metrics", metrics)).unwrap()));
