@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testbed::{free_port, http_get, manifests::*, programs, wait_until};
+use testbed::{Reaper, free_port, http_get, manifests::*, programs, wait_until};
 
 use crate::scene;
 
@@ -44,7 +44,7 @@ fn check_the_dashboard(namespace: &str, honor_labels: bool) {
     let replicas = ["a", "b"].map(|name| scene.replica(name).args(&flags).start());
 
     let targets = json!([{
-        "targets": replicas.each_ref().map(|replica| replica.address()),
+        "targets": replicas.each_ref().map(Reaper::address),
         "labels": {"namespace": "reaper"},
     }]);
     let config = json!({

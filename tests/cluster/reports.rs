@@ -263,8 +263,8 @@ fn the_compliance_example_covers_a_namespace_by_its_label() {
         let [created, due, deadline] = ["created", "due", "deadline"]
             .map(|field| text(item, field).parse::<jiff::Timestamp>().unwrap());
         assert!(
-            deadline == created + Duration::from_secs(29 * 86_400)
-                && due <= deadline - Duration::from_secs(12 * 3_600)
+            deadline == created + Duration::from_hours(29 * 24)
+                && due <= deadline - Duration::from_hours(12)
         );
         let berlin = due.in_tz("Europe/Berlin").unwrap();
         assert!(
@@ -320,7 +320,7 @@ fn doctor_tells_what_is_wrong_with_the_lease() {
                 .lines()
                 .any(|line| line.starts_with(start) && line.contains(words)),
             "{report}"
-        )
+        );
     };
     let stale = lease(json!({
         "holderIdentity": "dead\u{1b}[2J",
