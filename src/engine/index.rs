@@ -205,7 +205,15 @@ impl Index {
     }
 
     /// Takes over what a fresh read shows of a workload's pods, which knows more than their metadata.
-    pub fn correct(&mut self, workload: &Workload, now: Timestamp) {
+    ///
+    /// `is_unchanged` tells whether the pods of a direct owner are known not to have changed during the read. Only
+    /// those get new times, or a read could undo a deadline that the watch has just brought.
+    pub fn correct(
+        &mut self,
+        workload: &Workload,
+        is_unchanged: impl Fn(&OwnerKey) -> bool,
+        now: Timestamp,
+    ) {
         for pod in &workload.pods {
             let name = PodName::new(&workload.key.namespace, &pod.name, &pod.uid);
             let Some(entry) = self.entries.get_mut(&name.id) else {
@@ -213,7 +221,7 @@ impl Index {
             };
             entry.unchecked_expiry = false;
             let times = Times::of(&pod.lifetime);
-            if times != Some(entry.times) {
+            if times != Some(entry.times) && is_unchanged(&entry.owner) {
                 self.reschedule(name.id, times);
             }
             if pod.is_due(now) {

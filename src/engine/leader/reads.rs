@@ -15,6 +15,7 @@ use crate::engine::protocol::{Facts, Notice, Read, Reading};
 use crate::engine::queue::Key;
 use crate::engine::reconcile::Reconcile;
 use crate::engine::tracked::{State, Status};
+use crate::owners::OwnerKey;
 
 /// A read that has returned.
 struct FinishedRead {
@@ -71,7 +72,12 @@ impl Leader {
     fn found(&mut self, context: &mut Context, read: &FinishedRead, mut workload: Workload) {
         let now = context.now.time;
         if read.is_newest {
-            context.index.correct(&workload, now);
+            // A change under a ReplicaSet that was not yet known as this workload's has not marked the read as outdated.
+            let was_followed = |owner: &OwnerKey| {
+                let tracked = self.queue.find(owner);
+                tracked.is_some_and(|tracked| tracked.key == read.key)
+            };
+            context.index.correct(&workload, was_followed, now);
             if let Some(tracked) = self.queue.get_mut(&read.key) {
                 tracked.needs_early_read = false;
             }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::decision::fixtures::Story;
 use crate::engine::Source;
 use crate::engine::index::{Entry, Index};
 use crate::lifetime::Rules;
@@ -103,4 +104,17 @@ fn a_relist_drops_only_its_own_namespaces_missing_pods() {
     index.end_listing(&source);
     assert_eq!(fallen_due(&mut index, 1), ["kept", "other"]);
     assert_eq!(index.invalid_annotations.namespaces().count(), 0);
+}
+
+#[test]
+fn a_read_that_may_have_missed_a_change_leaves_the_deadline_from_the_watch() {
+    let mut read = Story::of("Deployment", 1);
+    read.pod("p0").lifetime.timing = None;
+    let mut index = Index::default();
+    apply(&mut index, &read.workload.key.namespace, "p0", Some("10s"));
+
+    index.correct(&read.workload, |_| false, at(1));
+    assert_eq!(index.tracked(), 1);
+    index.correct(&read.workload, |_| true, at(1));
+    assert_eq!(index.tracked(), 0);
 }
