@@ -103,7 +103,7 @@ impl ClusterState {
         }
     }
 
-    /// Part of a report is no report.
+    /// An error, and so exit code 2, if anything in scope could not be read.
     pub fn conclude(&self, conclusion: Conclusion) -> Result<Conclusion> {
         if self.errors.is_empty() {
             Ok(conclusion)

@@ -21,7 +21,7 @@
 //!
 //! | Files | Job |
 //! |---|---|
-//! | this one, `backlog` | Pass each input on, and count what the gauges show. |
+//! | this one, `gauges` | Pass each input on, and count what the gauges show. |
 //! | `leader` | One term as leader. It moves each workload from step to step. |
 //! | `reconcile`, `announce` | Step 4, and what of it is news. |
 //! | `queue`, `timers`, `tracked`, `turns`, `pending` | What the leader keeps in memory. |
@@ -32,9 +32,9 @@
 
 mod action;
 mod announce;
-mod backlog;
 mod certificates;
 mod context;
+mod gauges;
 #[cfg(test)]
 mod harness;
 mod index;
@@ -62,8 +62,8 @@ use jiff::Timestamp;
 #[cfg(test)]
 pub use action::ReservedAction;
 pub use action::{Change, DuePod, Guard, Outcome};
-pub use backlog::Backlog;
 pub use certificates::{Answer, CertificateNews, Lookup};
+pub use gauges::Gauges;
 pub use index::Gone;
 pub use ledger::{
     Brake, BrakeNews, CLUSTER, Damaged, Ledger, Limits, MAX_IN_FLIGHT, MAX_STALLED, Rate, place,
@@ -82,8 +82,17 @@ use crate::objects::Object;
 use crate::owners::OwnerKey;
 use crate::time::Now;
 
-/// Invalid annotations can wait in the index, so they leave this much of the queue of Events to what cannot.
+/// This many places in the queue of Events are kept for urgent ones. Invalid annotations are announced only while more
+/// are free, since they can wait in the index.
 const SPARED_EVENTS: usize = 256;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum RunState {
+    Working,
+    Succeeded,
+    /// It has ended, and a request or a read went wrong.
+    Failed,
+}
 
 pub struct Engine {
     context: Context,
@@ -147,24 +156,29 @@ impl Engine {
         self.context.index.tracked()
     }
 
-    /// For `--once`: None while something can still start before `end`, and then whether anything failed.
-    pub fn run_failed(&self, end: Timestamp, now: Timestamp) -> Option<bool> {
-        let leader = self.leader.as_ref()?;
+    /// How far a run of `--once` has got, which starts nothing after `end`.
+    pub fn run_state(&self, end: Timestamp, now: Timestamp) -> RunState {
+        let Some(leader) = &self.leader else {
+            return RunState::Working;
+        };
         let index = &self.context.index;
         let looks_up = self.context.acts() && index.certificates.is_busy(now);
         let has_work = looks_up
             || leader.can_start_before(end, now)
             || index.invalid_annotations.has_unannounced();
         if has_work && now < end {
-            return None;
+            RunState::Working
+        } else if leader.has_failed() {
+            RunState::Failed
+        } else {
+            RunState::Succeeded
         }
-        Some(leader.has_failed())
     }
 
-    pub fn backlog(&self, now: Timestamp) -> Backlog<'_> {
+    pub fn gauges(&self, now: Timestamp) -> Gauges<'_> {
         match &self.leader {
-            Some(leader) => Backlog::count(leader, &self.context.index, now),
-            None => Backlog::default(),
+            Some(leader) => Gauges::count(leader, &self.context.index, now),
+            None => Gauges::default(),
         }
     }
 

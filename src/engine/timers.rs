@@ -17,7 +17,7 @@ const MAX_RETRIES: usize = 8;
 /// In the order in which they are served.
 const TIMERS: [Timer; 5] = [
     Timer::Follow,
-    Timer::Watch,
+    Timer::CrashWatch,
     Timer::Recheck,
     Timer::Retry,
     Timer::Inspect,
@@ -91,7 +91,7 @@ impl Timers {
     fn candidates(&self, timer: Timer) -> Vec<&Sleeper> {
         let sleepers = match timer {
             Timer::Follow => &self.follow,
-            Timer::Watch => &self.watch,
+            Timer::CrashWatch => &self.watch,
             Timer::Recheck => &self.recheck,
             Timer::Inspect => &self.inspect,
             Timer::Retry => return self.retry_candidates(),
@@ -129,7 +129,7 @@ impl Timers {
     ) {
         match timer {
             Timer::Follow => change(&mut self.follow),
-            Timer::Watch => change(&mut self.watch),
+            Timer::CrashWatch => change(&mut self.watch),
             Timer::Recheck => change(&mut self.recheck),
             Timer::Inspect => change(&mut self.inspect),
             Timer::Retry => self.retry.edit(namespace, change),

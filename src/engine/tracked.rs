@@ -54,7 +54,7 @@ pub enum Timer {
     /// A replacement is in flight.
     Follow,
     /// Its new pods are watched for a crash loop. Only a change to one of them ends the sleep with a read.
-    Watch,
+    CrashWatch,
     /// Something held it back.
     Recheck,
     /// A request for it failed, and the next may hang.
@@ -322,7 +322,7 @@ impl Backoff {
     pub fn delay(&self, timer: Timer) -> Duration {
         let longest = match timer {
             Timer::Follow => LONGEST_BACKOFF_IN_FLIGHT,
-            Timer::Watch | Timer::Recheck | Timer::Retry | Timer::Inspect => LONGEST_BACKOFF,
+            Timer::CrashWatch | Timer::Recheck | Timer::Retry | Timer::Inspect => LONGEST_BACKOFF,
         };
         let factor = 2_u32.saturating_pow(self.sleeps);
         SHORTEST_BACKOFF.saturating_mul(factor).min(longest)

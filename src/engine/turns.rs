@@ -1,7 +1,7 @@
 //! The workloads that wait for the limits. Namespaces take turns, and within each the most overdue goes first.
 //!
-//! A turn is leave to be read, with the limits kept free meanwhile. A workload that waits here is not read, so a long
-//! backlog costs the API server nothing.
+//! A turn lets a workload be read, and sets an action and a slot aside until that read returns. A workload that waits
+//! here is not read, so a long backlog costs the API server nothing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

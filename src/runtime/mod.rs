@@ -18,7 +18,7 @@ use crate::cluster::pod_watch::{self, Update};
 use crate::cluster::{
     Clock, Connection, SLOWEST_PAGE, WorkloadReader, events::Events, lease::LeaseApi, settle_time,
 };
-use crate::engine::{Engine, Input, Mode, Source};
+use crate::engine::{Engine, Input, Mode, RunState, Source};
 use crate::{server_time::TOLERATED_SKEW, settings::Settings, telemetry::Telemetry, time::Moment};
 
 /// The longest sleep. It makes no request; it refreshes the gauges and follows a clock that was set.
@@ -281,7 +281,7 @@ impl Runtime {
         metrics.tracked.set(tracked);
         metrics.leader.set(self.engine.leads().into());
         metrics.clock_skew.set(skew.as_secs_f64());
-        metrics.set_backlog(&self.engine.backlog(self.clock.now().time));
+        metrics.set_gauges(&self.engine.gauges(self.clock.now().time));
         let skewed = skew.unsigned_abs() > TOLERATED_SKEW;
         if skewed && !self.skew_warned {
             tracing::warn!(
@@ -296,11 +296,13 @@ impl Runtime {
     fn end_of_run(&mut self, interval: Duration) -> Option<Result<Ending, RuntimeError>> {
         let now = self.clock.now().time;
         if self.engine.leads() {
-            let failed = self
-                .engine
-                .run_failed(*self.run_ends.get_or_insert(now.plus(interval)), now)?;
+            let end = *self.run_ends.get_or_insert(now.plus(interval));
+            let state = self.engine.run_state(end, now);
+            if state == RunState::Working {
+                return None;
+            }
             return Some(Ok(Ending::Ran {
-                failed: failed || self.lists.any_refused,
+                failed: state == RunState::Failed || self.lists.any_refused,
             }));
         }
         let (standing, ready) = (

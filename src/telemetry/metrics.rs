@@ -1,6 +1,6 @@
 //! The Prometheus metrics. No label names a pod, so churn adds no series.
 //!
-//! The gauges about pods are a copy of the engine's backlog, which is empty on a standby. So a series of theirs exists
+//! The gauges about pods are a copy of the engine's gauges, which is empty on a standby. So a series of theirs exists
 //! only on the leader, and only while there is something to count.
 
 use std::collections::HashMap;
@@ -15,7 +15,7 @@ use prometheus::{
 use prometheus::{TextEncoder, core::Collector};
 
 use crate::decision::Action;
-use crate::engine::{Backlog, Risk};
+use crate::engine::{Gauges, Risk};
 
 /// Namespaces come and go, so a counter is dropped when it has not moved for this long.
 const COUNTER_LIFETIME: Duration = Duration::from_hours(24);
@@ -146,10 +146,10 @@ impl Metrics {
         }
     }
 
-    pub fn set_backlog(&self, backlog: &Backlog) {
+    pub fn set_gauges(&self, gauges: &Gauges) {
         for (gauges, counts) in [
-            (&self.overdue, &backlog.overdue),
-            (&self.blocked, &backlog.blocked),
+            (&self.overdue, &gauges.overdue),
+            (&self.blocked, &gauges.blocked),
         ] {
             gauges.reset();
             for ((namespace, reason), count) in counts {
@@ -159,12 +159,12 @@ impl Metrics {
             }
         }
         for (gauges, counts) in [
-            (&self.invalid, &backlog.invalid),
-            (&self.braked, &backlog.braked),
-            (&self.damaged, &backlog.damaged),
-            (&self.paused, &backlog.paused),
-            (&self.remaining, &backlog.remaining),
-            (&self.unread, &backlog.unread),
+            (&self.invalid, &gauges.invalid),
+            (&self.braked, &gauges.braked),
+            (&self.damaged, &gauges.damaged),
+            (&self.paused, &gauges.paused),
+            (&self.remaining, &gauges.remaining),
+            (&self.unread, &gauges.unread),
         ] {
             gauges.reset();
             for (namespace, count) in counts {
@@ -172,7 +172,7 @@ impl Metrics {
             }
         }
         self.at_risk.reset();
-        for ((namespace, risk), count) in &backlog.at_risk {
+        for ((namespace, risk), count) in &gauges.at_risk {
             let reason = if let Risk::Blocked(reason) = risk {
                 reason.to_string()
             } else {
@@ -182,9 +182,9 @@ impl Metrics {
                 .with_label_values(&[*namespace, reason.as_str()])
                 .add(*count);
         }
-        self.overdue_max.set(backlog.overdue_max.as_secs_f64());
+        self.overdue_max.set(gauges.overdue_max.as_secs_f64());
         self.in_flight
-            .set(backlog.in_flight.try_into().unwrap_or(i64::MAX));
+            .set(gauges.in_flight.try_into().unwrap_or(i64::MAX));
     }
 
     /// Adds a watch. The result is to be called with the time whenever that watch is known to be alive.

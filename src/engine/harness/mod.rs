@@ -26,7 +26,7 @@ pub use app::{App, PodState, deployment, stateful_set};
 
 use super::action::ReservedAction;
 use super::{
-    Answer, Backlog, Change, Config, Effect, Engine, Facts, Input, Limits, Lookup, Mode, Notice,
+    Answer, Change, Config, Effect, Engine, Facts, Gauges, Input, Limits, Lookup, Mode, Notice,
     Outcome, Read, Reading, pod_id,
 };
 use crate::decision::Reason;
@@ -216,8 +216,8 @@ impl Harness {
             .collect()
     }
 
-    pub fn gauges(&self) -> Backlog<'_> {
-        self.engine.backlog(self.now)
+    pub fn gauges(&self) -> Gauges<'_> {
+        self.engine.gauges(self.now)
     }
 
     /// The namespaces that the brake holds. The empty name stands for the cluster.

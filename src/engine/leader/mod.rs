@@ -81,7 +81,7 @@ impl Leader {
         // Their pods may have crashed while nobody led.
         for key in self.ledger.watched() {
             let state = State::Sleeping {
-                timer: Timer::Watch,
+                timer: Timer::CrashWatch,
                 until: now,
             };
             self.queue.set_state(&Arc::new(key), state);

@@ -62,7 +62,7 @@ impl Leader {
             matches!(
                 workload.state,
                 State::Sleeping {
-                    timer: Timer::Watch,
+                    timer: Timer::CrashWatch,
                     ..
                 }
             )
@@ -84,7 +84,7 @@ impl Leader {
         if matches!(
             workload.state,
             State::Sleeping {
-                timer: Timer::Recheck | Timer::Watch,
+                timer: Timer::Recheck | Timer::CrashWatch,
                 ..
             }
         ) {
@@ -166,7 +166,7 @@ impl Leader {
             && workload.status.is_empty()
             && workload.at_risk.is_empty()
         {
-            timer = Timer::Watch;
+            timer = Timer::CrashWatch;
             delay = until.after(now);
         }
         let a_pod_fell_due_meanwhile = workload.backoff.is_outdated

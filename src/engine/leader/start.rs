@@ -51,7 +51,7 @@ impl Leader {
         let now = context.now.time;
         let rollout_timeout = context.config.limits.pace.rollout_timeout;
         while let Some(next) = self.queue.start_next_read(&self.ledger, now) {
-            let watch_is_over = next.timer == Some(Timer::Watch)
+            let watch_is_over = next.timer == Some(Timer::CrashWatch)
                 && !self.needs_attention(&next.key, &context.index);
             if watch_is_over {
                 self.queue.remove(&next.key);

@@ -239,18 +239,18 @@ impl Witness {
             return;
         }
         self.next_scrape = cluster.elapsed + SCRAPE_INTERVAL;
-        let backlog = engine.backlog(its_time);
+        let gauges = engine.gauges(its_time);
         let mut overdue = 0;
         for app in &cluster.apps {
             for pod in &app.pods {
                 overdue += i64::from(timing::deadline(app, pod) < its_time);
             }
         }
-        if backlog.overdue.values().sum::<i64>() != overdue {
+        if gauges.overdue.values().sum::<i64>() != overdue {
             self.flag(Violation::OverdueWithoutReason, cluster);
         }
         if self.calm_since.is_some() {
-            self.check_slots(backlog.in_flight, cluster);
+            self.check_slots(gauges.in_flight, cluster);
         }
     }
 

@@ -14,7 +14,7 @@ use crate::time::Moment;
 
 /// Each map is keyed by the labels of its gauge, of which the first is the namespace.
 #[derive(Default)]
-pub struct Backlog<'a> {
+pub struct Gauges<'a> {
     /// Pods that are past their deadline.
     pub overdue: BTreeMap<(&'a str, Reason), i64>,
     /// Pods that are due, whether or not their deadline has passed.
@@ -36,24 +36,24 @@ pub struct Backlog<'a> {
     pub unread: BTreeMap<&'a str, i64>,
 }
 
-impl<'a> Backlog<'a> {
+impl<'a> Gauges<'a> {
     pub(super) fn count(leader: &'a Leader, index: &'a Index, now: Timestamp) -> Self {
-        let mut backlog = Self::default();
-        backlog.count_ledger(leader.ledger(), now);
-        backlog.count_due_pods(leader, index, now);
-        backlog.count_certificates(index, now);
+        let mut gauges = Self::default();
+        gauges.count_ledger(leader.ledger(), now);
+        gauges.count_due_pods(leader, index, now);
+        gauges.count_certificates(index, now);
         for workload in leader.workloads() {
             for risk in &workload.at_risk {
-                *backlog
+                *gauges
                     .at_risk
                     .entry((&workload.key.namespace, *risk))
                     .or_default() += 1;
             }
         }
         for namespace in index.invalid_annotations.namespaces() {
-            *backlog.invalid.entry(namespace).or_default() += 1;
+            *gauges.invalid.entry(namespace).or_default() += 1;
         }
-        backlog
+        gauges
     }
 
     fn count_ledger(&mut self, ledger: &'a Ledger, now: Timestamp) {
