@@ -1,6 +1,6 @@
 //! The Prometheus metrics. No label names a pod, so churn adds no series.
 //!
-//! The gauges about pods are a copy of the engine's gauges, which is empty on a standby. So a series of theirs exists
+//! The gauges about pods are a copy of the engine's `Gauges`, which is empty on a standby. So a series of theirs exists
 //! only on the leader, and only while there is something to count.
 
 use std::collections::HashMap;

@@ -47,6 +47,8 @@ pub struct Harness {
     pub lease_is_writable: bool,
     /// Reads that start together return in the opposite order.
     pub reverses_reads: bool,
+    /// Every read fails with this reason.
+    pub reads_fail: Option<Reason>,
     pub notices: Vec<Notice>,
     engine: Engine,
     now: Timestamp,
@@ -75,6 +77,7 @@ impl Harness {
             lease: StoredState::default(),
             lease_is_writable: true,
             reverses_reads: false,
+            reads_fail: None,
             notices: Vec::new(),
             engine: Engine::new(config),
             now: at(0),
@@ -312,6 +315,9 @@ impl Harness {
     }
 
     fn facts(&self, key: &OwnerKey) -> Facts {
+        if let Some(reason) = self.reads_fail {
+            return Facts::Unreadable(reason, String::new());
+        }
         let Some(app) = self.apps.values().find(|app| app.is_read_as(key)) else {
             return Facts::Gone;
         };

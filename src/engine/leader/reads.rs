@@ -153,16 +153,17 @@ impl Leader {
     }
 
     fn unreadable(&mut self, context: &mut Context, key: &Key, reason: Reason, message: String) {
+        let is_in_scope = context.config.rules.scope.has_namespace(&key.namespace);
+        if reason == Reason::Forbidden && !is_in_scope {
+            // An earlier leader followed it, under a wider scope.
+            self.ledger.abandon(key);
+            return;
+        }
         let due_pods: Vec<_> = self
             .queue
             .due_pods(key, &context.index)
             .map(|(id, _)| id)
             .collect();
-        if reason == Reason::Forbidden && due_pods.is_empty() {
-            // An earlier leader followed it, under a wider scope.
-            self.ledger.abandon(key);
-            return;
-        }
         self.has_failed = true;
         let Some(tracked) = self.queue.get_mut(key) else {
             return;

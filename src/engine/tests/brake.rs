@@ -162,3 +162,20 @@ fn scaling_the_failed_workloads_to_zero_opens_the_brake() {
     harness.run_for(1);
     assert!(harness.braked().is_empty());
 }
+
+#[test]
+fn a_forbidden_read_ends_damage_only_outside_the_scope() {
+    let mut harness = Harness::new();
+    add_single_pods(&mut harness, 1);
+    harness.run_for(1);
+    harness.remove_pod("db0-0");
+    harness.start_pod("db0", PodState::Crashing);
+    harness.run_until(190);
+
+    harness.reads_fail = Some(Reason::Forbidden);
+    harness.run_for(600);
+    assert_eq!(harness.gauges().damaged.len(), 1);
+    harness.rules().scope.namespaces = vec!["shop".to_owned()];
+    harness.run_for(600);
+    assert!(harness.gauges().damaged.is_empty());
+}
