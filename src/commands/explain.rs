@@ -66,10 +66,14 @@ pub async fn explain(
         Ok(events) => explanation.recall(events),
         Err(error) => output::remark(&format!("Events are left out: {error}.")),
     }
-    if let Err(why) = &state.record {
-        output::remark(&format!(
+    match &state.record {
+        Err(why) => output::remark(&format!(
             "Pauses, brakes, failing replacements and spent limits do not show, since {why}."
-        ));
+        )),
+        Ok(record) if record.live_holder(snapshot.now).is_none() => {
+            output::remark("No replica leads, so nothing is replaced until one does.");
+        }
+        Ok(_) => {}
     }
     output::report(
         arguments,

@@ -6,7 +6,8 @@ use clap::ArgMatches;
 use super::cluster::Cluster;
 use super::cluster_state::{ClusterState, narrow};
 use super::output::{self, Conclusion};
-use crate::report::{plan::Plan, status::Status};
+use crate::report::plan::Plan;
+use crate::report::status::{Question, Status};
 use crate::settings::Settings;
 
 pub async fn plan(
@@ -44,9 +45,25 @@ pub async fn status(
     let snapshot = state.judge(engine, cluster);
     let ledger = state.ledger(&settings, snapshot.now);
     let failures = state.failures(&snapshot, &ledger, &settings);
-    let lease = cluster.lease(&settings).to_string();
+    let question = Question {
+        lease: cluster.lease(&settings).to_string(),
+        scope: &settings.rules.scope,
+        installation: match &settings.installation {
+            Some((namespace, name)) if settings.is_installation_named => {
+                Some(format!("{namespace}/{name}"))
+            }
+            _ => None,
+        },
+    };
     let record = state.record.as_ref();
-    let status = Status::new(&snapshot, lease, record, &ledger, &failures, &state.errors);
+    let status = Status::new(
+        &snapshot,
+        question,
+        record,
+        &ledger,
+        &failures,
+        &state.errors,
+    );
     output::report(arguments, || &status, |layout| status.text(layout))?;
     state.conclude(Conclusion::Fine)
 }

@@ -109,7 +109,7 @@ reasons! {
         "a quota, its own anti-affinity or its host port leaves no room for a new pod beside the old one. \
          Make room, or accept a gap in service with pod-reaper/strategy: evict";
     Paused, Intended, Never,
-        "a person has paused pod-reaper. Run pod-reaper resume";
+        "a person has paused pod-reaper. Run pod-reaper status to see why, and how to resume";
     Braked, Blocked, Never,
         "new pods have failed to start, so no more ready pods are put at risk. It passes when new pods start again. \
          Run pod-reaper status to see which have failed";
@@ -123,9 +123,10 @@ reasons! {
     OutOfScope, Untouchable, Never,
         "the installation does not cover it. Widen its namespaces or its selector";
     ReportOnly, Untouchable, Never,
-        "pod-reaper/strategy is report, or invalid. Replace the pod yourself, or set it to auto";
+        "pod-reaper/strategy is report, or invalid. Set it to auto, or replace the pod yourself once you know that \
+         new pods start";
     MirrorPod, Untouchable, Never,
-        "only the kubelet can replace a static pod. Restart it on its node";
+        "only the kubelet can replace a static pod. Restart it on its node once you know that new pods start";
     Cooldown, Waiting, Never,
         "the workload was renewed within --cooldown. If this repeats, lengthen the lifetime";
     OutsideWindow, Waiting, Never,

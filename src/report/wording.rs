@@ -7,8 +7,7 @@ use crate::engine::place;
 use crate::time::{Moment, brief};
 
 /// Why a pod is `Braked` although the brake is not engaged.
-pub const GAPS_ARE_HELD: &str =
-    "no workload may stop its last ready pod while another is down or failing";
+pub const GAPS_ARE_HELD: &str = "not engaged, but no workload may stop its last ready pod while others are down or have just failed";
 
 pub fn describe_pause(pause: &Pause, now: Timestamp) -> String {
     let place = place(&pause.namespace);

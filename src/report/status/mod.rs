@@ -16,6 +16,7 @@ use super::snapshot::Snapshot;
 use crate::decision::Pod;
 use crate::election::{Pause, Record};
 use crate::engine::{CLUSTER, Ledger, place};
+use crate::lifetime::Scope;
 use crate::text::{count, printable};
 
 #[derive(Serialize)]
@@ -40,6 +41,18 @@ pub struct Status<'a> {
     first_expiry: Option<FirstExpiry<'a>>,
     #[serde(skip)]
     is_complete: bool,
+    #[serde(skip)]
+    is_lease_known: bool,
+    #[serde(skip)]
+    question: Question<'a>,
+}
+
+/// What `status` was asked about. The commands that it suggests have to mean the same.
+pub struct Question<'a> {
+    pub lease: String,
+    pub scope: &'a Scope,
+    /// The value of `--installation`, if that was given.
+    pub installation: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -61,7 +74,7 @@ impl<'a> Status<'a> {
     /// `record` is an error if the Lease cannot be read, and says why. `errors` has what else could not be read.
     pub fn new(
         snapshot: &Snapshot<'a>,
-        lease: String,
+        question: Question<'a>,
         record: Result<&Record, &String>,
         ledger: &'a Ledger,
         failures: &'a Failures,
@@ -76,7 +89,7 @@ impl<'a> Status<'a> {
         let mut status = Self {
             answer: String::new(),
             time: now,
-            lease,
+            lease: question.lease.clone(),
             leader: holder.map(|name| printable(name, 128)),
             pauses: ledger.pauses.at(now).collect(),
             brakes: brakes(ledger),
@@ -89,6 +102,8 @@ impl<'a> Status<'a> {
             failures,
             first_expiry: first_expiry(snapshot),
             is_complete: errors.is_empty(),
+            is_lease_known: record.is_ok(),
+            question,
         };
         status.answer = status.answer(record.err());
         status
@@ -132,7 +147,7 @@ impl<'a> Status<'a> {
             (expired, "certificate", "expired"),
             (at_risk - expired, "certificate", "expiring while held"),
             (self.failing.len(), "replacement", "failing"),
-            (failures.elsewhere, "replacement", "failing elsewhere"),
+            (failures.elsewhere, "workload", "down or failing elsewhere"),
         ];
         let mut sentences = Vec::new();
         for (number, noun, state) in kinds {

@@ -14,6 +14,8 @@ use crate::time::Moment;
 /// A pod that is not due yet counts as held only if its certificate ends this soon. Otherwise one pause would make an
 /// emergency of every certificate in the cluster.
 const FORESIGHT: Duration = Duration::from_hours(7 * 24);
+/// A pod that only waits for its turn counts as held from when `PodReaperCertificateExpiring` pages for it.
+const LAST_MINUTES: Duration = Duration::from_mins(15);
 
 #[derive(Serialize)]
 pub struct Row<'a> {
@@ -149,6 +151,7 @@ impl Certified<'_> {
             Reason::Held => lifetime.held_until,
             Reason::Excepted => lifetime.exception.as_ref().map(|exception| exception.until),
             Reason::Paused => ledger.pauses.until(&key.namespace, now),
+            Reason::RateLimited => return self.expiry <= now.plus(LAST_MINUTES),
             _ => return !reason.is_routine(),
         };
         // These three reasons are shown in place of the brake, which may outlast them.

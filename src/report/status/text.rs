@@ -71,6 +71,10 @@ impl Status<'_> {
         if !causes.is_empty() {
             let heading = "New pods do not work, so do not delete or restart old ones:";
             paragraphs.push(section(heading, &causes));
+        } else if self.failures.elsewhere > 0 || !self.brakes.is_empty() {
+            let warning =
+                "New pods have failed in other workloads, so do not delete or restart old ones.";
+            paragraphs.push(paint(warning, PLAIN.bold()) + "\n");
         }
         let commands = self.commands();
         if !commands.is_empty() {
@@ -91,7 +95,11 @@ impl Status<'_> {
 
     fn labelled_lines(&self, layout: Layout) -> String {
         let most = limit(layout, MOST_ROWS);
-        let leader = self.leader.as_deref().unwrap_or("none");
+        let leader = match &self.leader {
+            Some(name) => name,
+            None if self.is_lease_known => "none",
+            None => "unknown",
+        };
         let mut lines = vec![format!("Leader  {leader}, by the Lease {}", self.lease)];
         for pause in self.pauses.iter().take(most) {
             lines.push(format!("Pause   {}", describe_pause(pause, self.time)));
@@ -153,31 +161,42 @@ impl Status<'_> {
             }
         }
         if let Some(Expiring { row, pod, .. }) = self.expiring.first() {
-            commands.push(format!("pod-reaper explain -n {} {pod}", row.namespace));
+            commands.push(self.command(&format!("explain -n {} {pod}", row.namespace)));
         } else if let Some(row) = self.overdue.first() {
-            commands.push(format!("pod-reaper plan -n {}", row.namespace));
+            commands.push(self.command(&format!("plan -n {}", row.namespace)));
         }
         if self.failures.elsewhere > 0 {
-            commands.push("pod-reaper status -A".to_owned());
+            commands.push(self.command("status -A"));
         }
         if self.leader.is_none() {
-            commands.push("pod-reaper doctor".to_owned());
+            commands.push(self.command("doctor"));
         }
+        commands.extend(self.resume_command());
+        commands
+    }
+
+    fn resume_command(&self) -> Option<String> {
         // `resume` also opens the brake, which would let an outage spread.
         let new_pods_fail = !self.failures.workloads.is_empty() || self.failures.elsewhere > 0;
-        if let Some(pause) = self.pauses.first()
-            && self.brakes.is_empty()
-            && !new_pods_fail
-        {
-            let command = match &*pause.namespace {
-                CLUSTER => "pod-reaper resume".to_owned(),
-                namespace => format!("pod-reaper resume -n {namespace}"),
-            };
-            commands.push(format!(
-                "{command}    # once the reason for the pause is over"
-            ));
+        if new_pods_fail || !self.brakes.is_empty() {
+            return None;
         }
-        commands
+        let mut paused = self.pauses.iter().map(|pause| &*pause.namespace);
+        let scope = self.question.scope;
+        let command = match paused.find(|place| *place == CLUSTER || scope.has_namespace(place))? {
+            CLUSTER => self.command("resume"),
+            namespace => self.command(&format!("resume -n {namespace}")),
+        };
+        Some(format!(
+            "{command}    # once the reason for the pause is over"
+        ))
+    }
+
+    fn command(&self, words: &str) -> String {
+        match &self.question.installation {
+            Some(installation) => format!("pod-reaper {words} --installation {installation}"),
+            None => format!("pod-reaper {words}"),
+        }
     }
 }
 
@@ -227,7 +246,7 @@ impl Failing {
             self.state.name().to_owned(),
             self.namespace.clone(),
             self.workload.clone(),
-            self.pods(),
+            format!("{} good", self.pods()),
             format!("for {}", brief(now.after(self.since))),
             "-".to_owned(),
             String::new(),
@@ -245,7 +264,7 @@ impl Failing {
 
 impl Expiring<'_> {
     fn line(&self, now: Timestamp) -> Line<'_> {
-        let when = relative(self.certificate_expiry, now);
+        let when = ending(self.certificate_expiry, now);
         if self.expired_pods > 0 {
             return Line {
                 style: BAD,
@@ -263,7 +282,7 @@ impl Row<'_> {
     fn when(&self, now: Timestamp) -> String {
         match (self.deadline, self.due) {
             (Some(deadline), _) if deadline < now => format!("{} late", brief(now.after(deadline))),
-            (_, Some(due)) if due > now => relative(due, now),
+            (_, Some(due)) if due > now => format!("in {}", brief(due.after(now))),
             _ => "now".to_owned(),
         }
     }
@@ -291,21 +310,20 @@ impl Row<'_> {
 
 impl FirstExpiry<'_> {
     fn describe(&self, now: Timestamp) -> String {
-        let verb = if self.time <= now { "ended" } else { "ends" };
         format!(
-            "the first certificate {verb} {}, in pod {}/{}",
-            relative(self.time, now),
+            "the first certificate {}, in pod {}/{}",
+            ending(self.time, now),
             self.namespace,
             self.pod
         )
     }
 }
 
-fn relative(time: Timestamp, now: Timestamp) -> String {
-    if time <= now {
-        return format!("{} ago", brief(now.after(time)));
+fn ending(expiry: Timestamp, now: Timestamp) -> String {
+    if expiry <= now {
+        return format!("ended {} ago", brief(now.after(expiry)));
     }
-    format!("in {}", brief(time.after(now)))
+    format!("ends in {}", brief(expiry.after(now)))
 }
 
 /// `-o wide` and `--no-headers` leave nothing out.

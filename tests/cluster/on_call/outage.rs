@@ -261,7 +261,11 @@ fn damage_shows_in_every_command_until_resume_forgets_it() {
     let elsewhere = say(&scene, "status -n on-call-damage-other");
     assert_says(
         &elsewhere,
-        &["2 replacements failing elsewhere.", "status -A"],
+        &[
+            "2 workloads down or failing elsewhere.",
+            "do not delete or restart old ones",
+            "status -A",
+        ],
     );
     let both = "--namespaces on-call-damage,on-call-damage-other";
     let cache = say(
@@ -329,4 +333,20 @@ fn explain_promises_no_restart_that_failures_in_other_namespaces_forbid() {
         &web,
         &["ImagePullBackOff", "-n on-call-brake describe pod web-"],
     );
+}
+
+#[test]
+fn status_suggests_resuming_only_the_namespace_and_the_installation_that_were_asked_about() {
+    let scene = scene("on-call-resume");
+    let other = scene.neighbour("other");
+    scene.create(lease(json!({})));
+    scene.run(pod("later").annotated(LIFETIME, "672h"));
+    say(&scene, "pause -n on-call-resume");
+    say(&scene, &format!("pause -n {}", other.namespace));
+
+    let question = "-n on-call-resume-other --installation on-call-resume/pod-reaper";
+    let status = say(&scene, &format!("status {question}"));
+    assert_says(&status, &[&format!("pod-reaper resume {question} ")]);
+    let explained = scene.replica("person").args("explain later").finish();
+    assert_says(&explained.expect(0).stderr, &["No replica leads"]);
 }
