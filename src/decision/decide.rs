@@ -116,7 +116,10 @@ impl<'a> Situation<'a, '_> {
                 && is_time
             {
                 *decision = judge.decide(decision.pod, Method::Delete(reason));
-                return;
+                // A policy may protect only that one pod, such as a database's primary.
+                if decision.verdict.reason() != Some(Reason::Denied) {
+                    return;
+                }
             }
         }
     }

@@ -176,6 +176,35 @@ fn force_waits_for_the_read_that_counts_the_failure() {
 }
 
 #[test]
+fn force_waits_for_a_certificate_that_is_being_read_again() {
+    let mut web = Story::of("Deployment", 1);
+    web.timing("p0").force_at = Some(at(100));
+    web.act(100);
+    web.pod("p0").awaits_lookup = true;
+    assert_eq!(web.verdicts(1_001), "p0 ReadingCertificate");
+}
+
+#[test]
+fn force_goes_on_to_the_next_pod_if_a_policy_protects_one() {
+    let mut set = Story::of("ReplicaSet", 3);
+    for pod in ["p0", "p1", "p2"] {
+        set.timing(pod).force_at = Some(at(100));
+    }
+    let refusals = [
+        refusal_of_p0(Action::Evict, Reason::Forbidden),
+        refusal_of_p0(Action::Delete, Reason::Denied),
+    ];
+    let situation = Situation {
+        refusals: &refusals,
+        ..set.situation(200)
+    };
+    assert_eq!(
+        in_words(&situation.decide()),
+        "p0 Denied, p1 delete, p2 Forbidden"
+    );
+}
+
+#[test]
 fn neither_passing_trouble_nor_an_invalid_strategy_is_forced() {
     let mut set = Story::of("ReplicaSet", 3);
     set.timing("p0").force_at = Some(at(100));

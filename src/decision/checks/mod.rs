@@ -38,7 +38,7 @@ pub const CHECKS: &[(&str, Test)] = &[
     ("Held",                      Protection(people::held)),
     ("Cooldown",                  Replacement(schedule::cooldown)),
     ("Outside the window",        RestartOrEviction(schedule::outside_the_window)),
-    ("Reading the certificate",   RestartOrEviction(schedule::reading_the_certificate)),
+    ("Reading the certificate",   AnyRequest(schedule::reading_the_certificate)),
     ("Replacement in flight",     Replacement(rollout::replacement_in_flight)),
     ("Staged change",             Eviction(availability::staged_change)),
     ("Degraded",                  Eviction(availability::degraded)),
