@@ -135,7 +135,7 @@ impl Replacement {
                 }
             }
             (Self::Watching { start, until }, Event::Read(seen)) => {
-                match late_crash(&start, seen) {
+                match late_crash(&start, until, seen) {
                     Some(cause) => return failed(&Flight::new(start), None, cause, seen),
                     None => Self::Watching { start, until },
                 }
@@ -288,10 +288,14 @@ fn called_off(flight: &Flight, awaited_ready: Option<u32>, now: Timestamp) -> Re
     Replacement::Failed(Failure::of(flight, awaited_ready, now))
 }
 
-/// Why a new pod that had been ready is down, if it is in a crash loop. One crash alone is no failure.
-fn late_crash(start: &Start, seen: &Observation) -> Option<String> {
-    let mut new_pods = start.new_pods(seen.workload);
-    let crashed = new_pods.find(|pod| !pod.ready && seen.pace.is_crash_looping(pod, seen.at))?;
+/// Why a pod that the replacement brought is down, if it is in a crash loop. One crash alone is no failure.
+fn late_crash(start: &Start, watched_until: Timestamp, seen: &Observation) -> Option<String> {
+    // A pod that came after the replacement had succeeded is somebody else's doing, such as the team's next deploy.
+    let succeeded_at = watched_until.minus(seen.pace.rollout_timeout);
+    let mut ours = start
+        .new_pods(seen.workload)
+        .filter(|pod| pod.created <= succeeded_at);
+    let crashed = ours.find(|pod| !pod.ready && seen.pace.is_crash_looping(pod, seen.at))?;
     match &crashed.trouble {
         Some(trouble) => Some(trouble.cause.clone()),
         None => Some(format!("pod {} keeps exiting", crashed.name)),

@@ -87,6 +87,17 @@ fn a_replacement_fails_after_a_fifth_of_the_timeout_only_if_its_pod_shows_why_th
 }
 
 #[test]
+fn a_crash_loop_in_the_teams_next_deploy_is_not_our_failure() {
+    let mut web = restarted(1);
+    finish_the_rollout(&mut web);
+    assert_eq!(web.read(120), Some(Ending::Succeeded));
+    web.pod("new").created = at(300);
+    crash(&mut web, None);
+    assert_eq!(web.read(330), None);
+    assert!(!web.history.has_failed());
+}
+
+#[test]
 fn only_a_workload_without_a_ready_pod_counts_neither_way() {
     for (replicas, counts) in [(3, true), (1, false)] {
         let mut set = Story::of("ReplicaSet", replicas);
