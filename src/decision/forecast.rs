@@ -62,7 +62,7 @@ fn why_budgets_refuse(pod: &Pod) -> Option<Reason> {
 /// says nothing about a later day.
 pub fn preview<'a>(mut situation: Situation<'a, '_>, horizon: Timestamp) -> Vec<Decision<'a>> {
     situation.horizon = horizon;
-    situation.sibling = None;
+    situation.group_hold = None;
     // Only one workload gets the trial, so none can be promised it.
     if situation.braking.failures.is_some() {
         situation.braking.failures = Some(Trial::NotNow);

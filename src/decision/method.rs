@@ -72,7 +72,7 @@ impl<'a> MethodChooser<'a> {
         if self.ruled_out.is_some() {
             return self.ruled_out;
         }
-        // Only its operator knows which pod of an operated workload may go first, so none is evicted in its place.
+        // An operator that we ask knows its own workload best, so the obstacles below do not apply to it.
         let facts = self.patched_owner?;
         if !facts.rolls(pod.ordinal) {
             return Some(Obstacle::Partition);
@@ -146,7 +146,7 @@ fn useless(workload: &Workload, facts: &OwnerFacts) -> Option<Obstacle> {
 fn risk(workload: &Workload, facts: &OwnerFacts) -> Option<Obstacle> {
     // An operator tends to undo the patch.
     if workload.group.is_some() && !workload.keeps_our_patch {
-        return Some(Obstacle::Operated);
+        return Some(Obstacle::HasController);
     }
     if matches!(facts.update, Update::Rolling { partition: 1.., .. }) {
         return Some(Obstacle::Partition);

@@ -17,7 +17,7 @@ pub struct Situation<'a, 'b> {
     /// The answers to earlier actions that still stand.
     pub refusals: &'b [Refusal],
     /// Why another workload of its group keeps this one waiting.
-    pub sibling: Option<Reason>,
+    pub group_hold: Option<Reason>,
     pub braking: Braking,
     /// `Timestamp::MAX` for a pause without an end.
     pub paused_until: Option<Timestamp>,
@@ -69,7 +69,7 @@ impl<'a, 'b> Situation<'a, 'b> {
             workload,
             history,
             refusals: &[],
-            sibling: None,
+            group_hold: None,
             braking: Braking::default(),
             paused_until: None,
             pace,

@@ -49,7 +49,7 @@ pub enum Obstacle {
     #[error("a sibling is held or excepted")]
     SiblingHeld,
     #[error("an operator controls the workload")]
-    Operated,
+    HasController,
     #[error("the Deployment is paused")]
     Paused,
     #[error("the update strategy is OnDelete")]
@@ -126,7 +126,7 @@ impl Method {
         }
     }
 
-    /// Whether it is a restart, or the eviction of a pod that its owner replaces.
+    /// Whether it is a restart, or the eviction of a pod that its owner replaces. A forced delete is neither.
     pub fn is_replacement(self) -> bool {
         match self {
             Self::Evict(Obstacle::Finished | Obstacle::NoWorkload) => false,

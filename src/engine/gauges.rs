@@ -57,7 +57,7 @@ impl<'a> Gauges<'a> {
     }
 
     fn count_ledger(&mut self, ledger: &'a Ledger, now: Timestamp) {
-        self.in_flight = ledger.in_flight();
+        self.in_flight = ledger.slots_in_use();
         // The series for the cluster is always there, so that "not braked" differs from "no leader".
         self.braked.insert(CLUSTER, 0);
         for scope in ledger.brake.scopes() {

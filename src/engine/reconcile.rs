@@ -63,7 +63,7 @@ impl Reconcile<'_> {
         let refusals = self.standing_refusals();
         let situation = Situation {
             refusals: &refusals,
-            sibling: self.ledger.sibling(self.workload),
+            group_hold: self.ledger.group_hold(self.workload),
             braking: self.braking(now),
             paused_until: self.ledger.pauses.until(&self.key.namespace, now),
             ..Situation::new(self.workload, &history, context.config.limits.pace, now)
@@ -293,7 +293,7 @@ impl Reconcile<'_> {
             .retain(|refused| still_applies(&refused.refusal, self.workload));
 
         status.waits_for = reservations.waits_for;
-        if status.waits_for.is_none() && situation.sibling.is_some() {
+        if status.waits_for.is_none() && situation.group_hold.is_some() {
             status.waits_for = Some(LockWait {
                 lock: group_lock(self.workload),
                 has_given_way: false,

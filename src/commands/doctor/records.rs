@@ -22,7 +22,7 @@ pub fn check(lease: &LeaseApi, record: &Record, settings: &Settings, now: Timest
             fix,
         ));
     } else if let Some(text) = &stored.ledger {
-        let detail = format!("{} bytes, {} in flight", text.len(), ledger.in_flight());
+        let detail = format!("{} bytes, {} in flight", text.len(), ledger.slots_in_use());
         checks.push(Check::ok("ledger", detail));
     }
     checks.extend(ledger.pauses.at(now).map(pause));

@@ -57,7 +57,7 @@ pub fn replacement_in_flight(case: &Case) -> Option<Hold> {
 
 /// The workloads of a group, such as the StatefulSets of one database, may hold each other's replicas.
 pub fn group_is_busy(case: &Case) -> Option<Hold> {
-    let reason = case.situation.sibling?;
+    let reason = case.situation.group_hold?;
     let is_replaced = case.situation.workload.replaces(case.pod);
     if !is_replaced || !(case.method.is_replacement() || case.method.is_force()) {
         return None;

@@ -13,7 +13,7 @@ use crate::time::Moment;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Flight {
     pub start: Start,
-    /// It holds one of the `--max-in-flight` slots. It loses that only if its workload cannot be read for long.
+    /// It holds one of the `--max-in-flight` slots. It loses that after two timeouts without progress.
     pub has_slot: bool,
     pub is_trial: bool,
     /// How often replacements of this workload have failed since a new pod last worked.

@@ -167,7 +167,7 @@ impl History {
     }
 
     /// Whether it has to be read again until something ends, whether or not a pod is due or changes.
-    pub fn is_open(&self) -> bool {
+    pub fn needs_reads(&self) -> bool {
         let runs_a_clock = self.progress.is_some() || self.last_restart.is_some();
         self.is_in_flight() || self.has_failed() || runs_a_clock
     }
@@ -227,7 +227,7 @@ impl History {
         if !self.restart_covered(pod) {
             return None;
         }
-        // After a failure it was a person who undid the restart, or its new pods never came. No operator did it.
+        // Pods that outlive a failed restart do not show that an operator undoes our patch, so another may work.
         if self.has_failed() && self.awaited_ready().is_none() {
             return None;
         }

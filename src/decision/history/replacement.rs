@@ -1,7 +1,7 @@
 //! The life of one replacement: its states, and the one function that moves it from each to the next.
 //!
 //! The usual way is `Resting`, `Sending`, then `Restarting` or `AwaitingSuccessor`, then `Watching`, and `Resting` again.
-//! The manual has the whole diagram.
+//! The manual has a diagram. `update` turns reads and the passing of time into the events.
 
 use jiff::Timestamp;
 
@@ -30,7 +30,8 @@ pub enum Replacement {
     Watching { start: Start, until: Timestamp },
     /// The new pods do not work, so no ready pod goes until one does.
     Failed(Failure),
-    /// Our restart had no room beside the old pods, and we have undone it. They go by eviction instead.
+    /// Our restart had no room beside the old pods, and we have undone it. They go by eviction instead, for as long
+    /// as `History` remembers that restart.
     TakenBack,
 }
 
@@ -49,7 +50,7 @@ pub enum Event<'a> {
     Read(&'a Observation<'a>),
     /// An operator that we asked has finished another workload of the group, and goes on with this one.
     SlotInherited(Start),
-    /// The workload has not been readable for so long that others need its slot.
+    /// Two timeouts have passed without progress or a verdict, as when the workload cannot be read.
     SlotLapsed,
     WatchEnded,
     /// No pod is left that our last restart should have replaced, or it is time to try one again.

@@ -25,20 +25,27 @@ use crate::time::Moment;
 #[serde(default, rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "the stored form is fixed")]
 struct Stored {
+    /// The request whose outcome is open.
     #[serde(skip_serializing_if = "Option::is_none")]
     attempt: Option<StoredAttempt>,
+    /// When the latest round began, which starts the cooldown.
     #[serde(skip_serializing_if = "Option::is_none")]
     began: Option<Timestamp>,
+    /// When a pod was last deleted by force.
     #[serde(skip_serializing_if = "Option::is_none")]
     forced: Option<Timestamp>,
+    /// Our last restart should replace the pods that were created up to this time.
     #[serde(skip_serializing_if = "Option::is_none")]
     covered: Option<Timestamp>,
+    /// That restart is not over.
     #[serde(skip_serializing_if = "Not::not")]
     restarting: bool,
+    /// How many pods are ready once the evicted one has its successor.
     #[serde(skip_serializing_if = "Option::is_none")]
     awaited_ready: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     progress: Option<Progress>,
+    /// It holds one of the `--max-in-flight` slots.
     #[serde(skip_serializing_if = "Not::not")]
     slot: bool,
     /// When the replacement began, if it counts for the brake.
@@ -70,6 +77,7 @@ struct Stored {
     retry_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Not::not")]
     lacks_room: bool,
+    /// The restart was still under way after a fifth of the timeout.
     #[serde(skip_serializing_if = "Not::not")]
     stood: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -63,7 +63,7 @@ fn a_restart_holds_its_slot_until_the_new_pods_are_ready_and_is_then_watched_for
     assert!(web.history.holds_slot());
     finish_the_rollout(&mut web);
     assert_eq!(web.read(120), Some(Ending::Succeeded));
-    assert!(!web.history.holds_slot() && !web.history.is_open());
+    assert!(!web.history.holds_slot() && !web.history.needs_reads());
     assert_eq!(web.history.watched_until(), Some(at(1_020)));
     web.history.expire(at(1_020), PACE);
     assert!(web.history.is_empty());

@@ -96,7 +96,7 @@ impl Ledger {
         let is_suspect = self.is_suspect(namespace);
         let mut in_cluster = others.slots;
         let mut in_its_half = others.own_slots;
-        for entry in self.flying() {
+        for entry in self.slot_holders() {
             let other = &*entry.subject.namespace;
             in_cluster += 1;
             if other == namespace || (is_suspect && self.is_suspect(other)) {
@@ -168,7 +168,7 @@ impl Ledger {
     /// Rollouts ignore budgets, so two at once could break one that each alone would keep.
     fn shares_a_budget_in_flight(&self, workload: &Workload) -> bool {
         let budgets = budget_fingerprints(workload);
-        self.flying().any(|entry| {
+        self.slot_holders().any(|entry| {
             let shares_one = entry.budgets.iter().any(|budget| budgets.contains(budget));
             shares_one && entry.subject.namespace == workload.key.namespace
         })

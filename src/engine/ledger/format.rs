@@ -94,7 +94,7 @@ impl Entry {
             Need::HoldsSlot
         } else if history.has_failed() || (hides_a_missing_pod && history.is_in_flight()) {
             Need::KnownOnlyHere
-        } else if history.is_open() {
+        } else if history.needs_reads() {
             Need::Open
         } else if history.watched_until().is_some() {
             Need::Watched

@@ -195,7 +195,7 @@ impl Ledger {
     }
 
     /// Why another workload with the same top owner keeps this one waiting.
-    pub fn sibling(&self, workload: &Workload) -> Option<Reason> {
+    pub fn group_hold(&self, workload: &Workload) -> Option<Reason> {
         let own_id = workload.key.id;
         let group = workload.group.unwrap_or(own_id);
         let mut reason = None;
@@ -226,7 +226,7 @@ impl Ledger {
 
     fn follows_id(&self, id: u64) -> bool {
         let mut remembered = self.brake.remembered();
-        self.history(id).is_some_and(History::is_open) || remembered.any(|other| other.id == id)
+        self.history(id).is_some_and(History::needs_reads) || remembered.any(|other| other.id == id)
     }
 
     /// The workloads whose new pods are watched for a crash loop. They need a read only when one of those changes.

@@ -111,18 +111,18 @@ impl Ledger {
     pub fn next_expiry(&self) -> Option<Timestamp> {
         let pace = self.limits.pace;
         let slots = self
-            .flying()
+            .slot_holders()
             .filter_map(|entry| entry.history.slot_ends_at(pace));
         let others = [self.spending.next_lapse(), self.brake.next_expiry()];
         slots.chain(others.into_iter().flatten()).min()
     }
 
-    pub fn in_flight(&self) -> usize {
-        self.flying().count()
+    pub fn slots_in_use(&self) -> usize {
+        self.slot_holders().count()
     }
 
     /// The workloads that hold a slot.
-    pub(super) fn flying(&self) -> impl Iterator<Item = &Entry> {
+    pub(super) fn slot_holders(&self) -> impl Iterator<Item = &Entry> {
         self.workloads
             .values()
             .filter(|entry| entry.history.holds_slot())

@@ -97,7 +97,7 @@ fn a_refusal_is_refunded_and_an_unknown_outcome_counts_from_its_deadline() {
     let mut ledger = new_ledger(Limits::of(1, 10, 60, 10));
     let refused = reserve(&mut ledger, &web("shop", "web"), RESTART, at(0)).unwrap();
     ledger.refund(refused, Refund::Declined, at(0));
-    assert_eq!(ledger.in_flight(), 0);
+    assert_eq!(ledger.slots_in_use(), 0);
     reserve(&mut ledger, &web("shop", "web"), TIME_LIMIT, at(0)).unwrap();
     assert_eq!([79, 80].map(|now| spend(&mut ledger, "shop", now)), [0, 1]);
 }
@@ -165,7 +165,7 @@ fn a_lost_ledger_leaves_nothing_not_even_a_burst() {
 #[test]
 fn version_1_opens_whole() {
     let ledger = open(VERSION_1, Limits::of(3, 10, 60, 10), at(10));
-    assert_eq!(ledger.in_flight(), 3);
+    assert_eq!(ledger.slots_in_use(), 3);
     assert_eq!(ledger.followed().count(), 4);
     assert_eq!(ledger.run_admits_at(1), at(61));
     assert_eq!(ledger.namespace_admits_at("shop", 9, at(10)), at(13));
@@ -242,7 +242,7 @@ fn the_largest_ledger_fits_its_bound_and_keeps_what_is_in_flight() {
     assert_eq!(unanswered, 64);
 
     let successor = successor(&ledger, now);
-    assert_eq!(successor.in_flight(), 100);
+    assert_eq!(successor.slots_in_use(), 100);
     for number in 0..600 {
         assert!(successor.namespace_admits_at(&namespace(number), 1, now) >= at(86_400));
     }

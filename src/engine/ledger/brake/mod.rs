@@ -214,8 +214,9 @@ impl Brake {
         gaps.len() < most_in_cluster && own.count() < most_in_namespace
     }
 
-    /// Each failure or damage past the threshold takes a slot out of use. Without that, an outage whose first victims
-    /// share a namespace, and so brake only that one, would touch more workloads than one that is spread evenly.
+    /// From the `--max-stalled`th on, each failure in a row or damaged workload takes a slot out of use. Without that, an
+    /// outage whose first victims share a namespace, and so brake only that one, would touch more workloads than one
+    /// that is spread evenly.
     pub fn slots(&self) -> u32 {
         if !self.is_on() {
             return self.limits.max_in_flight;
