@@ -129,17 +129,18 @@ fn strike_some_apps(world: &mut World, course: Course) {
 /// The opposite of the bounds: the brake must not hold a healthy fleet for the sake of apps that lose no pod.
 #[test]
 fn a_few_broken_apps_keep_no_other_workload_from_being_replaced() {
-    judge(&run_seeds(seed_count().div_ceil(50), |seed| {
+    judge(&run_seeds(seed_count().div_ceil(20), |seed| {
         let (scenario, broken) = Scenario::few_broken(seed);
         let mut world = World::new(scenario, timeline());
-        for number in broken {
+        world.witness.watch_bounds();
+        for number in broken.clone() {
             let symptom = pick(FAILURES_TO_START, &mut world.random);
             world.cluster.set_outage(number, Some(symptom));
         }
         // The broken apps time out after 15 minutes, and the others fall due between the 17th and the 29th.
         world.run_for(16 * MINUTE);
         let is_braked = world.witness.is_braked(&world.cluster.apps[0]);
-        assert!(is_braked, "the broken apps did not engage the brake");
+        assert_eq!(is_braked, broken.len() >= 3);
         world.run_for(14 * MINUTE);
         calm(&mut world, 6 * HOUR);
         world.witness.findings

@@ -109,7 +109,7 @@ impl Scenario {
         let mut random = Rng::with_seed(seed);
         let lifetime = Duration::from_secs(DAY);
         let namespaces = random.u32(1..=4);
-        let broken = 0..random.usize(3..=5);
+        let broken = 0..random.usize(1..=5);
         let mut apps = Vec::new();
         for _ in broken.clone() {
             let namespace = format!("team-{}", random.u32(..namespaces));

@@ -56,6 +56,16 @@ impl<'a> Action<'a> {
         matches!(self.deed, Deed::Evict(pod) if pod.is_ready() && pod.since < self.read_at)
     }
 
+    /// Whether a restart or an eviction leaves a service without a ready pod.
+    pub fn makes_a_gap(&self) -> bool {
+        let app = self.app;
+        let stopped = match self.deed {
+            Deed::Restart => app.shape().max_unavailable(app.spec.replicas),
+            _ => u32::from(self.evicts_a_ready_pod()),
+        };
+        app.shape().is_service() && (1..=stopped).contains(&app.ready())
+    }
+
     /// Whether the app was whole and at rest when it was read, and has been ever since.
     pub fn finds_app_steady(&self) -> bool {
         let is_steady = |pod: &Pod| pod.is_ready() && pod.since < self.read_at;

@@ -11,13 +11,12 @@ use super::action::{Action, Deed};
 use super::violation::Violation;
 use crate::engine::Limits;
 use crate::simulation::model::{App, Cluster, Phase, Shape, Symptom};
-use crate::time::Moment;
+use crate::time::{Moment, at};
 
 pub struct Bounds {
     max_down: usize,
     max_damaged: usize,
-    /// How long a crash loop may take to reach the brake, with a failover in between.
-    time_to_notice: Duration,
+    rollout_timeout: Duration,
     /// By app: when a pod of it first exited for the second time.
     crash_loops: BTreeMap<usize, Timestamp>,
     pub most_down: usize,
@@ -28,7 +27,7 @@ impl Bounds {
         Self {
             max_down: limits.max_stalled as usize,
             max_damaged: (limits.max_in_flight + limits.max_stalled - 1) as usize,
-            time_to_notice: limits.pace.rollout_timeout / 2,
+            rollout_timeout: limits.pace.rollout_timeout,
             crash_loops: BTreeMap::new(),
             most_down: 0,
         }
@@ -39,7 +38,7 @@ impl Bounds {
         let mut damaged = 0;
         for app in &cluster.apps {
             self.note_crash_loop(app, cluster.now);
-            // A pod that crashes late passes for a success until then. `check` judges those apps.
+            // A pod that crashes late passes for a success until then. `check_crash_loops` judges those apps.
             if app.shape().is_service() && !has_crashed(app) {
                 down += usize::from(app.ready() == 0);
                 damaged += usize::from(!app.is_whole());
@@ -64,8 +63,37 @@ impl Bounds {
         }
     }
 
-    /// Late crashes add only the workloads that were replaced before enough of them had shown.
     pub fn check(&self, action: &Action, cluster: &Cluster) -> Option<Violation> {
+        if action.makes_a_gap() && self.new_pods_only_fail(cluster) {
+            return Some(Violation::GapDespiteFailingPods);
+        }
+        self.check_crash_loops(action, cluster)
+    }
+
+    /// How long a failing pod may take to reach the brake, with a failover in between.
+    fn time_to_notice(&self) -> Duration {
+        self.rollout_timeout / 2
+    }
+
+    /// Whether a new pod began to show a cause within the last four timeouts, and none has turned ready since.
+    fn new_pods_only_fail(&self, cluster: &Cluster) -> bool {
+        let new_pods = cluster.pods().filter(|pod| pod.created >= at(0));
+        let mut last_cause = None;
+        let mut last_success = None;
+        for pod in new_pods {
+            if pod.shows_a_cause() && pod.since.plus(self.time_to_notice()) <= cluster.now {
+                last_cause = last_cause.max(Some(pod.since));
+            }
+            if pod.has_been_ready {
+                last_success = last_success.max(Some(pod.since.plus(self.time_to_notice())));
+            }
+        }
+        let is_recent = |since: Timestamp| cluster.now < since.plus(self.rollout_timeout * 4);
+        last_cause.is_some_and(is_recent) && last_success < last_cause
+    }
+
+    /// Late crashes add only the workloads that were replaced before enough of them had shown.
+    fn check_crash_loops(&self, action: &Action, cluster: &Cluster) -> Option<Violation> {
         let app = action.app;
         let replaces = matches!(action.deed, Deed::Restart) || action.evicts_a_ready_pod();
         if !replaces || !app.shape().is_service() {
@@ -73,7 +101,7 @@ impl Bounds {
         }
         let mut shown = Vec::new();
         for (number, since) in &self.crash_loops {
-            if since.plus(self.time_to_notice) <= action.now {
+            if since.plus(self.time_to_notice()) <= action.now {
                 shown.push(&cluster.apps[*number]);
             }
         }

@@ -1,4 +1,5 @@
-//! Do no harm: after a replacement has failed, no ready pod is evicted until a new one has been ready.
+//! Do no harm: after a replacement has failed, no ready pod is evicted until a new one has been ready, and a restart
+//! is not tried again for four timeouts.
 //!
 //! The reaper can only heed a failure that it had the chance to see and to remember. So one counts from when the
 //! leader was shown it in two reads far enough apart, and has written the Lease since. What the leader made of those
@@ -51,10 +52,10 @@ impl Failures {
     pub fn check(&mut self, action: &Action) -> Option<Violation> {
         let app = action.app;
         let known = self.replacements.get(&app.number);
-        if known.is_some_and(|replacement| replacement.has_failed) {
-            return action
-                .evicts_a_ready_pod()
-                .then_some(Violation::EvictedAfterFailure);
+        if let Some(replacement) = known
+            && replacement.has_failed
+        {
+            return replacement.check_after_failure(action, self.rollout_timeout);
         }
         self.replacements.remove(&app.number);
         let replaces = matches!(action.deed, Deed::Restart | Deed::Evict(_));
@@ -110,6 +111,17 @@ impl Failures {
 impl Replacement {
     fn is_new(&self, pod: &Pod) -> bool {
         pod.serial > self.last_old_serial
+    }
+
+    fn check_after_failure(&self, action: &Action, timeout: Duration) -> Option<Violation> {
+        if action.evicts_a_ready_pod() {
+            return Some(Violation::EvictedAfterFailure);
+        }
+        let is_retry = self.is_restart && matches!(action.deed, Deed::Restart);
+        // Scaling to zero ends a failure.
+        let may_have_ended = action.app.past.scaled >= Some(self.began);
+        let is_too_soon = action.now < self.began.plus(timeout * 4);
+        (is_retry && is_too_soon && !may_have_ended).then_some(Violation::RetriedTooSoon)
     }
 
     fn is_over(&self, app: &App) -> bool {

@@ -23,6 +23,11 @@ pub fn check(action: &Action, calendar: &Calendar, memory: Memory) -> Option<Vio
         Deed::Evict(_) if action.evicts_a_ready_pod() && is_visibly_broken(action, memory) => {
             Some(Violation::ReadyPodOfBrokenOwner)
         }
+        Deed::Evict(_)
+            if action.makes_a_gap() && action.app.spec.paused && !action.app.is_deleted =>
+        {
+            Some(Violation::NeedlessGap)
+        }
         Deed::Delete(_) if has_a_gentler_way(action, calendar) => Some(Violation::ForcedNeedlessly),
         _ => None,
     }

@@ -18,6 +18,9 @@ pub enum Violation {
     ReadyPodOfBrokenOwner,
     /// A ready pod was evicted although no new pod has been ready since a replacement failed.
     EvictedAfterFailure,
+    RetriedTooSoon,
+    /// The only ready pod of a paused Deployment was evicted, though a restart would have left no gap.
+    NeedlessGap,
     RolloutStopsEveryPod,
     RestartedTwice,
     RestartedPausedDeployment,
@@ -32,6 +35,7 @@ pub enum Violation {
     TooManyDown,
     TooManyDamaged,
     ReplacedDespiteCrashLoops,
+    GapDespiteFailingPods,
 
     // Never silently late.
     OverdueWithoutReason,
