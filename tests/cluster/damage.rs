@@ -363,7 +363,8 @@ fn damage_holds_through_a_failover_and_single_runs_until_a_person_resumes() {
     );
     wait_replaced(&database);
     third.wait_for_metric("damaged_workloads", 0);
-    assert_eq!(damage(), Value::Null);
+    // A read between the database's old pod and its new one leaves a sign of failure, until the success is stored.
+    wait_until("the record to go", || damage().is_null());
     assert_eq!(home.actions()[actions.len()..], ["restart db"]);
     assert_eq!(survivors(&broken), 3);
 }
