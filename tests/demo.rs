@@ -6,7 +6,8 @@ use std::{
 };
 
 use testbed::certificates::{TlsServer, in_seconds, serving_at};
-use testbed::{ControlPlane, Reaper, Scene, manifests::*, programs, wait_for, wait_until};
+use testbed::manifests::{LIFETIME, Manifest, deployment, from_yaml};
+use testbed::{ControlPlane, Reaper, Scene, programs, wait_for, wait_until};
 
 const WORKLOADS: [(&str, &str); 3] = [
     (include_str!("../config/workloads/web.yaml"), "20s"),
@@ -220,7 +221,8 @@ fn wrapped(text: &str) {
         if line.len() + word.len() > 90 {
             println!("     {}", std::mem::take(&mut line));
         }
-        line += &format!(" {word}");
+        line.push(' ');
+        line.push_str(word);
     }
     println!("     {line}");
 }

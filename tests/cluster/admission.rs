@@ -106,7 +106,7 @@ fn a_refused_eviction_is_sent_for_real_again_and_for_the_pod_that_has_the_name_n
     wait_until("one for the new pod", || {
         asked.lock().unwrap().contains(&json!(second[0].uid))
     });
-    assert!(scene.calls().iter().any(|call| call.is_dry_run()) && scene.actions().is_empty());
+    assert!(scene.calls().iter().any(testbed::Call::is_dry_run) && scene.actions().is_empty());
 }
 
 #[test]
@@ -256,7 +256,7 @@ fn a_request_that_timed_out_frees_its_slot_once_it_can_no_longer_land() {
 fn requests_to_a_webhook_that_cannot_be_called_use_up_nothing() {
     let flags = "--max-per-run 3 --interval 1h";
     let (healthy, _) = beside_troubled_tenants("webhook-dead", flags, |home, places| {
-        admission::dead_webhook(home, places, "deployments")
+        admission::dead_webhook(home, places, "deployments");
     });
     assert_eq!(healthy.actions(), ["restart healthy"]);
 }

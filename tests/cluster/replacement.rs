@@ -91,8 +91,8 @@ fn a_deployment_whose_rollout_would_stop_every_pod_goes_one_at_a_time() {
 #[test]
 fn force_ends_a_hold_or_a_report_by_a_restart_without_a_gap() {
     let scene = scene("force-gently");
-    let hold = deployment("held", 1).annotated("pod-reaper/hold-until", "2099-01-01T00:00:00Z");
-    let held = scene.run(hold);
+    let manifest = deployment("held", 1).annotated("pod-reaper/hold-until", "2099-01-01T00:00:00Z");
+    let held = scene.run(manifest);
     let reported = scene.run(deployment("reported", 1).annotated(STRATEGY, "report"));
     scene.expire(&held);
     scene.expire(&reported);

@@ -488,7 +488,7 @@ fn pod_gone_is_logged_for_a_pod_that_went_during_a_relist_and_not_for_one_that_l
             "Pod",
             name,
             json!({"metadata": {"labels": {"chosen": null}}}),
-        )
+        );
     };
     leave("leaves");
     reaper.wait_for_metric("tracked_pods", 2);

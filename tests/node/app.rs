@@ -15,7 +15,7 @@ use rustls::{
     server::WebPkiClientVerifier,
 };
 use serde_json::{Value, json};
-use testbed::manifests::*;
+use testbed::manifests::Manifest;
 
 pub const IMAGE: &str = "testbed/app:1";
 /// In every certificate.

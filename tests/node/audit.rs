@@ -1,7 +1,12 @@
 //! The chart's audit job, under its own account.
 
 use serde_json::json;
-use testbed::{certificates::in_seconds, manifests::*, node::Node, wait_for};
+use testbed::{
+    certificates::in_seconds,
+    manifests::{LIFETIME, Manifest, deployment},
+    node::Node,
+    wait_for,
+};
 
 use crate::issuer::{Issuer, Terms};
 use crate::{app::serving, installation::Installation};

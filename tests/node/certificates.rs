@@ -4,7 +4,12 @@ use std::{process::Command, time::Duration};
 
 use rcgen::KeyPair;
 use serde_json::json;
-use testbed::{certificates::in_seconds, manifests::*, node::Node, wait_until};
+use testbed::{
+    certificates::in_seconds,
+    manifests::{CERTIFICATE, LIFETIME, Manifest, deployment},
+    node::Node,
+    wait_until,
+};
 
 use crate::app::{serving, serving_with};
 use crate::issuer::{Issuer, Terms};
@@ -15,7 +20,7 @@ pub fn pods_are_replaced_by_their_real_expiry_unless_they_renew_in_place(node: &
     let installation = Installation::new(node, "real", settings);
     let (apps, issuer) = (
         &installation.apps,
-        Issuer::start(Terms::ValidFor(Duration::from_secs(60))),
+        Issuer::start(Terms::ValidFor(Duration::from_mins(1))),
     );
     let stating = |manifest: serde_json::Value, source| {
         manifest
@@ -50,7 +55,7 @@ pub fn pods_are_replaced_by_their_real_expiry_unless_they_renew_in_place(node: &
     let rotations = |number| {
         wait_until("a rotation", || {
             restarts("port").min(restarts("init")) >= number
-        })
+        });
     };
     let mut by_init = Traffic::default();
     let by_port = Traffic::during(apps, "port", &issuer, || {

@@ -57,7 +57,7 @@ impl Issuer {
             listener.local_addr().unwrap().to_string(),
             Arc::new(Mutex::new(terms)),
         );
-        let long_lived = issue(SystemTime::now() + Duration::from_secs(86_400));
+        let long_lived = issue(SystemTime::now() + Duration::from_hours(24));
         let current = terms.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {

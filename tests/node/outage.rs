@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use testbed::{manifests::*, node::Node, wait_until};
+use testbed::{manifests::deployment, node::Node, wait_until};
 
 use crate::{
     app::{exiting_without, serving},
@@ -14,10 +14,7 @@ use crate::{
 pub fn the_brake_engages_early_and_opens_when_the_issuer_is_back(node: &Node) {
     let settings = json!({"rolloutTimeout": "90s", "maxInFlight": 4, "maxStalled": 2});
     let installation = Installation::new(node, "outage", settings);
-    let (apps, valid) = (
-        &installation.apps,
-        Terms::ValidFor(Duration::from_secs(3_600)),
-    );
+    let (apps, valid) = (&installation.apps, Terms::ValidFor(Duration::from_hours(1)));
     let (issuer, names) = (Issuer::start(valid), ["a", "b", "c", "d"]);
     let old = names
         .map(|name| apps.run(serving(deployment(name, 1), &issuer.address)))
@@ -64,7 +61,7 @@ pub fn the_work_stops_when_three_workloads_have_crashed_after_turning_ready(node
     let installation = Installation::new(node, "late-crash", settings);
     let home = &installation.home;
     let apps = &installation.apps;
-    let issuer = Issuer::start(Terms::ValidFor(Duration::from_secs(3_600)));
+    let issuer = Issuer::start(Terms::ValidFor(Duration::from_hours(1)));
     let names = ["a", "b", "c", "d", "e"];
     let old = names.map(|name| apps.run(exiting_without(deployment(name, 1), &issuer.address)));
     let old = old.concat();

@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use serde_json::json;
-use testbed::{manifests::*, node::Node, wait_until};
+use testbed::{
+    manifests::{LIFETIME, Manifest, deployment},
+    node::Node,
+    wait_until,
+};
 
 use crate::{
     app::serving,
@@ -16,7 +20,7 @@ pub fn no_call_fails_through_rotations_and_an_upgrade(node: &Node) {
     let installation = Installation::new(node, "rotation", json!({"cooldown": "1s"}));
     let (apps, issuer) = (
         &installation.apps,
-        Issuer::start(Terms::ValidFor(Duration::from_secs(60))),
+        Issuer::start(Terms::ValidFor(Duration::from_mins(1))),
     );
     let control = apps.run(serving(deployment("control", 1), &issuer.address));
     let mut uncovered = Traffic::default();
