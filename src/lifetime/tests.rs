@@ -314,6 +314,20 @@ fn freeze(days: std::ops::Range<u64>) -> Freeze {
 }
 
 #[test]
+fn a_freeze_that_begins_during_a_window_closes_it() {
+    // The days of these tests begin at 08:00.
+    let rules = Rules {
+        freezes: vec![freeze(10..11)],
+        ..Rules::default()
+    };
+    let stated = json!({LIFETIME: "250h", WINDOW: "07:00-09:00"});
+    let lifetime = rules.lifetime_of(&pod(0, stated), &NO_LABELS, false);
+    let timing = lifetime.timing.unwrap();
+    assert_eq!(timing.due, at(10 * DAY - 3_600));
+    assert_eq!(timing.closed_window.unwrap().start, at(10 * DAY));
+}
+
+#[test]
 fn a_freeze_pulls_only_a_pod_whose_replacement_would_outlast_it() {
     let rules = Rules {
         freezes: vec![freeze(10..18)],

@@ -337,12 +337,15 @@ impl<'a> PodRules<'a, '_> {
         } else {
             self.spread_over(opening)
         };
+        // A freeze that begins during the window closes it.
+        let freeze_starts = self.freezes().map(|freeze| freeze.start);
+        let next_freeze = freeze_starts.filter(|start| due < *start).min();
         Slot {
             step: Step {
                 shift: Shift::Window,
                 due,
             },
-            closes: opening.end,
+            closes: opening.end.min(next_freeze.unwrap_or(Timestamp::MAX)),
         }
     }
 
