@@ -218,7 +218,7 @@ impl Workload {
         self.excused(now) >= facts.max_unavailable().max(1) && self.is_whole(now)
     }
 
-    /// Why a new pod does not start, if Kubernetes says so.
+    /// Why a new pod does not start, if Kubernetes says so or has created none.
     pub fn trouble(&self) -> Option<Trouble> {
         let a_pod_is_leaving = self.pods.iter().any(Pod::is_terminating);
         let Some(trouble) = self.reported_trouble() else {
@@ -237,7 +237,8 @@ impl Workload {
         Some(trouble.clone())
     }
 
-    fn reported_trouble(&self) -> Option<&Trouble> {
+    /// The cause that a new pod or the owner itself states.
+    pub(super) fn reported_trouble(&self) -> Option<&Trouble> {
         let mut up_to_date = self.live().filter(|pod| !pod.outdated && !pod.runs_once);
         let of_a_pod = up_to_date.find_map(|pod| pod.trouble.as_ref());
         of_a_pod.or_else(|| self.facts()?.refused_creation.as_ref())

@@ -27,8 +27,9 @@ pub struct Flight {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Symptom {
     pub since: Timestamp,
-    /// The pod lacks only the room that the old pods hold, which is no sign of an outage.
-    pub lacks_room: bool,
+    /// It is no sign of an outage unless it lasts. The pod lacks only the room that the old pods hold, or is merely not
+    /// there yet, as between any two pods of a StatefulSet.
+    pub is_inconclusive: bool,
 }
 
 pub enum Status {
@@ -125,7 +126,7 @@ impl Flight {
         };
         self.symptom = Some(Symptom {
             since,
-            lacks_room: trouble.lacks_room,
+            is_inconclusive: trouble.lacks_room || seen.workload.reported_trouble().is_none(),
         });
         self
     }
@@ -191,7 +192,7 @@ impl Flight {
         let came_late = self.prompt_undo_ends_at(seen.pace) <= seen.at;
         let got_nowhere = came_late && !seen.has_a_good_new_pod(&self.start);
         let was_failing = match self.symptom {
-            Some(symptom) => !symptom.lacks_room,
+            Some(symptom) => !symptom.is_inconclusive,
             // A failure would bar evictions for good if it was an operator, which undoes every further try too.
             None if got_nowhere && !self.has_stood => return Status::UndoneUnseen,
             None => got_nowhere,

@@ -119,7 +119,10 @@ impl History {
             return false;
         };
         let is_news = flight.earlier_failures == 0 && flight.start.counts_for_the_brake();
-        is_news && flight.symptom.is_some_and(|symptom| !symptom.lacks_room)
+        is_news
+            && flight
+                .symptom
+                .is_some_and(|symptom| !symptom.is_inconclusive)
     }
 
     /// Whether we await a pod of it, or have given that up and it is not whole again.

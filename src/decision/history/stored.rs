@@ -75,8 +75,9 @@ struct Stored {
     failures: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_at: Option<Timestamp>,
+    /// The cause in `troubled` is no sign of an outage yet.
     #[serde(skip_serializing_if = "Not::not")]
-    lacks_room: bool,
+    unsure: bool,
     /// The restart was still under way after a fifth of the timeout.
     #[serde(skip_serializing_if = "Not::not")]
     stood: bool,
@@ -183,7 +184,9 @@ impl Stored {
         self.slot = flight.has_slot;
         self.trial = flight.is_trial;
         self.troubled = flight.symptom.map(|symptom| symptom.since);
-        self.lacks_room = flight.symptom.is_some_and(|symptom| symptom.lacks_room);
+        self.unsure = flight
+            .symptom
+            .is_some_and(|symptom| symptom.is_inconclusive);
         self.stood = flight.has_stood;
         self.write_failures(flight.earlier_failures);
         self.write_start(&flight.start);
@@ -245,7 +248,7 @@ impl Stored {
             earlier_failures: failures,
             symptom: self.troubled.map(|since| Symptom {
                 since,
-                lacks_room: self.lacks_room,
+                is_inconclusive: self.unsure,
             }),
             has_stood: self.stood,
         };

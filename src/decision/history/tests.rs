@@ -98,6 +98,15 @@ fn a_crash_loop_in_the_teams_next_deploy_is_not_our_failure() {
 }
 
 #[test]
+fn a_successor_that_is_not_created_yet_is_a_sign_of_failure_only_once_that_lasts() {
+    let mut set = evicted("ReplicaSet", 2);
+    set.remove("new");
+    assert_eq!(set.read(110), None);
+    assert!(!set.history.shows_a_cause());
+    assert_eq!(counted(set.read(290).as_ref()), Some(true));
+}
+
+#[test]
 fn only_a_workload_without_a_ready_pod_counts_neither_way() {
     for (replicas, counts) in [(3, true), (1, false)] {
         let mut set = Story::of("ReplicaSet", replicas);
