@@ -254,7 +254,13 @@ impl Cluster {
             return;
         };
         match task {
-            Task::Observe => controllers::observe(&mut self.apps[app]),
+            Task::Observe => {
+                // A scaling shows in the pods only from now on.
+                if self.apps[app].observed.replicas != self.apps[app].spec.replicas {
+                    self.apps[app].past.disturbed = Some(self.now);
+                }
+                controllers::observe(&mut self.apps[app]);
+            }
             Task::Kubelet { serial } => self.run_kubelet(app, serial),
             Task::MovePod { serial } => self.terminate(app, serial),
             Task::UndoPatch => {

@@ -5,15 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::CLOCK_DOUBT;
 use super::action::{Action, Deed};
 use super::violation::Violation;
 use crate::election::{Pauses, StoredState};
 use crate::engine::CLUSTER;
 use crate::simulation::model::App;
 use crate::time::Moment;
-
-/// The reaper knows the server's time only to a second or so.
-const CLOCK_DOUBT: Duration = Duration::from_secs(2);
 
 pub struct Controls {
     rollout_timeout: Duration,

@@ -9,14 +9,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
+use super::CLOCK_DOUBT;
 use super::action::{Action, Deed};
 use super::violation::Violation;
 use crate::simulation::messages::{DeliveredRead, Leader};
 use crate::simulation::model::{App, Cluster, Pod};
 use crate::time::Moment;
-
-/// The reaper knows the server's time only to a second or so, at each end of a span.
-const CLOCK_DOUBT: Duration = Duration::from_secs(2);
 
 pub struct Failures {
     rollout_timeout: Duration,

@@ -88,9 +88,14 @@ impl Flights {
             Deed::Evict(pod) => Some(pod.serial),
             _ => None,
         };
+        // If a webhook's answer is lost, its pod is still there when the reaper looks, as if nothing had been sent.
+        let slot = match (action.deed, app.quirk()) {
+            (Deed::Evict(_), Quirk::WebhookMovesPods) => Duration::ZERO,
+            _ => self.longest_slot,
+        };
         let flight = Flight {
             began: action.now,
-            slot_ends: action.now.plus(self.longest_slot),
+            slot_ends: action.now.plus(slot),
             least_ready: least_ready.map(|least| least.min(app.ready())),
             evicted,
         };

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::CLOCK_DOUBT;
 use super::action::{Action, Deed};
 use super::violation::Violation;
 use crate::simulation::calendar::Calendar;
@@ -92,14 +93,15 @@ fn too_soon(action: &Action, pod: &Pod, calendar: &Calendar) -> Option<Violation
     if is_young || spans.iter().all(|span| action.now < span.start) {
         return Some(Violation::Early);
     }
+    let decided_at = action.read_at.minus(CLOCK_DOUBT);
     let is_open = spans
         .iter()
-        .any(|span| span.start <= action.now && action.read_at < span.end);
+        .any(|span| span.start <= action.now && decided_at < span.end);
     if !is_open {
         return Some(Violation::OutsideWindow);
     }
     let freeze = calendar.freeze(namespace)?;
-    let is_frozen = freeze.start <= action.read_at && action.now < freeze.end;
+    let is_frozen = freeze.start <= decided_at && action.now < freeze.end;
     let could_wait = freeze.end <= due;
     (is_frozen && could_wait).then_some(Violation::InsideFreeze)
 }
