@@ -129,8 +129,8 @@ impl Method {
     /// Whether it is a restart, or the eviction of a pod that its owner replaces. A forced delete is neither.
     pub fn is_replacement(self) -> bool {
         match self {
-            Self::Evict(Obstacle::Finished | Obstacle::NoWorkload) => false,
-            Self::Restart | Self::Evict(_) => true,
+            Self::Restart => true,
+            Self::Evict(obstacle) => !matches!(obstacle, Obstacle::Finished | Obstacle::NoWorkload),
             Self::TakeBack | Self::Delete(_) => false,
         }
     }

@@ -84,11 +84,11 @@ impl Population {
         if matches!(shape, Shape::StatefulSet | Shape::ReplicaSet) && random.bool() {
             app.quirk = Quirk::Group;
         }
-        let share = match self.variety {
+        let fraction = match self.variety {
             Variety::Staggered => f64::from(team) / f64::from(self.namespaces - 1),
             _ => random.f64(),
         };
-        app.age = lifetime.mul_f64(self.ages.start + (self.ages.end - self.ages.start) * share);
+        app.age = lifetime.mul_f64(self.ages.start + (self.ages.end - self.ages.start) * fraction);
         app
     }
 }

@@ -18,7 +18,7 @@ pub struct Flights {
     /// A failure that shows its cause frees the slot sooner.
     shortest_slot: Duration,
     /// By app. One ends when its new pods are ready, or when somebody else has had a hand in it.
-    flights: BTreeMap<usize, Flight>,
+    under_way: BTreeMap<usize, Flight>,
 }
 
 struct Flight {
@@ -49,27 +49,27 @@ impl Flights {
             max_in_flight: config.limits.max_in_flight as usize,
             longest_slot: timeout.saturating_sub(config.renew_deadline + Duration::from_secs(1)),
             shortest_slot: timeout / 6,
-            flights: BTreeMap::new(),
+            under_way: BTreeMap::new(),
         }
     }
 
     /// The violations that only an intact ledger can prevent.
     pub fn check(&mut self, action: &Action, cluster: &Cluster) -> Option<Violation> {
         let app = action.app;
-        self.flights.remove(&app.number);
+        self.under_way.remove(&app.number);
         let replaces = matches!(action.deed, Deed::Restart | Deed::Evict(_));
         if !replaces || !app.shape().is_service() || action.was_overtaken() {
             return None;
         }
         let stops_a_ready_pod = matches!(action.deed, Deed::Restart) || action.evicts_a_ready_pod();
-        let mut others = self.flights.keys().map(|number| &cluster.apps[*number]);
+        let mut others = self.under_way.keys().map(|number| &cluster.apps[*number]);
         let joins_its_group = stops_a_ready_pod && others.any(|other| are_grouped(app, other));
         // The replacement of an unready pod is over once that one is back, whole app or not.
         if stops_a_ready_pod && app.is_whole() {
             self.begin(action);
         }
         let holding = self
-            .flights
+            .under_way
             .values()
             .filter(|flight| action.now < flight.slot_ends);
         if holding.count() > self.max_in_flight {
@@ -99,17 +99,17 @@ impl Flights {
             least_ready: least_ready.map(|least| least.min(app.ready())),
             evicted,
         };
-        self.flights.insert(app.number, flight);
+        self.under_way.insert(app.number, flight);
     }
 
     /// Returns the apps whose budget a rollout of ours has broken.
     pub fn apps_changed(&mut self, cluster: &Cluster) -> Vec<usize> {
-        self.flights.retain(|number, flight| {
+        self.under_way.retain(|number, flight| {
             let app = &cluster.apps[*number];
             !flight.is_done(app) && !app.was_disturbed_since(flight.began)
         });
         let mut broken = Vec::new();
-        for (number, flight) in &mut self.flights {
+        for (number, flight) in &mut self.under_way {
             let app = &cluster.apps[*number];
             if app.outage.is_some() || app.is_refused_a_pod {
                 flight.slot_ends = flight.slot_ends.min(flight.began.plus(self.shortest_slot));
