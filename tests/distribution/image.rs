@@ -132,7 +132,7 @@ fn the_image_replaces_a_pod_with_what_the_chart_gives_it_and_follows_a_rotated_t
             &credentials,
             "token",
             cluster.token("pod-reaper", "pod-reaper"),
-        )
+        );
     };
     rotate_token();
     write(&credentials, "namespace", "pod-reaper");

@@ -5,14 +5,10 @@ mod image;
 mod releases;
 
 use std::collections::BTreeSet;
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{fs, path::Path, process::Command};
 
 use serde_json::json;
-use testbed::{ControlPlane, Launch, Output, Scene, Signal, manifests::*, wait_until};
+use testbed::{ControlPlane, Launch, Output, Scene, manifests::*};
 
 #[track_caller]
 fn run(command: &mut Command) -> String {
