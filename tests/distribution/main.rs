@@ -4,8 +4,7 @@
 mod image;
 mod releases;
 
-use std::collections::BTreeSet;
-use std::{fs, path::Path, process::Command};
+use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
 use serde_json::json;
 use testbed::{ControlPlane, Launch, Output, Scene, manifests::*};
